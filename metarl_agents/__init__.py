@@ -1,0 +1,1 @@
+"""MAML, RIAL, DIAL, classical baselines and an exactly scored benchmark."""
