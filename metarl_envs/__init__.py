@@ -1,1 +1,29 @@
-"""Task distributions and the switch riddle."""
+"""Task distributions for Gymnasium and the switch riddle for PettingZoo.
+
+Importing this package registers their ids.
+"""
+
+from metarl_envs import switch_riddle_v0
+from metarl_envs.dynamics.navigation import NavigationDynamics
+from metarl_envs.dynamics.switch import SwitchRules
+from metarl_envs.dynamics.tabular import TabularDynamics
+from metarl_envs.registry import native_vector, register_built_ins, register_distribution
+from metarl_envs.tasks.distributions import DISTRIBUTIONS
+from metarl_envs.tasks.records import Task, Tasks
+from metarl_envs.tasks.storage import load_tasks, save_tasks
+
+__all__ = [
+    "DISTRIBUTIONS",
+    "NavigationDynamics",
+    "SwitchRules",
+    "TabularDynamics",
+    "Task",
+    "Tasks",
+    "load_tasks",
+    "native_vector",
+    "register_distribution",
+    "save_tasks",
+    "switch_riddle_v0",
+]
+
+register_built_ins()

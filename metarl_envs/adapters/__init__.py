@@ -1,0 +1,1 @@
+"""The dynamics behind the Gymnasium and PettingZoo APIs."""

@@ -1,0 +1,153 @@
+"""Gymnasium's vector API, with its three autoreset modes, over any batch of episodes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from metarl_envs import rendering
+from metarl_envs.adapters.noise import Draw, Noise
+from metarl_envs.checks import fits, one_of, whole
+from metarl_envs.limits import MAX_LANES
+
+Mask = NDArray[np.bool_]
+Observations = NDArray[np.float32]
+Outcome = tuple[NDArray[np.float64], Mask, Mask]
+"""Rewards, terminated and truncated: new arrays, which the caller may keep or change."""
+
+
+class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
+    """Owns seeding, the order of calls and autoreset; a subclass owns the lanes' state."""
+
+    def __init__(
+        self,
+        num_envs: int,
+        spaces: tuple[Space[Any], Space[Any]],
+        draw: Draw,
+        autoreset_mode: AutoresetMode | str,
+        render_mode: str | None,
+    ) -> None:
+        self.num_envs = whole("num_envs", num_envs, 1, MAX_LANES)
+        self.single_observation_space, self.single_action_space = spaces
+        size = int(np.prod(self.single_observation_space.shape or ()))
+        fits(f"the observations of {self.num_envs:,} lanes", self.num_envs * size)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            names = [mode.value for mode in AutoresetMode]
+            autoreset_mode = AutoresetMode(one_of("autoreset_mode", autoreset_mode, names))
+        self.autoreset_mode = autoreset_mode
+        self.metadata = {**rendering.METADATA, "autoreset_mode": autoreset_mode}
+        self.render_mode = rendering.checked_mode(render_mode)
+        self._draw = draw
+        self._noise: Any = None
+        self._ended: Mask | None = None  # lanes that await their reset, if there are any
+
+    @abstractmethod
+    def _advance(self, actions: Any) -> Outcome:
+        """Check the actions, then step every lane, ended or not."""
+
+    @abstractmethod
+    def _restart(self, kept: Mask) -> None:
+        """Begin new episodes in all lanes but `kept`, straight after a step."""
+
+    @abstractmethod
+    def _observe(self) -> Observations: ...
+
+    @abstractmethod
+    def _frame(self, lane: int) -> Any: ...
+
+    def _prepare(self, options: dict[str, Any], kept: Mask) -> None:
+        """Apply a reset's options, which may still refuse it."""
+
+    def _begin(self, kept: Mask) -> None:
+        """Begin new episodes in all lanes but `kept`, at the caller's request."""
+        self._restart(kept)
+
+    def _observe_ended(self) -> Observations:
+        """Observations that need be right only in the lanes that have just ended."""
+        return self._observe()
+
+    def _lanes(self, name: str, mask: Any) -> Mask:
+        lanes = np.asarray(mask)
+        if lanes.dtype != np.bool_ or lanes.shape != (self.num_envs,):
+            raise ValueError(
+                f"{name} must be {self.num_envs} booleans, got {lanes.dtype} of shape {lanes.shape}"
+            )
+        return lanes
+
+    def _entropy(self, seed: int | Sequence[int | None] | None) -> list[int]:
+        if seed is None:
+            return []
+        seeds: Any = seed if np.ndim(seed) else [seed]  # type: ignore[arg-type]
+        if np.ndim(seed) and len(seeds) != self.num_envs:  # type: ignore[arg-type]
+            raise ValueError(f"give one seed, or one for each of {self.num_envs} lanes; got {seed}")
+        return [whole("seed", each, 0) for each in seeds if each is not None]
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Observations, dict[str, Any]]:
+        """Reset all lanes, or those in `options["reset_mask"]`. A list of seeds is one seed."""
+        options, entropy = options or {}, self._entropy(seed)
+        kept = ~self._lanes("reset_mask", options.get("reset_mask", np.ones(self.num_envs, bool)))
+        if self._noise is None and kept.any():
+            raise ResetNeeded("the first reset must be of every lane; leave out reset_mask")
+        self._prepare(options, kept)
+        if entropy:
+            self._np_random, self._np_random_seed = np.random.default_rng(entropy), entropy[0]
+        if self._noise is None or self._noise.rng is not self._np_random:
+            self._noise = Noise(self._draw, self.np_random, self.num_envs)
+        self._begin(kept)
+        if self._ended is not None:
+            self._ended = self._ended & kept if (self._ended & kept).any() else None
+        return self._shown(), {}
+
+    def step(self, actions: Any) -> tuple[Observations, Any, Mask, Mask, dict[str, Any]]:
+        waiting = self._ended
+        if self._noise is None:
+            raise ResetNeeded("no episode is running; call reset() before step()")
+        if waiting is not None and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ResetNeeded(
+                f"lane {waiting.argmax()} has ended and autoreset is disabled; "
+                "call reset(options={'reset_mask': terminated | truncated})"
+            )
+        rewards, terminated, truncated = self._advance(actions)
+        if waiting is not None:  # these lanes spend this step on their reset
+            running = ~waiting
+            rewards *= running
+            terminated &= running
+            truncated &= running
+            self._restart(running)
+        ended, info = terminated | truncated, {}
+        self._ended = None
+        if np.count_nonzero(ended):
+            if self.autoreset_mode is AutoresetMode.SAME_STEP:
+                info = {
+                    "final_obs": self._observe_ended(),
+                    "_final_obs": ended,
+                    "final_info": {},
+                    "_final_info": ended.copy(),
+                }
+                self._restart(~ended)
+            else:
+                self._ended = ended
+        return self._shown(), rewards, terminated, truncated, info
+
+    def _shown(self) -> Observations:
+        if self.render_mode == "human":
+            self.render()
+        return self._observe()
+
+    def render(self) -> Any:
+        """A frame for each lane."""
+        frames = tuple(self._frame(lane) for lane in range(self.num_envs))
+        return None if frames[0] is None else frames

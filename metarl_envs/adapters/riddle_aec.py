@@ -1,0 +1,51 @@
+"""The switch riddle as a PettingZoo AEC env: each day, every prisoner acts in turn."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import NDArray
+from pettingzoo.utils.conversions import parallel_to_aec_wrapper
+
+from metarl_envs.adapters.actions import choice
+from metarl_envs.adapters.riddle_parallel import ParallelRiddle
+from metarl_envs.dynamics.switch import SwitchRules
+
+
+class AECRiddle(parallel_to_aec_wrapper[str, NDArray[np.float32], int]):
+    """PettingZoo's conversion, except that a bad action is refused on its own turn."""
+
+    env: ParallelRiddle  # type: ignore[assignment]
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(ParallelRiddle(**arguments))  # type: ignore[arg-type]
+        self.agents: list[str] = []
+
+    @property
+    def unwrapped(self) -> "AECRiddle":
+        return self
+
+    @property
+    def rules(self) -> SwitchRules:
+        return self.env.rules
+
+    @property
+    def max_cycles(self) -> int:
+        return self.env.max_cycles
+
+    @max_cycles.setter
+    def max_cycles(self, days: int) -> None:
+        self.env.max_cycles = days
+
+    def observe(self, agent: str) -> NDArray[np.float32]:
+        return np.array(self._observations[agent])
+
+    def step(self, action: int | None) -> None:
+        if not self.agents:
+            raise ResetNeeded("no game is running; call reset() before step()")
+        name = self.agent_selection
+        if not self.terminations[name]:
+            action = choice(action, self.rules.num_choices, f"the action of {name}")
+        elif action is not None:
+            raise ValueError(f"the game is over, so {name} must step with None, got {action!r}")
+        super().step(action)

@@ -1,0 +1,151 @@
+"""The switch riddle (Foerster et al., 2016)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_envs.checks import flag, whole
+from metarl_envs.dynamics.protocol import PerLane
+from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
+
+State = tuple[PerLane, PerLane, PerLane, PerLane]
+"""A morning: days gone by, a bit for each earlier visitor, the switch, and today's occupant."""
+
+_LARGEST_SCENE_TABLE = 2**20
+
+
+@dataclass(frozen=True)
+class SwitchRules:
+    """Each day one prisoner, drawn uniformly, sees and sets the switch, and may tell."""
+
+    num_agents: int = 3
+    message_bits: int = 1
+    max_cycles: int | None = None
+    """The number of days; by default 4 * num_agents - 6."""
+    self_knowledge: bool = False
+    """Append own number (one-hot), the share of days gone by, and whether one has visited before."""
+
+    def __post_init__(self) -> None:
+        cycles = self.max_cycles
+        vars(self).update(  # as Python numbers: 1 << num_agents must not overflow
+            num_agents=whole("num_agents", self.num_agents, 2, MAX_PRISONERS),
+            message_bits=whole("message_bits", self.message_bits, 0, MAX_MESSAGE_BITS),
+            max_cycles=None if cycles is None else whole("max_cycles", cycles, 1, MAX_HORIZON),
+            self_knowledge=flag("self_knowledge", self.self_knowledge),
+        )
+
+    @cached_property
+    def days(self) -> int:
+        return self.max_cycles or 4 * self.num_agents - 6
+
+    @cached_property
+    def num_messages(self) -> int:
+        return 1 << self.message_bits
+
+    @cached_property
+    def num_choices(self) -> int:
+        """The size of a prisoner's action space; an action is `2 * message + tell`."""
+        return 2 * self.num_messages
+
+    @property
+    def observation_size(self) -> int:
+        return 1 + self.num_messages + (self.num_agents + 2) * self.self_knowledge
+
+    @cached_property
+    def everyone(self) -> int:
+        """The visitors' mask once all have been in the room."""
+        return (1 << self.num_agents) - 1
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The narrowest type that holds every part of a batched state, an action, and a scene."""
+        scenes = self.num_agents * self.num_messages
+        return np.min_scalar_type(max(self.everyone, self.days + 1, scenes))
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any]]:
+        """Occupants."""
+        return (rng.integers(self.num_agents, size=shape, dtype=np.uint16).astype(self.dtype),)
+
+    def start(self, occupant: PerLane) -> State:
+        """The first morning: no visitors yet, and the switch at 0."""
+        zero = occupant * 0
+        return zero, zero, zero, occupant
+
+    def step(self, state: State, action: PerLane, visitor: PerLane) -> tuple[State, Any, Any]:
+        """The next morning, the team's reward and whether the game is over.
+
+        `action` is the occupant's, and `visitor` is tomorrow's occupant.
+        """
+        day, visited, _, occupant = state
+        day, visited = day + 1, visited | (1 << occupant)
+        told = (action & 1) == 1
+        reward = (told & (visited == self.everyone)) * 2.0 - told
+        return (day, visited, action >> 1, visitor), reward, told | (day >= self.days)
+
+    def sight(self, state: State, prisoner: PerLane) -> PerLane:
+        """All that a prisoner learns today: 0 outside the room, else 1 + the switch."""
+        _, _, switch, occupant = state
+        return (occupant == prisoner) * (switch + 1)
+
+    def observe(self, state: State, prisoner: PerLane) -> NDArray[np.float32]:
+        """Observations (..., size), for arrays in `state` that broadcast against `prisoner`."""
+        seen: NDArray[np.float32] = self._sights.take(self.sight(state, prisoner).astype(int), 0)
+        if not self.self_knowledge:
+            return seen
+        day, visited, _, _ = state
+        known = np.empty((*seen.shape[:-1], self.num_agents + 2), np.float32)
+        known[..., :-2] = np.equal.outer(prisoner, np.arange(self.num_agents))
+        known[..., -2] = day / self.days
+        known[..., -1] = (visited >> prisoner) & 1
+        return np.concatenate([seen, known], axis=-1)
+
+    def observe_all(self, state: State, over: PerLane = None) -> NDArray[np.float32]:
+        """Everyone's observation, ([games,] prisoners, size); all zeros in a game that is `over`."""
+        if self._scenes is None:
+            rows = self.observe(self._columns(state), self._prisoners)
+            if over is not None:
+                rows[over] = 0
+            return rows
+        _, _, switch, occupant = state
+        scene = 1 + occupant * self.num_messages + switch
+        if over is not None:
+            scene *= over ^ True
+        if type(scene) is int:
+            return self._scenes[scene].copy()  # type: ignore[no-any-return]
+        return self._scenes.take(scene.astype(np.intp), 0)
+
+    def full_state(self, state: State) -> NDArray[np.float32]:
+        """Occupant and switch one-hot, who has visited (today too), and the share of days gone."""
+        day, visited, switch, occupant = self._columns(state)
+        in_room = occupant == self._prisoners
+        been = in_room | ((visited >> self._prisoners) & 1 == 1)
+        parts = [in_room, switch == np.arange(self.num_messages), been, day / self.days]
+        return np.concatenate(parts, axis=-1).astype(np.float32)
+
+    def _columns(self, state: State) -> State:
+        day, visited, switch, occupant = (np.asarray(x, self.dtype)[..., None] for x in state)
+        return day, visited, switch, occupant
+
+    @cached_property
+    def _prisoners(self) -> NDArray[Any]:
+        return np.arange(self.num_agents, dtype=self.dtype)
+
+    @cached_property
+    def _sights(self) -> NDArray[np.float32]:
+        rows = np.eye(1 + self.num_messages, dtype=np.float32)
+        rows[:, 0] = 1 - rows[:, 0]
+        return rows
+
+    @cached_property
+    def _scenes(self) -> NDArray[np.float32] | None:
+        """A blank, then `observe` for each occupant and switch, if that is all and is small."""
+        scenes = self.num_agents * self.num_messages
+        entries = scenes * self.num_agents * self.observation_size
+        if self.self_knowledge or entries > _LARGEST_SCENE_TABLE:
+            return None
+        occupant, switch = np.divmod(np.arange(scenes), self.num_messages)
+        table = self.observe(self._columns((0, 0, switch, occupant)), self._prisoners)
+        return np.concatenate([np.zeros_like(table[:1]), table])

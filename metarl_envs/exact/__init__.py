@@ -1,0 +1,29 @@
+"""Exact yardsticks: optimal values, policy evaluation, and the riddle by enumeration."""
+
+from metarl_envs.exact.riddle import (
+    Strategy,
+    TeamValue,
+    losing_visits,
+    oracle_value,
+    play,
+    team_value,
+)
+from metarl_envs.exact.values import (
+    optimal_q_values,
+    optimal_values,
+    policy_values,
+    uniform_values,
+)
+
+__all__ = [
+    "Strategy",
+    "TeamValue",
+    "losing_visits",
+    "optimal_q_values",
+    "optimal_values",
+    "oracle_value",
+    "play",
+    "policy_values",
+    "team_value",
+    "uniform_values",
+]

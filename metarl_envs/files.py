@@ -1,0 +1,58 @@
+"""What every stored format shares: whole-or-nothing writes, strict JSON, library versions."""
+
+import json
+import os
+import secrets
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from metarl_envs.limits import MAX_JSON_BYTES
+
+StrPath = str | os.PathLike[str]
+
+
+def atomic_write(path: StrPath, data: bytes) -> None:
+    """Replace `path` with `data`. After a crash or on a full disk it keeps its old contents."""
+    target = Path(path)
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_size(path: StrPath, size: int, limit: int) -> None:
+    """Refuse a file that holds more than `limit` bytes."""
+    if size > limit:
+        raise ValueError(f"{path} holds {size:,} bytes; the limit is {limit:,}")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {repeated!r} appears more than once")
+    return mapping
+
+
+def read_json(path: StrPath) -> Any:
+    """Parse a JSON file in any Unicode encoding. A repeated key is ambiguous, so it is refused."""
+    check_size(path, Path(path).stat().st_size, MAX_JSON_BYTES)
+    try:
+        return json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from error
+
+
+def library_versions() -> dict[str, str]:
+    """The installed versions of the libraries that a result depends on."""
+    names = ("metarl-suite", "numpy", "gymnasium", "pettingzoo", "torch")
+    return {name: version(name) for name in names}

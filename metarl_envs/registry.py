@@ -1,0 +1,91 @@
+"""Ids in Gymnasium's and PettingZoo's registries, and the functions that they point to."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium as gym
+import pettingzoo
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from metarl_envs import rendering
+from metarl_envs.adapters.riddle_parallel import ParallelRiddle
+from metarl_envs.adapters.riddle_vector import VectorRiddle
+from metarl_envs.adapters.task_env import TaskEnv
+from metarl_envs.adapters.task_vector import TaskVectorEnv
+from metarl_envs.tasks.distributions import DISTRIBUTIONS, Distribution
+
+RIDDLE_ID = "metarl/SwitchRiddle-v0"
+
+
+def register_distribution(env_id: str, distribution: type[Distribution]) -> None:
+    """Make `gym.make(env_id)` and `gym.make_vec(env_id)` serve a task distribution."""
+    methods = all(hasattr(distribution, name) for name in ("dynamics", "sample"))
+    if not (isinstance(distribution, type) and dataclasses.is_dataclass(distribution) and methods):
+        raise TypeError(
+            "a distribution is a dataclass (the class itself) with methods dynamics() and "
+            f"sample(rng, count), got {distribution!r}"
+        )
+    if env_id.startswith("metarl/") and DISTRIBUTIONS.get(env_id) is not distribution:
+        raise ValueError(f"ids under 'metarl/' are reserved, got {env_id!r}; try 'mine/Name-v0'")
+    gym.register(
+        env_id,
+        entry_point=f"{__name__}:make_env",
+        vector_entry_point=f"{__name__}:make_vector_env",
+        kwargs={"distribution": env_id},
+        # The envs check order and actions themselves, for less than these wrappers cost.
+        order_enforce=False,
+        disable_env_checker=True,
+    )
+    DISTRIBUTIONS[env_id] = distribution
+
+
+def register_built_ins() -> None:
+    for env_id, distribution in DISTRIBUTIONS.items():
+        register_distribution(env_id, distribution)
+    if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
+        pettingzoo.register("parallel", RIDDLE_ID, "metarl_envs.switch_riddle_v0:parallel_env")
+        pettingzoo.register("aec", RIDDLE_ID, "metarl_envs.switch_riddle_v0:env")
+
+
+def make_env(
+    resample_task: bool = False, trial_episodes: int | None = None, **arguments: Any
+) -> gym.Env[Any, Any]:
+    env = TaskEnv(**arguments)
+    if resample_task is False and trial_episodes is None:
+        return env
+    from metarl_envs.wrappers import wrap
+
+    return wrap(env, resample_task=resample_task, trial_episodes=trial_episodes)
+
+
+make_env.metadata = rendering.METADATA  # type: ignore[attr-defined]  # gym.make reads it
+
+
+def make_vector_env(
+    resample_task: bool = False, trial_episodes: int | None = None, **arguments: Any
+) -> VectorEnv[Any, Any, Any]:
+    envs = TaskVectorEnv(**arguments)
+    if resample_task is False and trial_episodes is None:
+        return envs
+    from metarl_envs.wrappers import wrap_vector
+
+    return wrap_vector(envs, resample_task=resample_task, trial_episodes=trial_episodes)
+
+
+def native_vector(
+    env: object, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
+) -> TaskVectorEnv | VectorRiddle | None:
+    """The batched twin of `env`, on its task; None for a wrapped, subclassed or foreign env."""
+    patched = {"reset", "step", "set_task", "sample_tasks"} & getattr(env, "__dict__", {}).keys()
+    if patched:
+        return None
+    if type(env) is ParallelRiddle:
+        rules = dataclasses.asdict(env.rules)
+        return VectorRiddle(num_envs, autoreset_mode=autoreset_mode, **rules)
+    if type(env) is TaskEnv:
+        envs = TaskVectorEnv(
+            env.env_id, num_envs, env.task_seed, env.time_feature, autoreset_mode, **env.arguments
+        )
+        envs.set_task(env.get_task())
+        return envs
+    return None

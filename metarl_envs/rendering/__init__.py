@@ -1,0 +1,43 @@
+"""Frames for the three render modes. They show the spectator more than any agent sees."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from metarl_envs.checks import one_of
+from metarl_envs.dynamics.switch import State, SwitchRules
+from metarl_envs.tasks.distributions import Distribution
+from metarl_envs.tasks.records import Task
+
+METADATA: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 1}
+
+
+def checked_mode(mode: str | None) -> str | None:
+    return None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
+
+
+def task_frame(
+    mode: str | None, distribution: Distribution, task: Task, state: Any, elapsed: int
+) -> Any:
+    from metarl_envs.rendering.tasks import task_scene  # Pillow loads only when it is needed
+
+    return _frame(mode, task_scene(distribution, task, state, elapsed))
+
+
+def riddle_frame(mode: str | None, rules: SwitchRules, state: State, result: float | None) -> Any:
+    """`result` is the reward of a game that has ended on the day of `state`."""
+    from metarl_envs.rendering.riddle import RiddleScene
+
+    return _frame(mode, RiddleScene(rules, *state, result))
+
+
+def _frame(mode: str | None, scene: Any) -> Any:
+    if mode == "rgb_array":
+        return scene.picture()
+    if mode == "ansi":
+        return scene.text()
+    if mode == "human":
+        print(scene.text())
+    else:
+        gym.logger.warn("render() shows nothing unless the env is made with a render_mode")
+    return None

@@ -1,0 +1,1 @@
+"""Task records, their validation, the built-in distributions and task files."""

@@ -1,0 +1,93 @@
+"""One task, and a set of tasks, as read-only named arrays."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class _Record:
+    """Named float64 arrays that read as attributes. The constructor trusts what it is given."""
+
+    def __init__(self, arrays: Mapping[str, Floats]) -> None:
+        for array in arrays.values():
+            array.setflags(write=False)
+        vars(self).update(arrays)
+
+    @property
+    def arrays(self) -> Mapping[str, Floats]:
+        return MappingProxyType(vars(self))
+
+    def __getattr__(self, name: str) -> Floats:
+        raise AttributeError(f"{self!r} has no {name!r}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"tasks are read-only; give set_task a dict with your own {name!r}")
+
+    def __reduce__(self) -> tuple[type[Self], tuple[dict[str, Floats]]]:
+        return type(self), (dict(self.arrays),)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, type(self))
+            and self.arrays.keys() == other.arrays.keys()
+            and all(np.array_equal(mine, other.arrays[name]) for name, mine in self.arrays.items())
+        )
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name}: {array.shape}" for name, array in self.arrays.items())
+        return f"{type(self).__name__}({shapes})"
+
+
+class Task(_Record):
+    """Tabular: `transitions` (S, A, S) and `rewards_mean` (S, A). Navigation: `goal` (2,)."""
+
+
+class Tasks(_Record, Sequence[Task], tuple[()]):  # type: ignore[misc]
+    """Tasks stacked along a first axis. Indexes, slices, iterates and joins with `+`.
+
+    It is nominally a tuple because `set_attr("task", tasks)` on Gymnasium's Sync and Async envs
+    deals one value to each env only from a list or a tuple.
+    """
+
+    def __new__(cls, arrays: Mapping[str, Floats]) -> Self:
+        return super().__new__(cls)
+
+    def __len__(self) -> int:
+        return len(next(iter(vars(self).values())))
+
+    @overload  # type: ignore[override]
+    def __getitem__(self, index: int | np.integer[Any]) -> Task: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Tasks": ...
+    def __getitem__(self, index: Any) -> "Task | Tasks":
+        record = Tasks if isinstance(index, slice) or np.ndim(index) else Task
+        return record({name: array[index] for name, array in vars(self).items()})
+
+    def __iter__(self) -> Iterator[Task]:  # type: ignore[override]
+        for rows in zip(*self.arrays.values(), strict=True):
+            yield Task(dict(zip(self.arrays, rows, strict=True)))
+
+    def __add__(self, other: "Tasks") -> "Tasks":  # type: ignore[override]
+        return Tasks({k: np.concatenate([v, other.arrays[k]]) for k, v in self.arrays.items()})
+
+    def __mul__(self, times: int) -> "Tasks":  # type: ignore[override]
+        return self[np.tile(np.arange(len(self)), times)]
+
+    __rmul__ = __mul__  # type: ignore[assignment]
+
+    def checksum(self) -> str:
+        """SHA-256 of the values in float32, which hides last-digit differences between libms."""
+        digest = hashlib.sha256()
+        for name in sorted(self.arrays):
+            digest.update(f"{name}{self.arrays[name].shape}".encode())
+            digest.update(np.ascontiguousarray(self.arrays[name], dtype="<f4").data)
+        return digest.hexdigest()

@@ -1,0 +1,84 @@
+"""Task files: `.npz` as written here or by `numpy.savez`, and JSON as people write it."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metarl_envs.checks import whole
+from metarl_envs.files import StrPath, atomic_write, check_size, library_versions, read_json
+from metarl_envs.limits import MAX_FILE_BYTES
+from metarl_envs.tasks.records import Tasks
+from metarl_envs.tasks.validation import TasksLike, as_tasks
+
+FORMAT_VERSION = 1
+
+
+def save_tasks(path: StrPath, tasks: TasksLike, env_id: str | None = None) -> None:
+    """Write tasks to an `.npz` file, noting the id of the env that they are for."""
+    if Path(path).suffix.lower() != ".npz":
+        raise ValueError(f"a task file's name must end in .npz, got {str(path)!r}")
+    stacked = as_tasks(tasks)
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "env_id": env_id,
+        "versions": library_versions(),
+        "checksum": stacked.checksum(),
+    }
+    members: dict[str, Any] = {**stacked.arrays, "metadata": json.dumps(metadata)}
+    buffer = io.BytesIO()
+    np.savez(buffer, **members)
+    atomic_write(path, buffer.getvalue())
+
+
+def load_tasks(path: StrPath) -> Tasks:
+    """Read tasks from `.npz` or `.json`. Nothing in the file is unpickled or executed."""
+    contents, metadata = (
+        (read_json(path), None) if Path(path).suffix.lower() == ".json" else _read_npz(path)
+    )
+    try:
+        tasks = as_tasks(contents)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+    if metadata is not None and metadata.get("checksum") != tasks.checksum():
+        raise ValueError(f"{path} was edited: its tasks do not match its checksum")
+    return tasks
+
+
+def _read_npz(path: StrPath) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+            check_size("it", size, MAX_FILE_BYTES)
+            file.seek(0)
+            arrays = dict(np.load(file, allow_pickle=False))
+            if "metadata" not in arrays:
+                return arrays, None
+            metadata = dict(json.loads(str(arrays.pop("metadata"))))
+            version = whole("format_version", metadata.get("format_version"), 1)
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is not a readable task file: {error}") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, but this release reads up to "
+            f"{FORMAT_VERSION}; upgrade metarl-suite"
+        )
+    return arrays, metadata
+
+
+# What zipfile and NumPy raise, depending on which bytes are wrong.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
