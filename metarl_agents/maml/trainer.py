@@ -1,0 +1,217 @@
+"""MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from torch import Tensor
+
+import metarl_envs
+from metarl_agents.maml.acting import AdaptedPolicy, BatchPolicy
+from metarl_agents.maml.advantages import estimate_advantages
+from metarl_agents.maml.batches import Batch, make_batch
+from metarl_agents.maml.config import MAX_INNER_STEPS, MAMLConfig
+from metarl_agents.maml.networks import NONLINEARITIES, TaskNetworks
+from metarl_agents.maml.objective import InnerLoop, MetaObjective
+from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
+from metarl_agents.maml.presets import check_is_env
+from metarl_agents.maml.rollouts import Episodes, run_in_turn, run_lanes
+from metarl_agents.maml.spaces import Spaces
+from metarl_agents.maml.task_envs import TaskEnvs
+from metarl_agents.maml.trust_region import trust_region_step
+from metarl_envs import exact
+from metarl_envs.checks import fits, whole
+from metarl_envs.limits import MAX_LANES
+from metarl_envs.streams import generator
+
+Play = Callable[[BatchPolicy, np.random.Generator, int], Episodes]
+
+# Env steps after which `summary` draws no more tasks: about a second's work either way.
+_SUMMARY_STEPS_NATIVE = 400_000
+_SUMMARY_STEPS_COPIED = 40_000
+
+
+class MAMLTrainer:
+    """Learns a policy that a few policy-gradient steps adapt to a new task."""
+
+    curves = ("return_after_adaptation", "return_before_adaptation")
+    training_only: tuple[str, ...] = ()
+
+    def __init__(self, env: gym.Env[Any, Any], config: MAMLConfig) -> None:
+        check_is_env(env)
+        self.config = config
+        self.iteration = 0
+        self._envs = TaskEnvs(env, config.tasks, config.episodes)
+        self._spaces = spaces = Spaces.of(env, config.scale_actions)
+        if config.average_visits and not spaces.discrete:
+            raise ValueError(f"average_visits needs Discrete actions, got {spaces.actions}")
+        sizes = pairwise((spaces.input_size, *config.hidden_sizes, spaces.output_size))
+        fits("the policy", sum(fan_in * fan_out for fan_in, fan_out in sizes))
+        self.policy = (CategoricalMLPPolicy if spaces.discrete else NormalMLPPolicy)(
+            spaces.input_size,
+            spaces.output_size,
+            config.hidden_sizes,
+            NONLINEARITIES[config.nonlinearity].forward,
+            seed=config.seed,
+        ).to(config.device)
+        self.params: dict[str, Tensor] = dict(self.policy.named_parameters())
+        self.params["log_step_scales"] = torch.zeros(
+            (config.inner_steps, len(self.params)),
+            device=config.device,
+            requires_grad=config.learn_step_sizes,
+        )
+        self._inner = InnerLoop(self.policy, config)
+
+    @property
+    def finished(self) -> bool:
+        return self.iteration >= self.config.iterations
+
+    def step(self) -> dict[str, float]:
+        """One outer step on new tasks. Every random stream comes from (seed, iteration)."""
+        rng = generator(self.config.seed, "maml", "train", self.iteration)
+        _, returns, before, after = self._try_new_tasks(rng, "train")
+        objective = MetaObjective(self._inner, before, self._batch(after, average_visits=False))
+        with torch.enable_grad():
+            outcome = trust_region_step(objective, self.params, self.config)
+        self._assign(outcome.params)
+        self.iteration += 1
+        return {
+            **returns,
+            "surrogate_gain": outcome.gain,
+            "kl": outcome.kl,
+            "backtracks": float(outcome.backtracks),
+        }
+
+    def adapt(
+        self,
+        env: gym.Env[Any, Any],
+        steps: int | None = None,
+        episodes: int | None = None,
+        seed: int | None = None,
+    ) -> AdaptedPolicy:
+        """Take `steps` gradient steps on `env`'s current task, each on `episodes` new episodes.
+
+        All three default to their values in training, and the trainer is left as it was.
+        """
+        check_is_env(env)
+        self._spaces.check_same(env.observation_space, env.action_space)
+        count = whole(
+            "episodes", self.config.episodes if episodes is None else episodes, 1, MAX_LANES
+        )
+        twin = metarl_envs.native_vector(env, count, autoreset_mode=AutoresetMode.SAME_STEP)
+        play = partial(run_in_turn, env, count) if twin is None else partial(run_lanes, twin)
+        return AdaptedPolicy(
+            self._adapt(play, 1, steps, self.config.seed if seed is None else seed)
+        )
+
+    def adapt_batch(
+        self,
+        envs: VectorEnv[Any, Any, Any],
+        num_tasks: int,
+        steps: int | None = None,
+        seed: int = 0,
+    ) -> BatchPolicy:
+        """`adapt` to many tasks at once. The lanes of `envs` are `num_tasks` equal runs.
+
+        Each gradient step takes one episode from every lane.
+        """
+        self._spaces.check_same(envs.single_observation_space, envs.single_action_space)
+        if envs.num_envs % whole("num_tasks", num_tasks, 1):
+            raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")
+        return self._adapt(partial(run_lanes, envs), num_tasks, steps, seed)
+
+    def summary(self) -> dict[str, float]:
+        """Mean returns on unseen tasks, beside their exact optimum if the env is one of ours."""
+        rng = generator(self.config.seed, "maml", "summary")
+        rows, steps = [], 0
+        while steps < (_SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED):
+            tasks, returns, before, after = self._try_new_tasks(rng, "validation")
+            if self._envs.native:
+                horizon = min(self._envs.lanes.horizon, self.config.max_steps)
+                returns["optimal_return"] = float(exact.optimal_values(tasks, horizon).mean())
+            rows.append(returns)
+            steps += (len(before) + 1) * after.alive.size
+        return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
+
+    def state_dict(self) -> dict[str, Any]:
+        """The policy's parameters under their own names, `log_step_scales` and `iteration`."""
+        tensors = {name: value.detach().cpu().clone() for name, value in self.params.items()}
+        return {**tensors, "iteration": self.iteration}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restore a `state_dict`. One that does not fit is refused, and nothing changes."""
+        expected = {*self.params, "iteration"}
+        if set(state) != expected:
+            raise ValueError(f"MAML's state must have {sorted(expected)}, got {sorted(state)}")
+        iteration = whole("iteration", state["iteration"], 0)
+        for name, own in self.params.items():
+            value = state[name]
+            if not isinstance(value, Tensor) or value.shape != own.shape:
+                given = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
+                raise ValueError(
+                    f"{name} must be a tensor of shape {tuple(own.shape)}, got {given}"
+                )
+            if not value.isfinite().all():
+                raise ValueError(f"{name} must be finite, got NaN or infinity")
+        self._assign(state)
+        self.iteration = iteration
+
+    def _try_new_tasks(
+        self, rng: np.random.Generator, split: str
+    ) -> tuple[Any, dict[str, float], list[Batch], Episodes]:
+        """Adapt to new tasks: those, the returns, the inner batches and the episodes after."""
+        config = self.config
+        tasks = self._envs.set_new_tasks(rng, split)
+        play = partial(run_lanes, self._envs.lanes)
+        policy, before, returns = self._inner_loop(play, config.tasks, config.inner_steps, rng)
+        after = play(policy, rng, config.max_steps)
+        named = {
+            "return_before_adaptation": returns[0],
+            **{f"return_after_step_{n}": returns[n] for n in range(1, config.inner_steps)},
+            "return_after_adaptation": float(after.returns().mean()),
+        }
+        return tasks, named, before, after
+
+    def _adapt(self, play: Play, num_tasks: int, steps: int | None, seed: int) -> BatchPolicy:
+        steps = self.config.inner_steps if steps is None else steps
+        steps = whole("steps", steps, 0, MAX_INNER_STEPS)
+        return self._inner_loop(play, num_tasks, steps, generator(seed, "maml", "adapt"))[0]
+
+    @torch.no_grad()
+    def _inner_loop(
+        self, play: Play, num_tasks: int, steps: int, rng: np.random.Generator
+    ) -> tuple[BatchPolicy, list[Batch], list[float]]:
+        """The adapted policies, and the batch and mean return before each step."""
+        params = {name: value.clone() for name, value in self.params.items()}  # Training may go on.
+        networks = self._inner.start(params)
+        batches, returns = [], []
+        for index in range(steps):
+            policy = BatchPolicy(networks, self._spaces, num_tasks, rng)
+            episodes = play(policy, rng, self.config.max_steps)
+            batch = self._batch(episodes, self.config.average_visits)
+            if self.config.estimator == "lvc":
+                batch = self._with_log_probs(batch, networks)
+            networks = self._inner.step(params, networks, batch, index)
+            batches.append(batch)
+            returns.append(float(episodes.returns().mean()))
+        return BatchPolicy(networks, self._spaces, num_tasks, rng), batches, returns
+
+    def _batch(self, episodes: Episodes, average_visits: bool) -> Batch:
+        advantages = estimate_advantages(episodes, self.config.discount, self.config.gae_lambda)
+        like = self.params["log_step_scales"]
+        return make_batch(episodes, advantages, self._spaces, average_visits, like)
+
+    def _with_log_probs(self, batch: Batch, networks: TaskNetworks) -> Batch:
+        outputs, _ = networks.forward(batch.observations)
+        return replace(batch, sampled_log_probs=self._inner.head.log_probs(outputs, batch.actions))
+
+    @torch.no_grad()
+    def _assign(self, values: Mapping[str, Tensor]) -> None:
+        for name, parameter in self.params.items():
+            parameter.copy_(values[name])
