@@ -1,0 +1,96 @@
+"""A conjugate prior for any tabular distribution, fitted to draws from that distribution.
+
+Transitions get a Dirichlet and reward means get normals, with matching moments. For TabularMDP
+this recovers the true prior. The draws come from a stream of their own, never from a suite.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_agents.baselines.gamma import Floats
+from metarl_envs.streams import generator
+from metarl_envs.tasks.validation import as_tasks
+
+_MOST_DRAWS, _FEWEST_DRAWS, _MOST_ENTRIES = 1024, 8, 2**22
+_LEAST_CONCENTRATION = 0.01
+_LEAST_VARIANCE = 1e-4
+"""As a share of the variance of all rewards, so that a surprise can always be learned."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    transitions: Floats
+    """The mean, (actions, states, next states)."""
+    concentration: float | None
+    """The Dirichlet's total weight on a row; None if all tasks have the same transitions."""
+    groups: NDArray[np.intp]
+    """(actions, states). Pairs that pay alike in every task share a group, and so their data."""
+    reward_mean: Floats
+    """(groups,)"""
+    reward_variance: Floats
+    """(groups,)"""
+    noise_variance: float
+    reward_scale: float
+    """The standard deviation of all reward means: the unit of exploration bonuses."""
+
+
+def fit_prior(distribution: Any) -> Prior:
+    dynamics = distribution.dynamics()
+    entries = dynamics.num_states**2 * dynamics.num_actions
+    count = min(max(_MOST_ENTRIES // entries, _FEWEST_DRAWS), _MOST_DRAWS)
+    tasks = as_tasks(distribution.sample(generator(0, "baseline prior"), count))
+
+    transitions, concentration = _fit_dirichlet(tasks.transitions)
+    rewards = tasks.rewards_mean.swapaxes(1, 2).reshape(count, -1)
+    groups, members = _tie(rewards)
+    rewards = rewards[:, members]
+    mean = _pooled_mean(rewards)
+    scale = float(rewards.std()) or 1.0
+    floor = _LEAST_VARIANCE * scale**2
+    noise = (rewards * (1 - rewards)).mean() if dynamics.bernoulli else dynamics.reward_std**2
+    return Prior(
+        transitions=np.ascontiguousarray(transitions.swapaxes(0, 1), np.float32),
+        concentration=concentration,
+        groups=groups.reshape(dynamics.num_actions, dynamics.num_states),
+        reward_mean=mean.astype(np.float32),
+        reward_variance=np.maximum(_pooled_mean((rewards - mean) ** 2), floor).astype(np.float32),
+        noise_variance=max(float(noise), floor / 100),
+        reward_scale=scale,
+    )
+
+
+def _fit_dirichlet(draws: NDArray[np.float64]) -> tuple[NDArray[np.float64], float | None]:
+    """The mean m and total weight c of a Dirichlet, whose variance is m (1 − m) / (c + 1)."""
+    if (draws == draws[0]).all():
+        return draws[0], None
+    mean = _pooled_mean(draws)
+    mean /= mean.sum(axis=-1, keepdims=True)
+    variance = ((draws - mean) ** 2).mean(axis=0)
+    concentration = (mean * (1 - mean)).sum() / variance.sum() - 1
+    return mean, max(float(concentration), _LEAST_CONCENTRATION)
+
+
+def _pooled_mean(draws: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Means over draws, made equal where they differ by little more than their sampling error."""
+    mean: NDArray[np.float64] = draws.mean(axis=0)
+    varies = (draws != draws[0]).any(axis=0)
+    if varies.any() and mean[varies].var() < 2 * draws.var(axis=0)[varies].mean() / len(draws):
+        mean[varies] = mean[varies].mean()
+    return mean
+
+
+def _tie(rewards: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The group of each column, and a member of each group. Only columns that vary are tied."""
+    varies = (rewards != rewards[0]).any(axis=0)
+    first: dict[bytes | int, int] = {}
+    leaders = [
+        first.setdefault(column.tobytes() if varies[pair] else pair, pair)
+        for pair, column in enumerate(rewards.T)
+    ]
+    members, groups = np.unique(leaders, return_inverse=True)
+    return groups, members

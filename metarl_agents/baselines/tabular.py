@@ -1,0 +1,137 @@
+"""Model-based agents for tabular MDPs. They share a posterior and differ in what they plan in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from metarl_agents.baselines.gamma import Floats
+from metarl_agents.baselines.planning import backward_induction, optimistic_expectation, plan
+from metarl_agents.baselines.posterior import Indices, Posterior
+from metarl_agents.baselines.prior import fit_prior
+from metarl_agents.baselines.yardsticks import Dithered, lanes, states_of
+from metarl_agents.interface import Agent, Spec, Step
+from metarl_envs.checks import real, whole
+
+Rule = Callable[[Posterior, int, int], list[Floats]]
+"""From the posterior, the steps left in the episode and the steps so far, to `plan`'s Q-values."""
+
+_FAILURE_PROBABILITY = 0.05
+"""UCRL2's δ."""
+
+
+class Planner:
+    """Acts greedily on Q-values that `rule` gives at the start of each episode, or at each step."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        rng: Generator,
+        rule: Rule,
+        every_step: bool = False,
+        prior_mean: float | None = None,
+    ) -> None:
+        prior = fit_prior(spec.distribution)
+        if prior_mean is not None:
+            centre = real("prior_mean", prior_mean, -1e30)
+            prior = replace(prior, reward_mean=np.full_like(prior.reward_mean, centre))
+        self.posterior = Posterior(prior, lanes(spec), rng)
+        self._rule, self._every_step, self._horizon = rule, every_step, spec.horizon
+        self._num_states, self._tasks = prior.groups.shape[1], np.arange(lanes(spec))
+        self._elapsed = 0
+        self._q_values: list[Floats] = []
+
+    def act(self, observation: Any) -> Indices:
+        left = self._horizon - self._elapsed % self._horizon
+        if self._every_step or left == self._horizon:
+            self._q_values = self._rule(self.posterior, left, self._elapsed)
+        states = states_of(observation, self._num_states)
+        actions: Indices = self._q_values[left - 1][:, states, self._tasks].argmax(axis=0)
+        return actions
+
+    def observe(self, step: Step) -> None:
+        state = states_of(step.observation, self._num_states)
+        successor = states_of(step.next_observation, self._num_states)
+        self.posterior.update(state, step.action, step.reward, successor)
+        self._elapsed += 1
+
+
+def greedy(spec: Spec, rng: Generator, *, prior_mean: float | None = None) -> Agent:
+    """`prior_mean`, here and below, centres the reward prior elsewhere than the true one."""
+
+    def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
+        return plan(posterior.mean(), left)
+
+    return Planner(spec, rng, rule, prior_mean=prior_mean)
+
+
+def epsilon_greedy(spec: Spec, rng: Generator, *, epsilon: float = 0.05) -> Agent:
+    return Dithered(greedy(spec, rng), spec, rng, epsilon)
+
+
+def psrl(spec: Spec, rng: Generator, *, prior_mean: float | None = None) -> Agent:
+    """Osband et al. (2013): plan in one posterior sample for each episode."""
+    return opsrl(spec, rng, samples=1, prior_mean=prior_mean)
+
+
+def opsrl(
+    spec: Spec, rng: Generator, *, samples: int = 4, prior_mean: float | None = None
+) -> Agent:
+    """Osband and Van Roy (2017): act on the highest Q-value of several posterior samples."""
+    samples = whole("samples", samples, 1)
+
+    def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
+        plans = (plan(model, left) for model in posterior.samples(rng, samples))
+        highest = next(plans)
+        for other in plans:
+            for kept, q_value in zip(highest, other, strict=True):
+                np.maximum(kept, q_value, out=kept)
+        return highest
+
+    return Planner(spec, rng, rule, prior_mean=prior_mean)
+
+
+def ucrl2(spec: Spec, rng: Generator, *, scale: float = 0.05) -> Agent:
+    """Jaksch et al. (2010), with both confidence radii scaled, around the posterior mean."""
+    scale = real("scale", scale, 0)
+
+    def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
+        num_actions, num_states, _ = posterior.visits.shape
+        odds = 2 * num_actions * (elapsed + 1) / _FAILURE_PROBABILITY
+        width = scale / np.sqrt(np.maximum(posterior.visits, 1))
+        reward_radius = math.sqrt(3.5 * math.log(num_states * odds)) * posterior.prior.reward_scale
+        model = posterior.mean(bonus=reward_radius * width)
+        radius = math.sqrt(14 * num_states * math.log(odds)) * width
+        return backward_induction(model.rewards, optimistic_expectation(model, radius), left)
+
+    return Planner(spec, rng, rule)
+
+
+def beb(spec: Spec, rng: Generator, *, scale: float = 1.0) -> Agent:
+    """Kolter and Ng (2009): plan in the posterior mean, with a bonus of scale / (1 + visits)."""
+    scale = real("scale", scale, 0)
+
+    def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
+        bonus = scale * posterior.prior.reward_scale / (1 + posterior.visits)
+        return plan(posterior.mean(bonus), left)
+
+    return Planner(spec, rng, rule)
+
+
+def bayes_index(spec: Spec, rng: Generator, *, scale: float = 0.7, reach: float = 1.0) -> Agent:
+    scale, reach = real("scale", scale, 0), real("reach", reach, 0)
+
+    def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
+        visits_left = (spec.episodes * spec.horizon - elapsed - 1) / posterior.visits.shape[1]
+        evidence = posterior.evidence()
+        variance = scale**2 * posterior.prior.noise_variance / evidence
+        return plan(
+            posterior.mean(np.sqrt(variance * np.log1p(reach * visits_left / (1 + evidence)))), left
+        )
+
+    return Planner(spec, rng, rule, every_step=True)
