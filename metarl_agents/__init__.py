@@ -1,1 +1,46 @@
-"""MAML, RIAL, DIAL, classical baselines and an exactly scored benchmark."""
+"""MAML, RIAL and DIAL, classical baselines, and the benchmark that scores any agent.
+
+The names are resolved on first use, so that importing the package does not load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from metarl_agents.agents import DIAL, MAML, RIAL, load
+    from metarl_agents.benchmark import evaluate
+    from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
+    from metarl_agents.runs.sweep import sweep
+
+__all__ = [
+    "DIAL",
+    "MAML",
+    "RIAL",
+    "CategoricalMLPPolicy",
+    "NormalMLPPolicy",
+    "evaluate",
+    "load",
+    "sweep",
+]
+
+_MODULES = {
+    "DIAL": "agents",
+    "MAML": "agents",
+    "RIAL": "agents",
+    "CategoricalMLPPolicy": "maml.policies",
+    "NormalMLPPolicy": "maml.policies",
+    "evaluate": "benchmark",
+    "load": "agents",
+    "sweep": "runs.sweep",
+}
+
+if not TYPE_CHECKING:  # a type checker must still flag a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

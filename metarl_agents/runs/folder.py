@@ -1,0 +1,211 @@
+"""The run folder: reading it, and writing it so that a crash at any moment loses nothing saved.
+
+The checkpoint is replaced last and in one step. It says how many lines of the metrics belong to
+it, so whatever else a killed process had written is simply written again.
+"""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from metarl_agents.runs import checkpoint
+from metarl_agents.runs.metrics import Metrics
+from metarl_agents.runs.record import Record, blaming, differences, json_bytes, read_record
+from metarl_envs.files import StrPath, atomic_write
+
+CONFIG = "config.json"
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.jsonl"
+SUMMARY = "summary.json"
+PICTURE = "curve.png"
+_LOCK = ".metarl.lock"
+
+CHECKPOINT_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Everything in a run folder. It needs no torch, and can be sent to another machine."""
+
+    record: Record
+    iteration: int
+    spaces: dict[str, Any]
+    arrays: checkpoint.Arrays
+    values: dict[str, Any]
+    """The part of the trainer's state that is not tensors."""
+    metrics: Metrics
+    summary: dict[str, float | None] | None = None
+    """The final scores, once the run has ended."""
+    picture: bytes | None = None
+
+
+def read_run(path: StrPath) -> Snapshot:
+    """Read and check a run folder. It changes nothing, so the run may be training meanwhile."""
+    folder = Path(path)
+    for name in (CONFIG, CHECKPOINT, METRICS):
+        if not (folder / name).is_file():
+            raise FileNotFoundError(f"{folder} is not a complete run folder: it has no {name}")
+    visible = read_record(folder / CONFIG)
+    header, arrays = checkpoint.read(folder / CHECKPOINT)
+    with blaming(folder / CHECKPOINT):
+        record = Record.from_json(header.get("record"))
+        trained = record.identity()
+    with blaming(folder / CONFIG):
+        if changes := differences(visible.identity(), trained):
+            raise ValueError(
+                f"edited since the run was trained ({changes}); undo the edit, and give an "
+                "edited copy to `metarl train --config` with a new --out"
+            )
+    picture = folder / PICTURE
+    return Snapshot(
+        record,
+        header["iteration"],
+        header["spaces"],
+        arrays,
+        header["values"],
+        Metrics.read(folder / METRICS, **header["metrics"]),
+        header["summary"],
+        picture.read_bytes() if header["summary"] is not None and picture.is_file() else None,
+    )
+
+
+def _leftovers(folder: Path, names: tuple[str, ...]) -> list[Path]:
+    """What `atomic_write` leaves behind when its process is killed."""
+    return [path for name in names for path in folder.glob(f".{name}.*.partial")]
+
+
+def check_unused(folder: Path, marker: str, kind: str) -> None:
+    """Refuse a path that holds anything, for a folder whose first file is to be `marker`."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file; a {kind} needs a new or empty folder")
+    others = set(folder.iterdir()) - {folder / _LOCK, *_leftovers(folder, (marker,))}
+    if others:
+        raise FileExistsError(
+            f"{folder} is not a {kind} and is not empty (it holds {min(others).name}); "
+            "choose a new or empty folder"
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder and keep other processes out. The system unlocks it if this one dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        message = f"{folder} is in use by another process; wait for it, or choose another folder"
+        raise BlockingIOError(errno.EWOULDBLOCK, message) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _check_same_run(folder: Path, record: Record) -> None:
+    if not (folder / CONFIG).is_file():
+        check_unused(folder, CONFIG, "run")
+        return
+    existing = read_record(folder / CONFIG)
+    with blaming(folder / CONFIG):
+        identity = existing.identity()
+    if existing.algorithm != record.algorithm:
+        changes = f"its algorithm is {existing.algorithm}"
+    else:
+        changes = differences(identity, record.identity())
+    if changes:
+        raise FileExistsError(
+            f"{folder} holds a run with other settings ({changes}); "
+            "repeat its settings to resume it, or choose another folder"
+        )
+
+
+class RunFolder:
+    """A folder that this process alone may write, for one run. Get one from `claim`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.stored = read_run(path) if (path / CHECKPOINT).exists() else None
+        """What the folder held when it was claimed."""
+        self._saved: tuple[int, int] | None = None  # bytes of metrics: in the log, in the file
+
+    def write(self, snapshot: Snapshot) -> None:
+        """Bring the folder up to `snapshot`, which must continue what the folder holds."""
+        if self._saved is None:
+            self._check_continues(snapshot)
+        try:
+            self._write(snapshot)
+        except OSError as error:
+            message = f"cannot save to {self.path}: {error.strerror}"
+            if (self.path / CHECKPOINT).exists():
+                message += "; its last checkpoint is intact"
+            raise OSError(error.errno, message) from error
+
+    def _check_continues(self, snapshot: Snapshot) -> None:
+        if self.stored is not None and not snapshot.metrics.starts_with(self.stored.metrics):
+            raise FileExistsError(
+                f"{self.path} holds {self.stored.iteration} iterations that this agent, at "
+                f"iteration {snapshot.iteration}, does not continue; choose another folder"
+            )
+
+    def _write(self, snapshot: Snapshot) -> None:
+        record, metrics = snapshot.record.to_json(), snapshot.metrics
+        for path in _leftovers(self.path, (CONFIG, CHECKPOINT, SUMMARY, PICTURE)):
+            path.unlink()
+        self._put(CONFIG, json_bytes(record))
+        saved = self._append(metrics)
+        ended = snapshot.summary is not None
+        self._put(PICTURE, snapshot.picture)
+        scores = {"iteration": snapshot.iteration, "scores": snapshot.summary}
+        self._put(SUMMARY, json_bytes(scores) if ended else None)
+        header = {
+            "record": record,
+            "iteration": snapshot.iteration,
+            "spaces": snapshot.spaces,
+            "values": snapshot.values,
+            "metrics": {"rows": len(metrics), "crc32": metrics.crc32},
+            "summary": snapshot.summary,
+        }
+        self._put(CHECKPOINT, checkpoint.encode(header, snapshot.arrays))
+        self._saved = saved
+
+    def _put(self, name: str, data: bytes | None) -> None:
+        path = self.path / name
+        if data is None:
+            path.unlink(missing_ok=True)
+        elif not path.is_file() or path.read_bytes() != data:
+            atomic_write(path, data)
+
+    def _append(self, metrics: Metrics) -> tuple[int, int]:
+        """Keep the lines of the last checkpoint, and add those since."""
+        with (self.path / METRICS).open("a+b") as file:
+            file.seek(0)
+            if self._saved is None:
+                kept = Metrics() if self.stored is None else self.stored.metrics
+                start, end = kept.size, sum(len(file.readline()) for _ in range(len(kept)))
+            else:
+                start, end = self._saved
+            if file.seek(0, os.SEEK_END) > end:
+                file.truncate(end)
+            file.writelines(metrics.lines(start))
+            file.flush()
+            os.fsync(file.fileno())
+            return metrics.size, file.seek(0, os.SEEK_END)
+
+
+@contextmanager
+def claim(path: StrPath, record: Record) -> Iterator[RunFolder]:
+    """Lock a folder that is new, empty or holds the same run. Any other is refused untouched."""
+    folder = Path(path).expanduser()
+    _check_same_run(folder, record)  # before the lock, which is itself a file
+    with locked(folder):
+        _check_same_run(folder, record)
+        yield RunFolder(folder)

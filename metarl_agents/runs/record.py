@@ -1,0 +1,154 @@
+"""`config.json`: what a run trains, on which env, and the command that started it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from typing import Any
+
+from metarl_agents.algorithms import ALGORITHMS
+from metarl_envs.checks import known_keys, one_of, whole
+from metarl_envs.files import StrPath, read_json
+
+FORMAT = "metarl-run"
+FORMAT_VERSION = 1
+
+MAY_CHANGE = ("iterations", "device")
+"""The settings that may differ when a run is resumed."""
+
+_JSON_TYPES = {str: "text", dict: "an object", list: "a list", bool: "true or false"}
+
+
+def _expect(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {_JSON_TYPES[kind]}, got {value!r:.60}")
+
+
+def _checked_keys(name: str, data: Any, cls: type) -> dict[str, Any]:
+    _expect(name, data, dict)
+    known_keys("key", data, (entry.name for entry in fields(cls)))
+    for entry in fields(cls):
+        required = entry.default is MISSING and entry.default_factory is MISSING
+        if required and entry.name not in data:
+            raise ValueError(f"{name} lacks the key {entry.name!r}")
+    return dict(data)
+
+
+@contextmanager
+def blaming(path: StrPath) -> Iterator[None]:
+    """Name the file in which a bad value was found."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def check_format(data: Any, name: str, newest: int) -> None:
+    """Refuse JSON that is not of the format `name`, or is of a later version than `newest`."""
+    if not isinstance(data, dict) or data.get("format") != name:
+        raise ValueError(f'not a {name} file: it lacks "format": "{name}"')
+    version = whole("format_version", data.get("format_version"), 1)
+    if version > newest:
+        raise ValueError(
+            f"format version {version} is newer than this metarl-suite reads ({newest}); "
+            "upgrade metarl-suite"
+        )
+
+
+def json_bytes(data: Any) -> bytes:
+    return (json.dumps(data, indent=2, allow_nan=False) + "\n").encode()
+
+
+def settings_of(config: Any) -> dict[str, Any]:
+    """A config dataclass as it reads back from JSON, so that the two compare equal."""
+    settings: dict[str, Any] = json.loads(json.dumps(asdict(config)))
+    return settings
+
+
+def as_keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """JSON has no tuples; a config has no lists."""
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+
+
+@dataclass(frozen=True)
+class EnvRecord:
+    """The env of a run. These are labels: nothing that they name is ever imported."""
+
+    id: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    wrappers: list[str] = field(default_factory=list)
+    """Outermost first."""
+    rebuildable: bool = True
+    """Whether `id` and `arguments` alone give the very env that was trained on."""
+
+    def __post_init__(self) -> None:
+        _expect("env.id", self.id, str)
+        _expect("env.arguments", self.arguments, dict)
+        _expect("env.wrappers", self.wrappers, list)
+        _expect("env.rebuildable", self.rebuildable, bool)
+
+    def __str__(self) -> str:
+        return " in ".join([self.id, *map(str, reversed(self.wrappers))])
+
+    def identity(self) -> dict[str, Any]:
+        arguments = {f"env argument {key}": value for key, value in self.arguments.items()}
+        return {"env": str(self), "env.rebuildable": self.rebuildable, **arguments}
+
+
+@dataclass(frozen=True)
+class Record:
+    """The contents of `config.json`. The keys are described in docs/file-formats.md."""
+
+    algorithm: str
+    env: EnvRecord
+    settings: dict[str, Any] = field(default_factory=dict)
+    stop_at: int | None = None
+    earlier_plans: list[dict[str, int]] = field(default_factory=list)
+    command: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _expect("algorithm", self.algorithm, str)
+        one_of("algorithm", self.algorithm, ALGORITHMS)
+        _expect("settings", self.settings, dict)
+        _expect("earlier_plans", self.earlier_plans, list)
+        if self.stop_at is not None:
+            whole("stop_at", self.stop_at, 0)
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Record":
+        check_format(data, FORMAT, FORMAT_VERSION)
+        body = {key: data[key] for key in data if key not in ("format", "format_version")}
+        body = _checked_keys("the file", body, cls)
+        return cls(**{**body, "env": EnvRecord(**_checked_keys("env", body["env"], EnvRecord))})
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+
+    def config(self) -> Any:
+        """The algorithm's config dataclass. A setting added since takes its default."""
+        cls = ALGORITHMS[self.algorithm].config
+        known_keys("setting", self.settings, (entry.name for entry in fields(cls)))
+        return cls(**as_keywords(self.settings))
+
+    def identity(self) -> dict[str, Any]:
+        """What two records must share to be the same run."""
+        settings = settings_of(self.config())
+        fixed = {key: value for key, value in settings.items() if key not in MAY_CHANGE}
+        return {"algorithm": self.algorithm, **self.env.identity(), **fixed}
+
+
+def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
+    """The first few ways in which two identities differ, in words; empty if they do not."""
+    found = [
+        f"{key} is {there.get(key)!r}, not {here.get(key)!r}"
+        for key in {**there, **here}
+        if there.get(key) != here.get(key)
+    ]
+    return "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if len(found) > 3 else "")
+
+
+def read_record(path: StrPath) -> Record:
+    data = read_json(path)
+    with blaming(path):
+        return Record.from_json(data)

@@ -1,0 +1,73 @@
+"""Ways to watch a run. Each is a callback that takes one iteration's metrics."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from metarl_agents.runs.metrics import Metrics
+
+Callback = Callable[[dict[str, Any]], object]
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+@contextmanager
+def progress_bar(name: str, score: str, start: int, total: int) -> Iterator[Callback]:
+    """A bar on standard error with the latest `score`; a plain line now and then if piped."""
+    console = Console(stderr=True)
+    animated = console.is_terminal or console.is_jupyter
+    bar = Progress(
+        TextColumn(name),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("{task.description}"),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=console,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=total, completed=start)
+    latest, printed = "", time.monotonic()
+
+    def update(row: dict[str, Any]) -> None:
+        nonlocal latest, printed
+        if score in row:
+            latest = f"{score} {row[score]:.3f}"
+        if animated:
+            bar.update(task, completed=row["iteration"], description=latest)
+        elif time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
+            console.out(f"{name} {row['iteration']}/{total} {latest}")
+            printed = time.monotonic()
+
+    if animated:
+        with bar:
+            yield update
+    else:
+        yield update
+
+
+@contextmanager
+def tensorboard_log(folder: Path, earlier: Metrics) -> Iterator[Callback]:
+    """Write every metric under `folder`/tensorboard.
+
+    The `earlier` rows go first, replacing any events there: a killed run may have written more or
+    fewer than its checkpoint holds.
+    """
+    from torch.utils.tensorboard import SummaryWriter
+
+    writer: Any = SummaryWriter(str(folder / "tensorboard"), purge_step=0, max_queue=1000)  # type: ignore[no-untyped-call]
+
+    def write(row: dict[str, Any]) -> None:
+        for key, value in row.items():
+            if key != "iteration" and value is not None:
+                writer.add_scalar(key, value, row["iteration"])
+
+    with closing(writer):
+        for row in earlier:
+            write(row)
+        yield write
