@@ -1,0 +1,27 @@
+"""Score any agent on held-out tasks, beside exact yardsticks and published figures."""
+
+from metarl_agents.benchmark.contenders import built_in_agents
+from metarl_agents.benchmark.evaluation import evaluate
+from metarl_agents.benchmark.failures import AgentError
+from metarl_agents.benchmark.results import Record, Result, compare, over_seeds
+from metarl_agents.benchmark.statistics import Estimate
+from metarl_agents.benchmark.storage import load_results, save_results
+from metarl_agents.benchmark.suites import SUITES, AdaptationSuite, RiddleSuite, Suite, TrialSuite
+
+__all__ = [
+    "SUITES",
+    "AdaptationSuite",
+    "AgentError",
+    "Estimate",
+    "Record",
+    "Result",
+    "RiddleSuite",
+    "Suite",
+    "TrialSuite",
+    "built_in_agents",
+    "compare",
+    "evaluate",
+    "load_results",
+    "over_seeds",
+    "save_results",
+]

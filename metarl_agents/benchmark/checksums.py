@@ -1,0 +1,26 @@
+"""The start of `Tasks.checksum()` for the tasks of each built-in suite."""
+
+CHECKSUMS = {
+    "mdp-10-v0": {"test": "4da8e028f19675f1", "validation": "2bfb9fa9227bb76e"},
+    "mdp-25-v0": {"test": "07ad918f90c69d3e", "validation": "eff25dcdc360af21"},
+    "mdp-50-v0": {"test": "cb3935a013f7ed7e", "validation": "e2cd07137dcce8eb"},
+    "mdp-75-v0": {"test": "643c3c9aaa5339f0", "validation": "c14a8462e7769cce"},
+    "mdp-100-v0": {"test": "643c3c9aaa5339f0", "validation": "c14a8462e7769cce"},
+    "bandit-k5-n10-v0": {"test": "6579b2687d014828", "validation": "93353d20412324bf"},
+    "bandit-k10-n10-v0": {"test": "22c69e755c7e34fa", "validation": "b72be157f55d9f54"},
+    "bandit-k50-n10-v0": {"test": "3bfd96eca0393883", "validation": "258ec5e4165aebc9"},
+    "bandit-k5-n100-v0": {"test": "068b06393ebc05ac", "validation": "94ad6b8ce34a6504"},
+    "bandit-k10-n100-v0": {"test": "74b376380d8f9815", "validation": "2ab0ad783c31231c"},
+    "bandit-k50-n100-v0": {"test": "513810d6c16dfd74", "validation": "a94fc47894256330"},
+    "bandit-k5-n500-v0": {"test": "ffd21e40549c193c", "validation": "080413a0030e1b5c"},
+    "bandit-k10-n500-v0": {"test": "8580dcde3f2771af", "validation": "393c7cec4802acf7"},
+    "bandit-k50-n500-v0": {"test": "731c98ae6cb6f549", "validation": "1161dd585edff2ab"},
+    "garnet-25-v0": {"test": "d64ac82384b4056c", "validation": "1c4e116bfda4c16a"},
+    "grid-10-v0": {"test": "785af913656a54f5", "validation": "59f9d56fe5ca43e7"},
+    "mdp-adapt-v0": {"test": "40888996a9f9d6dd", "validation": "ae9bb070e6864893"},
+    "bandit-adapt-v0": {"test": "068b06393ebc05ac", "validation": "94ad6b8ce34a6504"},
+    "gaussian-bandit-adapt-v0": {"test": "068b06393ebc05ac", "validation": "94ad6b8ce34a6504"},
+    "garnet-adapt-v0": {"test": "d64ac82384b4056c", "validation": "1c4e116bfda4c16a"},
+    "grid-adapt-v0": {"test": "43e54ff4e9366a35", "validation": "db28ccdcbdb78e06"},
+    "navigation-adapt-v0": {"test": "67aef478b34a3671", "validation": "63c5f40bea88cf35"},
+}

@@ -1,0 +1,119 @@
+"""What an evaluation finds, and comparisons between findings."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from metarl_agents.benchmark import statistics
+from metarl_agents.benchmark.statistics import Estimate, Floats
+from metarl_agents.benchmark.suites import Protocol, Split
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Record:
+    """One agent's figures on one suite: all that a results file keeps."""
+
+    agent: str
+    suite: str
+    mean: float
+    ci95: tuple[float, float]
+    score: float
+    """Random 0, optimal 1. In the riddle, the mean over the oracle's."""
+    optimal: float
+    """The mean of each task's own optimum."""
+    random: float = field(repr=False)
+    """The mean under uniform actions. In the riddle 0, the reward for never telling."""
+    score_ci95: tuple[float, float] = field(repr=False)
+    regret: float = field(repr=False)
+    regret_ci95: tuple[float, float] = field(repr=False)
+    exact: Fraction | None = field(repr=False)
+    """The mean of a riddle team, where every visit sequence was counted."""
+    protocol: Protocol = field(repr=False)
+    description: str = field(repr=False)
+    env_id: str = field(repr=False)
+    split: Split = field(repr=False)
+    seed: int = field(repr=False)
+    training_seed: int | None = field(repr=False)
+    tasks_checksum: str = field(repr=False)
+    """Of the tasks played; empty in the riddle."""
+    versions: dict[str, str] = field(repr=False)
+    curve: Floats = field(repr=False)
+    """The mean return of each episode of a trial, or after 0, 1, ... updates."""
+    curve_half_widths: Floats = field(repr=False)
+    totals: Floats = field(repr=False)
+    """What each task, or each sampled game, contributes to `mean`."""
+
+    @property
+    def num_tasks(self) -> int:
+        return len(self.totals)
+
+    @property
+    def task_set(self) -> tuple[str, str, Split, str]:
+        """Equal for results that may share a table."""
+        return self.suite, self.description, self.split, self.tasks_checksum
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Record):
+    """What `evaluate` returns."""
+
+    returns: Floats = field(repr=False)
+    """(tasks, episodes); on adaptation suites and in the riddle, the one column that is scored."""
+
+
+class OverSeeds(NamedTuple):
+    """Several training runs of one method, with bootstrap intervals."""
+
+    mean: Estimate
+    interquartile_mean: Estimate
+
+
+def over_seeds(results: Iterable[Record]) -> OverSeeds:
+    """The mean and the interquartile mean of the runs' means."""
+    (table,) = _tables(as_list(results))
+    return OverSeeds(
+        statistics.bootstrap(lambda means: means.mean(axis=-1), table),
+        statistics.bootstrap(statistics.interquartile_mean, table),
+    )
+
+
+def compare(first: Record | Iterable[Record], second: Record | Iterable[Record]) -> Estimate:
+    """`first` minus `second`, paired task by task. Either may be several runs of one method."""
+    ours, theirs = as_list(first), as_list(second)
+    left, right = _tables(ours, theirs)
+    if len(ours) > 1 or len(theirs) > 1:
+        return statistics.bootstrap(lambda a, b: a.mean(axis=-1) - b.mean(axis=-1), left, right)
+    if ours[0].exact is not None and theirs[0].exact is not None:
+        return statistics.around(float(ours[0].exact - theirs[0].exact), 0.0)
+    return statistics.mean_of(left[0] - right[0])
+
+
+def as_list(results: Record | Iterable[Record]) -> list[Record]:
+    """One result or several, checked."""
+    runs = list(results) if isinstance(results, Iterable) else [results]
+    if not runs or not all(isinstance(run, Record) for run in runs):
+        raise TypeError(f"expected one or more results of evaluate, got {results!r}")
+    return runs
+
+
+def _tables(*groups: Sequence[Record]) -> list[Floats]:
+    """The totals of each group as (runs, tasks), on the tasks that all of them share."""
+    runs = [run for group in groups for run in group]
+    for run in runs:
+        if run.task_set != runs[0].task_set:
+            raise ValueError(
+                f"{_played(runs[0])} and {_played(run)}: these are not the same tasks;"
+                " evaluate both with the same suite, split and num_tasks"
+            )
+    # Only riddle results differ in length: an exact one stands for any number of games.
+    count = min((run.num_tasks for run in runs if run.exact is None), default=1)
+    return [
+        np.stack([np.broadcast_to(run.totals[:count], count) for run in group]) for group in groups
+    ]
+
+
+def _played(run: Record) -> str:
+    return f"{run.agent!r} played {run.num_tasks:,} {run.split} tasks of {run.suite}"

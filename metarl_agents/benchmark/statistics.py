@@ -1,0 +1,79 @@
+"""Means with 95% intervals, from plain arrays."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_envs.streams import generator
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 2000
+
+
+class Estimate(NamedTuple):
+    """A figure and its 95% interval, (low, high)."""
+
+    mean: float
+    ci95: tuple[float, float]
+
+    @property
+    def half_width(self) -> float:
+        return (self.ci95[1] - self.ci95[0]) / 2
+
+
+def around(mean: float, half_width: float) -> Estimate:
+    """A symmetric interval."""
+    return Estimate(float(mean), (float(mean - half_width), float(mean + half_width)))
+
+
+def half_widths(samples: Floats) -> Any:
+    """Of Student's 95% interval for the mean along the first axis; NaN for a single sample."""
+    from scipy.special import stdtrit  # slow to import, and `metarl list` has no use for it
+
+    count = len(samples)
+    if count < 2:
+        return np.full(samples.shape[1:], math.nan)
+    return stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / math.sqrt(count)
+
+
+def mean_of(samples: Floats) -> Estimate:
+    """The mean of independent samples."""
+    return around(samples.mean(), half_widths(samples))
+
+
+def ratio_of(numerators: Floats, denominators: Floats) -> Estimate:
+    """mean(x) / mean(y) for paired samples; its error is that of (x − ratio · y) / mean(y)."""
+    scale = denominators.mean()
+    if not scale > 0:
+        return around(math.nan, math.nan)
+    ratio = numerators.mean() / scale
+    return around(ratio, half_widths(numerators - ratio * denominators) / scale)
+
+
+def interquartile_mean(values: Floats) -> Any:
+    """The mean of the middle half, along the last axis."""
+    from scipy.stats import trim_mean
+
+    return trim_mean(values, 0.25, axis=-1)
+
+
+def bootstrap(statistic: Callable[..., Any], *tables: Floats) -> Estimate:
+    """A percentile interval for a statistic of the runs' means in each (runs, tasks) table.
+
+    Each resample draws the runs of every table, and one set of tasks for all the tables, so
+    the interval covers both the luck of training and the choice of tasks, and stays paired.
+    `statistic` maps one (..., runs) array a table to (...).
+    """
+    rng, tasks = generator(0, "bootstrap"), tables[0].shape[1]
+    resampled = [np.empty((RESAMPLES, len(table))) for table in tables]
+    for row in range(RESAMPLES):
+        weights = np.bincount(rng.integers(tasks, size=tasks), minlength=tasks) / tasks
+        for means, table in zip(resampled, tables, strict=True):
+            means[row] = (table @ weights)[rng.integers(len(table), size=len(table))]
+    low, high = np.quantile(statistic(*resampled), (0.025, 0.975))
+    value = statistic(*(table.mean(axis=1) for table in tables))
+    return Estimate(float(value), (float(low), float(high)))
