@@ -48,10 +48,10 @@ def register_built_ins() -> None:
 
 
 def make_env(
-    resample_task: bool = False, trial_episodes: int | None = None, **arguments: Any
+    resample_task: bool | None = None, trial_episodes: int | None = None, **arguments: Any
 ) -> gym.Env[Any, Any]:
     env = TaskEnv(**arguments)
-    if resample_task is False and trial_episodes is None:
+    if resample_task is None and trial_episodes is None:
         return env
     from metarl_envs.wrappers import wrap
 
@@ -62,10 +62,10 @@ make_env.metadata = rendering.METADATA  # type: ignore[attr-defined]  # gym.make
 
 
 def make_vector_env(
-    resample_task: bool = False, trial_episodes: int | None = None, **arguments: Any
+    resample_task: bool | None = None, trial_episodes: int | None = None, **arguments: Any
 ) -> VectorEnv[Any, Any, Any]:
     envs = TaskVectorEnv(**arguments)
-    if resample_task is False and trial_episodes is None:
+    if resample_task is None and trial_episodes is None:
         return envs
     from metarl_envs.wrappers import wrap_vector
 

@@ -9,25 +9,16 @@ from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from metarl_envs.adapters.actions import choice
 from metarl_envs.adapters.riddle_parallel import ParallelRiddle
-from metarl_envs.dynamics.switch import SwitchRules
 
 
-class AECRiddle(parallel_to_aec_wrapper[str, NDArray[np.float32], int]):
+class AECRiddle(parallel_to_aec_wrapper[str, Any, Any]):
     """PettingZoo's conversion, except that a bad action is refused on its own turn."""
 
-    env: ParallelRiddle  # type: ignore[assignment]
+    env: ParallelRiddle
 
     def __init__(self, **arguments: Any) -> None:
-        super().__init__(ParallelRiddle(**arguments))  # type: ignore[arg-type]
+        super().__init__(ParallelRiddle(**arguments))
         self.agents: list[str] = []
-
-    @property
-    def unwrapped(self) -> "AECRiddle":
-        return self
-
-    @property
-    def rules(self) -> SwitchRules:
-        return self.env.rules
 
     @property
     def max_cycles(self) -> int:
@@ -45,7 +36,7 @@ class AECRiddle(parallel_to_aec_wrapper[str, NDArray[np.float32], int]):
             raise ResetNeeded("no game is running; call reset() before step()")
         name = self.agent_selection
         if not self.terminations[name]:
-            action = choice(action, self.rules.num_choices, f"the action of {name}")
+            action = choice(action, self.env.rules.num_choices, f"the action of {name}")
         elif action is not None:
             raise ValueError(f"the game is over, so {name} must step with None, got {action!r}")
         super().step(action)

@@ -20,7 +20,7 @@ Observations = dict[str, NDArray[np.float32]]
 Infos = dict[str, dict[str, Any]]
 
 
-class ParallelRiddle(ParallelEnv[str, NDArray[np.float32], int]):
+class ParallelRiddle(ParallelEnv[str, Any, Any]):
     """One game, stepped in Python scalars. Keyword arguments are the fields of `SwitchRules`."""
 
     metadata = {**rendering.METADATA, "name": "switch_riddle_v0"}  # noqa: RUF012

@@ -56,10 +56,9 @@ class TaskAPI:
         count = whole("num_tasks", num_tasks, 1)
         fits(f"{count:,} tasks of these sizes", count * self._task_entries)
         one_of("split", split, SPLITS)
-        if seed is not None:
-            rng = generator(seed, "tasks", split)
-        elif (rng := self._task_streams.get(split)) is None:
-            rng = self._task_streams[split] = generator(self.task_seed, "further tasks", split)
+        if seed is None and split not in self._task_streams:
+            self._task_streams[split] = generator(self.task_seed, "further tasks", split)
+        rng = self._task_streams[split] if seed is None else generator(seed, "tasks", split)
         tasks = self._fitting(self.distribution.sample(rng, count))
         if len(tasks) != count:
             raise ValueError(f"{self.env_id} was asked for {count} tasks but gave {len(tasks)}")
@@ -81,7 +80,7 @@ class TaskAPI:
             raise ValueError(f"set_task takes one task, got {len(tasks)}; pick one with tasks[i]")
         return tasks
 
-    def _spaces(self) -> tuple[spaces.Box, spaces.Space[Any]]:
+    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
         actions: spaces.Space[Any]
         if isinstance(self.dynamics, TabularDynamics):
             bounds = [(0.0, 1.0)] * self.dynamics.num_states

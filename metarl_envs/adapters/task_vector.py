@@ -10,7 +10,7 @@ from metarl_envs.adapters.actions import choices, velocities
 from metarl_envs.adapters.autoreset import AutoresetVectorEnv, Mask, Observations, Outcome
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.checks import fits, whole
-from metarl_envs.tasks.records import Tasks
+from metarl_envs.tasks.records import Task, Tasks
 from metarl_envs.tasks.validation import TasksLike
 
 
@@ -33,7 +33,9 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
             self, num_envs, self._spaces(), self.dynamics.draw, autoreset_mode, render_mode
         )
         unlimited = max_episode_steps in (None, -1)  # -1 is gym.make's word for no limit
-        self._limit = None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
+        self.max_episode_steps = (
+            None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
+        )
         self.set_tasks(self.sample_tasks(1, seed=task_seed))
         self._state = np.full(self.num_envs, self.dynamics.start)
         self._elapsed = np.zeros(self.num_envs, np.int32)
@@ -48,15 +50,27 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
                 "give one for each lane, or a number that divides the lanes"
             )
         owners = np.arange(lanes) // (lanes // len(given))
-        if lanes < self.num_envs:
-            mixed = self._owners.copy()
-            mixed[np.asarray(mask)] = len(self._tasks) + owners
-            used, owners = np.unique(mixed, return_inverse=True)
-            fits("the lanes' tasks", len(used) * self._task_entries)
-            given = (self._tasks + given)[used]
-        self._tables = self.dynamics.tables(given)
-        self._tasks: Tasks = given
-        self._owners: np.ndarray = owners
+        tables = self.dynamics.tables(given)
+        if lanes == self.num_envs:
+            self._arrays, self._tables, self._owners = dict(given.arrays), tables, owners
+            self._copies = False
+            return
+        if not self._copies:
+            self._copy_to_lanes()
+        pairs = zip(
+            (*self._arrays.values(), *self._tables),
+            (*(given.arrays[name] for name in self._arrays), *tables),
+            strict=True,
+        )
+        for mine, new in pairs:
+            mine.reshape(self.num_envs, -1)[np.asarray(mask)] = new.reshape(len(given), -1)[owners]
+
+    def _copy_to_lanes(self) -> None:
+        """Give each lane its own arrays and tables, so that changing a few lanes is cheap."""
+        count = self._owners[-1] + 1
+        self._arrays = {name: array.copy() for name, array in self.get_tasks().arrays.items()}
+        self._tables = tuple(t.reshape(count, -1)[self._owners].ravel() for t in self._tables)
+        self._owners, self._copies = np.arange(self.num_envs), True
 
     def set_task(self, task: TasksLike) -> None:
         """Give every lane this task."""
@@ -65,7 +79,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
     def get_tasks(self) -> Tasks:
         """Each lane's task."""
         fits("a copy of each lane's task", self.num_envs * self._task_entries)
-        return self._tasks[self._owners]
+        return Tasks({name: array[self._owners] for name, array in self._arrays.items()})
 
     def _prepare(self, options: dict[str, Any], kept: Mask) -> None:
         for key in ("task", "tasks"):
@@ -84,9 +98,9 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         terminated = self._elapsed >= self.horizon
         if ended is not False:
             terminated |= ended
-        if self._limit is None:
+        if self.max_episode_steps is None:
             return rewards, terminated, np.zeros(self.num_envs, np.bool_)
-        return rewards, terminated, self._elapsed >= self._limit
+        return rewards, terminated, self._elapsed >= self.max_episode_steps
 
     def _restart(self, kept: Mask) -> None:
         if np.count_nonzero(kept):
@@ -101,6 +115,6 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         return self._timed(seen, self._elapsed) if self.time_feature else seen
 
     def _frame(self, lane: int) -> Any:
-        task = self._tasks[self._owners.item(lane)]
+        task = Task({name: array[self._owners[lane]] for name, array in self._arrays.items()})
         state, elapsed = self._state.item(lane), self._elapsed.item(lane)
         return rendering.task_frame(self.render_mode, self.distribution, task, state, elapsed)

@@ -15,6 +15,12 @@ the indexing and arithmetic that the two share. Mind that `~True == -2`.
 """
 
 
+def copy_rows(table: NDArray[np.float32], index: PerLane) -> NDArray[np.float32]:
+    """`table[index]` as a new array, by the quickest call for a scalar and for a batch."""
+    rows: Any = table[index].copy() if type(index) is int else table.take(index, 0)
+    return rows  # type: ignore[no-any-return]
+
+
 class Dynamics(Protocol):
     """Rules shared by all the tasks of a distribution."""
 
@@ -30,7 +36,7 @@ class Dynamics(Protocol):
         """The arrays of one task."""
 
     def tables(self, tasks: Tasks) -> tuple[NDArray[Any], ...]:
-        """Flat arrays for `step` to index."""
+        """Flat arrays for `step` to index, each with an equal run of entries for each task."""
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
         """Noise for `step`: at least one array, each of the given shape."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, whole
-from metarl_envs.dynamics.protocol import PerLane
+from metarl_envs.dynamics.protocol import PerLane, copy_rows
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
 
 State = tuple[PerLane, PerLane, PerLane, PerLane]
@@ -26,7 +26,7 @@ class SwitchRules:
     max_cycles: int | None = None
     """The number of days; by default 4 * num_agents - 6."""
     self_knowledge: bool = False
-    """Append own number (one-hot), the share of days gone by, and whether one has visited before."""
+    """Append own number (one-hot), the share of days gone, and whether one visited before."""
 
     def __post_init__(self) -> None:
         cycles = self.max_cycles
@@ -92,7 +92,7 @@ class SwitchRules:
 
     def observe(self, state: State, prisoner: PerLane) -> NDArray[np.float32]:
         """Observations (..., size), for arrays in `state` that broadcast against `prisoner`."""
-        seen: NDArray[np.float32] = self._sights.take(self.sight(state, prisoner).astype(int), 0)
+        seen = copy_rows(self._sights, self.sight(state, prisoner))
         if not self.self_knowledge:
             return seen
         day, visited, _, _ = state
@@ -103,7 +103,7 @@ class SwitchRules:
         return np.concatenate([seen, known], axis=-1)
 
     def observe_all(self, state: State, over: PerLane = None) -> NDArray[np.float32]:
-        """Everyone's observation, ([games,] prisoners, size); all zeros in a game that is `over`."""
+        """Everyone's observation, ([games,] prisoners, size); zeros in a game that is `over`."""
         if self._scenes is None:
             rows = self.observe(self._columns(state), self._prisoners)
             if over is not None:
@@ -113,9 +113,7 @@ class SwitchRules:
         scene = 1 + occupant * self.num_messages + switch
         if over is not None:
             scene *= over ^ True
-        if type(scene) is int:
-            return self._scenes[scene].copy()  # type: ignore[no-any-return]
-        return self._scenes.take(scene.astype(np.intp), 0)
+        return copy_rows(self._scenes, scene)
 
     def full_state(self, state: State) -> NDArray[np.float32]:
         """Occupant and switch one-hot, who has visited (today too), and the share of days gone."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, real, whole
 from metarl_envs.dynamics.alias import COIN_SIDES, alias_tables
-from metarl_envs.dynamics.protocol import PerLane
+from metarl_envs.dynamics.protocol import PerLane, copy_rows
 from metarl_envs.limits import MAX_ACTIONS, MAX_HORIZON, MAX_STATES
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import refuse_where
@@ -84,7 +84,4 @@ class TabularDynamics:
         return np.eye(self.num_states, dtype=np.float32)
 
     def observe(self, state: PerLane) -> NDArray[np.float32]:
-        rows: NDArray[np.float32] = (
-            self._one_hot[state].copy() if type(state) is int else self._one_hot.take(state, 0)
-        )
-        return rows
+        return copy_rows(self._one_hot, state)

@@ -110,7 +110,8 @@ class GarnetMDP:
 
     def dynamics(self) -> TabularDynamics:
         dynamics = TabularDynamics(self.num_states, self.num_actions, self.horizon, self.reward_std)
-        whole("branching", self.branching, 1, MAX_STATES)
+        # The default of 2 must serve a single state too.
+        whole("branching", self.branching, 1, max(2, self.num_states))
         real("reward_density", self.reward_density, 0, 1)
         return dynamics
 

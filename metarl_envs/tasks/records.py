@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,12 +51,18 @@ class Task(_Record):
     """Tabular: `transitions` (S, A, S) and `rewards_mean` (S, A). Navigation: `goal` (2,)."""
 
 
-class Tasks(_Record, Sequence[Task], tuple[()]):  # type: ignore[misc]
-    """Tasks stacked along a first axis. Indexes, slices, iterates and joins with `+`.
+if TYPE_CHECKING:
 
-    It is nominally a tuple because `set_attr("task", tasks)` on Gymnasium's Sync and Async envs
-    deals one value to each env only from a list or a tuple.
-    """
+    class _NominalTuple: ...
+
+else:
+    # `set_attr("task", tasks)` on Gymnasium's Sync and Async envs deals one value to each env
+    # only from a list or a tuple.
+    _NominalTuple = tuple
+
+
+class Tasks(_Record, Sequence[Task], _NominalTuple):
+    """Tasks stacked along a first axis. Indexes, slices, iterates and joins with `+`."""
 
     def __new__(cls, arrays: Mapping[str, Floats]) -> Self:
         return super().__new__(cls)
@@ -64,7 +70,7 @@ class Tasks(_Record, Sequence[Task], tuple[()]):  # type: ignore[misc]
     def __len__(self) -> int:
         return len(next(iter(vars(self).values())))
 
-    @overload  # type: ignore[override]
+    @overload
     def __getitem__(self, index: int | np.integer[Any]) -> Task: ...
     @overload
     def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Tasks": ...
@@ -72,17 +78,17 @@ class Tasks(_Record, Sequence[Task], tuple[()]):  # type: ignore[misc]
         record = Tasks if isinstance(index, slice) or np.ndim(index) else Task
         return record({name: array[index] for name, array in vars(self).items()})
 
-    def __iter__(self) -> Iterator[Task]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[Task]:
         for rows in zip(*self.arrays.values(), strict=True):
             yield Task(dict(zip(self.arrays, rows, strict=True)))
 
-    def __add__(self, other: "Tasks") -> "Tasks":  # type: ignore[override]
+    def __add__(self, other: "Tasks") -> "Tasks":
         return Tasks({k: np.concatenate([v, other.arrays[k]]) for k, v in self.arrays.items()})
 
-    def __mul__(self, times: int) -> "Tasks":  # type: ignore[override]
+    def __mul__(self, times: int) -> "Tasks":
         return self[np.tile(np.arange(len(self)), times)]
 
-    __rmul__ = __mul__  # type: ignore[assignment]
+    __rmul__ = __mul__
 
     def checksum(self) -> str:
         """SHA-256 of the values in float32, which hides last-digit differences between libms."""
