@@ -1,0 +1,55 @@
+# Each target makes the virtual environment it needs. The first run downloads packages.
+PYTHON ?= python3
+PIP = -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint test-lowest test-libraries bench
+
+demo: .venv/ready
+	.venv/bin/metarl train maml --seed 0 --out runs/demo-maml
+	.venv/bin/metarl train rial --num-agents 3 --seed 0 --out runs/demo-rial
+	.venv/bin/metarl bench mdp-adapt-v0 runs/demo-maml untrained random oracle
+	.venv/bin/metarl bench switch-3-v0 runs/demo-rial last-day best-known
+
+test: .venv/ready-dev
+	.venv/bin/pytest -n auto --maxprocesses 4
+
+lint: .venv/ready-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test-lowest: .venv-lowest/ready
+	.venv-lowest/bin/pytest -n auto --maxprocesses 4
+
+test-libraries: .venv-libraries/ready .venv-rllib/ready
+	.venv-libraries/bin/pytest -m libraries tests/libraries --ignore tests/libraries/test_rllib.py
+	.venv-rllib/bin/pytest -m libraries tests/libraries/test_rllib.py
+
+bench: .venv/ready-dev .venv-jax/ready
+	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python $(PIP) --editable .
+	touch $@
+
+.venv/ready-dev: .venv/ready
+	.venv/bin/python $(PIP) --editable ".[dev]"
+	touch $@
+
+.venv-libraries/ready .venv-rllib/ready: .venv-%/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) --editable ".[$*,test]"
+	touch $@
+
+.venv-lowest/ready: pyproject.toml constraints.txt .ci/lowest.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) .ci/lowest.py > $(@D)/lowest.txt
+	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt --editable ".[test]"
+	touch $@
+
+.venv-jax/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP) jaxmarl gymnax
+	touch $@
