@@ -1,0 +1,202 @@
+"""RIAL and DIAL: deep recurrent Q-learning by a team, without replay."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from metarl_agents.comm import learning, scoring
+from metarl_agents.comm.config import CommConfig, DIALConfig, RIALConfig
+from metarl_agents.comm.games import Games, make_games
+from metarl_agents.comm.layout import Layout
+from metarl_agents.comm.network import Network
+from metarl_agents.comm.rmsprop import RMSProp
+from metarl_agents.comm.team import Team
+from metarl_agents.comm.unroll import Exploration, play, returns
+from metarl_agents.comm.wire import Wire
+from metarl_envs.checks import flag, known_keys, real, whole
+from metarl_envs.streams import generator
+
+
+class CommTrainer:
+    """The loop that both algorithms run. Their configs decide how messages travel."""
+
+    curves = ("greedy_return", "training_return")
+    training_only = ("online.", "target.", "optimizer.")
+
+    def __init__(self, env: Any, config: CommConfig) -> None:
+        self.config = config
+        self.iteration = 0
+        self._env, self._layout = env, Layout(env, config)
+        self._games: Games | None = None
+        self.network, self.target, self._best = (
+            Network(self._layout, config.device) for _ in range(3)
+        )
+        self._optimizer = RMSProp(
+            self.network.parameters, config.momentum, config.max_gradient_norm
+        )
+        self._best_return: float | None = None
+        self._optimal = False
+        self._begin_attempt()
+
+    @property
+    def finished(self) -> bool:
+        return self._optimal or self.iteration >= self.config.iterations
+
+    @torch.inference_mode()
+    def step(self) -> dict[str, float]:
+        """One epoch. Every random stream comes from (seed, iteration)."""
+        config, games = self.config, self._batch()
+        rng = generator(config.seed, "comm", "train", self.iteration)
+        decay = self._decay()
+        message_epsilon = config.message_epsilon if isinstance(config, RIALConfig) else 0.0
+        exploration = Exploration(rng, decay * config.epsilon, decay * message_epsilon)
+        wire = None
+        if isinstance(config, DIALConfig) and self._layout.message_bits:
+            wire = Wire(self._layout, games.count, config.channel_noise, rng)
+
+        games.reset(rng)
+        if not games.playing.any():
+            raise ValueError(f"{self._env} has no agents after reset, so there is nothing to learn")
+        days = play(self.network, games, exploration, wire)
+        with np.errstate(all="ignore"):  # reported just below, as an error
+            wanted = learning.targets(self._layout, days, learning.replay(self.target, days))
+            loss = learning.backpropagate(self.network, days, wanted, wire)
+        if not math.isfinite(loss):
+            raise FloatingPointError(
+                f"the loss is {loss}; check that the env's observations and rewards are finite, "
+                "or lower learning_rate"
+            )
+        self._optimizer.step(self.network.gradient, decay * config.learning_rate)
+        if config.batch_norm:
+            counts = learning.node_counts(self.network, days)
+            self.network.track_moments([day.forward for day in days], counts)
+
+        self.iteration += 1
+        if self.iteration % config.target_every == 0:
+            self.target.copy_from(self.network)
+        row = {"training_return": float(returns(days, games.count).mean()), "loss": loss}
+        restart = self.iteration == self._attempt()[0]
+        if (
+            restart
+            or self.iteration % config.score_every == 0
+            or self.iteration == config.iterations
+        ):
+            row |= self._score_and_keep()
+        if restart and not self.finished:
+            self._begin_attempt()
+        return row
+
+    def team(self) -> Team:
+        """With `keep_best`, the best team scored so far; otherwise, or before any, the latest."""
+        return Team(self._chosen())
+
+    @torch.inference_mode()
+    def summary(self) -> dict[str, float]:
+        """The return of `team()`. If it must be sampled, that is on games not used to choose it."""
+        return scoring.score(self._chosen(), self._env, self._batch, "test")
+
+    def state_dict(self) -> dict[str, Any]:
+        tensors = self._tensors(self._chosen())
+        return {
+            "iteration": self.iteration,
+            "best_return": self._best_return,
+            "optimal": self._optimal,
+            **{name: tensor.cpu().clone().contiguous() for name, tensor in tensors.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Without its `training_only` keys, a state goes on from the team's weights."""
+        tensors = self._tensors(self._best)
+        known_keys("entry of the state", state, [*tensors, "iteration", "best_return", "optimal"])
+        slim = not any(name.startswith(self.training_only) for name in state)
+        if slim:
+            tensors = {name: own for name, own in tensors.items() if name.startswith("team.")}
+        for name, own in tensors.items():
+            given = state.get(name)
+            if not isinstance(given, Tensor) or (given.shape, given.dtype) != (
+                own.shape,
+                own.dtype,
+            ):
+                found = (
+                    f"{given.dtype} {tuple(given.shape)}" if isinstance(given, Tensor) else given
+                )
+                raise ValueError(f"{name} must be {own.dtype} {tuple(own.shape)}, got {found}")
+            if not given.isfinite().all():
+                raise ValueError(f"{name} must be finite, got NaN or infinity")
+        best = state.get("best_return")
+        self.iteration, self._best_return, self._optimal = (
+            whole("iteration", state.get("iteration"), 0),
+            None if best is None else real("best_return", best, -math.inf),
+            flag("optimal", state.get("optimal")),
+        )
+        for name, own in tensors.items():
+            own.copy_(state[name])
+        if slim:
+            self.network.copy_from(self._best)
+            self.target.copy_from(self._best)
+            self._optimizer.reset()
+
+    def _batch(self) -> Games:
+        if self._games is None:
+            self._games = make_games(self._env, self._layout, self.config.batch_size)
+        return self._games
+
+    def _attempt(self) -> tuple[int, int]:
+        """The iterations at which the current attempt begins and ends. The last one may overrun."""
+        planned = max(self.config.iterations, 1)
+        length = self.config.restart_every or planned
+        first = min(self.iteration, planned - 1) // length * length
+        return first, min(first + length, planned)
+
+    def _decay(self) -> float:
+        """The share of the learning rate and of the epsilons that is left."""
+        first, end = self._attempt()
+        done, config = (self.iteration - first) / (end - first), self.config
+        return float(np.interp(done, (config.decay_from, 1), (1, config.decay_to)))
+
+    def _begin_attempt(self) -> None:
+        self.network.initialise(generator(self.config.seed, "comm", "weights", self.iteration))
+        self.target.copy_from(self.network)
+        self._optimizer.reset()
+
+    def _score_and_keep(self) -> dict[str, float]:
+        found = scoring.score(self.network, self._env, self._batch, "validation")
+        mean = found["greedy_return"]
+        if self.config.keep_best and mean > (
+            -math.inf if self._best_return is None else self._best_return
+        ):
+            self._best.copy_from(self.network)
+            self._best_return = mean
+            self._optimal = "ci95_low" not in found and found.get("score") == 1
+        return {name: found[name] for name in ("greedy_return", "score") if name in found}
+
+    def _chosen(self) -> Network:
+        return self.network if self._best_return is None else self._best
+
+    def _tensors(self, team: Network) -> dict[str, Tensor]:
+        networks = {"team": team, "online": self.network, "target": self.target}
+        return {
+            **{
+                f"{role}.{name}": tensor
+                for role, network in networks.items()
+                for name, tensor in network.tensors().items()
+            },
+            "optimizer.mean_square": self._optimizer.mean_square,
+            "optimizer.velocity": self._optimizer.velocity,
+        }
+
+
+class RIALTrainer(CommTrainer):
+    """Reinforced inter-agent learning: no gradient passes between agents."""
+
+    config: RIALConfig
+
+
+class DIALTrainer(CommTrainer):
+    """Differentiable inter-agent learning: a message learns from the loss of those who hear it."""
+
+    config: DIALConfig
