@@ -3,6 +3,8 @@
 from metarl_agents.benchmark.contenders import built_in_agents
 from metarl_agents.benchmark.evaluation import evaluate
 from metarl_agents.benchmark.failures import AgentError
+from metarl_agents.benchmark.formats import render
+from metarl_agents.benchmark.report import html_report
 from metarl_agents.benchmark.results import Record, Result, compare, over_seeds
 from metarl_agents.benchmark.statistics import Estimate
 from metarl_agents.benchmark.storage import load_results, save_results
@@ -21,7 +23,9 @@ __all__ = [
     "built_in_agents",
     "compare",
     "evaluate",
+    "html_report",
     "load_results",
     "over_seeds",
+    "render",
     "save_results",
 ]

@@ -67,7 +67,7 @@ def adapt_and_score(learner: Any, sitting: Sitting, updates: int) -> Floats:
                 envs = BudgetedEnvs(lanes, steps, noise)
                 policy = learner.adapt_batch(envs, count, steps=steps, seed=seed)
                 values = _values(policy, env, sitting, chunk)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 raise blame(sitting.name, f"{chunk}, update {steps}", error) from error
             returns[chunk.first : chunk.first + count, steps] = values
     return returns

@@ -1,7 +1,14 @@
 """Errors that say which agent went wrong, where in the suite, and where in its own code."""
 
+import importlib
 import traceback
 from pathlib import Path
+
+_CALLERS = [
+    Path(__file__).parent,
+    Path(__file__).parents[1] / "cli",
+    *map(Path, importlib.__path__),
+]
 
 
 class AgentError(ValueError):
@@ -12,14 +19,21 @@ class Foul(Exception):
     """The harness refused what an agent did. Its message completes "the agent ..."."""
 
 
-def blame(name: str, place: str, error: Exception) -> AgentError:
-    """Describe `error`, caught in the function that called the agent, in one line."""
-    if isinstance(error, Foul):
-        return AgentError(f"agent {name!r}, {place}: {error}")
-    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
-    if own:  # the deepest line of the agent's file, not of a library that it called
-        line = [frame for frame in own if frame.filename == own[0].filename][-1]
-        cause += f" ({Path(line.filename).name}, line {line.lineno}, in {line.name})"
-    return AgentError(f"agent {name!r}, {place}: raised {cause}")
+def blame(name: str, place: str, error: BaseException) -> AgentError:
+    """One line for an error caught while the agent was playing."""
+    deed = str(error) if isinstance(error, Foul) else f"raised {cause_of(error)}"
+    return AgentError(f"agent {name!r}, {place}: {deed}")
+
+
+def cause_of(error: BaseException) -> str:
+    """The error, and the deepest line in the user's own file rather than in a library it called."""
+    cause = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent not in _CALLERS and not frame.filename.startswith("<frozen")
+    ]
+    if not frames:
+        return cause
+    line = [frame for frame in frames if frame.filename == frames[0].filename][-1]
+    return f"{cause} ({Path(line.filename).name}, line {line.lineno}, in {line.name})"

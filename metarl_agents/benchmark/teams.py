@@ -91,7 +91,7 @@ class _Replayed:
             prisoner, ask = self._prisoners.build(number), self._prisoners.ask
             for observation in observations:
                 actions.append(ask(prisoner, observation))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             days = (np.flatnonzero(observations[: len(actions) + 1, 0]) + 1).tolist()
             place = f"prisoner {number}, day {len(actions) + 1}, in the room on days {days}"
             raise blame(self._prisoners.name, place, error) from error
@@ -113,7 +113,7 @@ def _sampled_games(prisoners: Prisoners, visits: NDArray[Any], first: int) -> Fl
                     actions[game] += prisoners.ask(
                         teams[game, number], observations[game, number].copy()
                     )
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     place = f"game {first + game}, prisoner {number}, day {day + 1}"
                     raise blame(prisoners.name, place, error) from error
         state, paid, over = rules.step(state, actions, visits[:, (day + 1) % rules.days])
@@ -139,7 +139,7 @@ def score_team(
         pass
     except AgentError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise blame(name, f"{rules.num_agents} prisoners", error) from error
     prisoners, visits = Prisoners(team, name, rules, seed), _visits(rules, games, seed)
     starts = range(0, games, _GAMES_AT_ONCE)

@@ -56,7 +56,7 @@ def _play_plain(factory: Any, sitting: Sitting, episodes: int) -> Floats:
                         total += reward
                         steps += 1
                     totals.append(total)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 place = f"task {index}, episode {len(totals)}, step {steps}"
                 raise blame(sitting.name, place, error) from error
             returns[index] = totals
@@ -87,6 +87,6 @@ def _play_batched(factory: Any, sitting: Sitting, episodes: int, chunk: Chunk) -
             agent.observe(Step(observations, np.asarray(actions), rewards, arrived, done))
             observations, slowest = following, episode.min()
             behind, steps = slowest, steps + 1 if slowest == behind else 0
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise blame(sitting.name, f"{chunk}, episode {behind}, step {steps}", error) from error
     return returns[:episodes].T

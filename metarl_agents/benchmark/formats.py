@@ -1,0 +1,172 @@
+"""Results as text for a terminal, a program, a spreadsheet or a paper. Names stay text in each."""
+
+import csv
+import html
+import io
+import math
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, get_args
+
+from metarl_agents.benchmark.cells import Cells, cells, printable
+from metarl_agents.benchmark.results import Record, as_list
+from metarl_agents.benchmark.statistics import Estimate
+from metarl_agents.benchmark.storage import dumps
+from metarl_agents.benchmark.tables import Row, Table, tables
+from metarl_envs.checks import one_of
+
+Format = Literal["table", "json", "csv", "markdown", "latex"]
+
+
+def render(
+    results: Record | Iterable[Record], format: Format = "table", against: str | None = None
+) -> str:
+    """One table for each suite. Differences are from `against`, or else from the best agent."""
+    if one_of("format", format, get_args(Format)) == "json":
+        return dumps(as_list(results))
+    found = tables(results, against)
+    if format == "csv":
+        return _csv(found)
+    return "\n".join(_LAYOUTS[format](cells(table)) for table in found)
+
+
+def _terminal(table: Cells) -> str:
+    from rich import box, console
+    from rich.table import Column
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    def plain(row: list[str]) -> list[Text]:  # our own signs in ASCII, for any console
+        return [Text(row[0].replace("RL²", "RL2")), *(Text(c.replace("±", "+/-")) for c in row[1:])]
+
+    name, *rest = plain(table.header)
+    grid = Grid(
+        Column(name),
+        *(Column(text, justify="right") for text in rest),
+        box=box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True),
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 0, 0, 1),
+    )
+    for row in table.rows + table.others:
+        grid.add_row(*plain(row))
+    text = io.StringIO()
+    console.Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(grid)
+    lines = [line.rstrip() for line in text.getvalue().splitlines()]
+    notes = [textwrap.fill(note, max(80, len(lines[0]))) for note in table.notes]
+    return "\n".join([f"{table.title}: {table.caption}", "", *lines, "", *notes, ""])
+
+
+def _markdown_text(text: str) -> str:
+    return html.escape(re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", text), quote=False)
+
+
+def _markdown(table: Cells) -> str:
+    header, *rows = (
+        f"| {' | '.join(map(_markdown_text, row))} |"
+        for row in (table.header, *table.rows, *table.others)
+    )
+    rule = "|:--" + "|--:" * (len(table.header) - 1) + "|"
+    title = f"**{_markdown_text(table.title)}**: {_markdown_text(table.caption)}"
+    return "\n".join([title, "", header, rule, *rows, "", *map(_markdown_text, table.notes), ""])
+
+
+_LATEX = {
+    **{letter: f"\\{letter}" for letter in "&%$#_{}"},
+    **{letter: f"{{{letter}}}" for letter in "[]*"},  # \\ would read them as its own arguments
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "±": r"$\pm$",
+    "²": r"$^2$",
+}
+
+
+def _latex_text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(str.maketrans(_LATEX)))
+
+
+def _latex(table: Cells) -> str:
+    def lines(rows: list[list[str]]) -> Iterator[str]:
+        for name, *figures in rows:
+            signed = (_latex_text(figure).replace("-", "$-$") for figure in figures)
+            yield " & ".join([_latex_text(name), *signed]) + r" \\"
+
+    caption = _latex_text(f"{table.title}: {table.caption}. {' '.join(table.notes)}")
+    return "\n".join(
+        [
+            r"\begin{table} % needs \usepackage{booktabs}",
+            r"\centering",
+            f"\\caption{{{caption}}}",
+            f"\\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
+            r"\toprule",
+            " & ".join(map(_latex_text, table.header)) + r" \\",
+            r"\midrule",
+            *lines(table.rows),
+            *([r"\midrule", *lines(table.others)] if table.others else []),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+_LAYOUTS: dict[str, Callable[[Cells], str]] = {
+    "table": _terminal,
+    "markdown": _markdown,
+    "latex": _latex,
+}
+
+
+def check_one_column(protocols: Iterable[str]) -> None:
+    """A CSV file has one `mean` column, which different kinds of score may not share."""
+    if len(kinds := sorted(set(protocols))) > 1:
+        raise ValueError(f"{' and '.join(kinds)} scores cannot share a CSV file; make one for each")
+
+
+def _csv(found: list[Table]) -> str:
+    check_one_column(table.first.protocol for table in found)
+    rows = [_csv_row(table, row) for table in found for row in table.rows]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _csv_row(table: Table, row: Row) -> dict[str, object]:
+    def columns(name: str, estimate: Estimate | None) -> dict[str, object]:
+        mean, (low, high) = estimate or (None, (None, None))
+        return {name: mean, f"{name}_low": low, f"{name}_high": high}
+
+    first = table.first
+    return {
+        "suite": first.suite,
+        "agent": row.name,
+        **columns("mean", row.mean),
+        **columns("score", row.score),
+        **columns("regret", row.regret),
+        **columns("interquartile_mean", row.interquartile_mean),
+        **columns("difference", row.difference),
+        "against": table.reference,
+        "optimal": first.optimal,
+        "random": first.random,
+        "published": row.published and row.published.mean,
+        "runs": row.runs,
+        "protocol": first.protocol,
+        "split": first.split,
+        "num_tasks": None if first.protocol == "riddle" else first.num_tasks,
+    }
+
+
+def _csv_cell(value: object) -> object:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(value, str):
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return None if isinstance(value, float) and math.isnan(value) else value

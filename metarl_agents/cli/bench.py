@@ -1,0 +1,116 @@
+"""`metarl bench`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from metarl_agents.benchmark import Record, evaluate, load_results, render, save_results
+from metarl_agents.benchmark.cells import printable
+from metarl_agents.benchmark.formats import Format, check_one_column
+from metarl_agents.benchmark.suites import Split
+from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
+from metarl_envs.checks import one_of, whole
+
+
+def bench(
+    suite: Annotated[str, tyro.conf.arg(metavar="SUITE")],
+    agents: Annotated[tuple[str, ...], tyro.conf.arg(metavar="[AGENT ...]")] = (),
+    /,
+    *,
+    baselines: tyro.conf.FlagCreatePairsOff[bool] = False,
+    num_tasks: int | None = None,
+    seed: int = 0,
+    split: Split = "test",
+    against: str | None = None,
+    format: Format = "table",
+    json: tyro.conf.FlagCreatePairsOff[bool] = False,
+    out: Path | None = None,
+) -> int:
+    """Score agents on a suite's held-out tasks.
+
+    Args:
+        suite: A name from `metarl list`; several, as mdp-10-v0,mdp-25-v0 or 'bandit-k*'; or your
+            own, as MODULE:NAME.
+        agents: Each a built-in name, a run folder, MODULE:FACTORY or FILE.py:FACTORY. LABEL=AGENT
+            names it; runs that share a label, as in 'maml=runs/seed-*', share a row. Without
+            any, every built-in that fits.
+        baselines: Also score every built-in that fits.
+        num_tasks: Only the first so many tasks, for a quick look.
+        seed: Seeds the noise and the agents, never the tasks.
+        split: Tune on validation; report test.
+        against: The agent that the others are compared with. By default the best.
+        format: What to print.
+        json: The same as --format json.
+        out: Also save the results here, for `metarl report`.
+    """
+    if json and format not in ("table", "json"):
+        raise ValueError(f"--json and --format {format} ask for different output; give one")
+    format = "json" if json else format
+    results: list[Record] = []
+    failures = 0
+    with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the JSON
+        suites, named = resolve_suites(suite), resolve_entries(agents)
+        jobs = [(s, entry) for s in suites for entry in entries_for(s, named, baselines)]
+        whole("--seed", seed, 0)
+        if num_tasks is not None:
+            for each in suites:
+                whole(f"--num-tasks for {each.name}", num_tasks, 1, each.num_tasks)
+        if against is not None:
+            one_of("agent to compare against", against, dict.fromkeys(e.name for _, e in jobs))
+        if format == "csv":
+            check_one_column(each.protocol for each in suites)
+        if out is not None:
+            _check_results_path(out.expanduser())
+        try:
+            for each, (name, agent) in jobs:
+                try:
+                    with _progress(f"{each.name} {name}") as progress:
+                        options = {"num_tasks": num_tasks, "seed": seed, "split": split}
+                        results.append(
+                            evaluate(agent, each, name=name, progress=progress, **options)
+                        )  # type: ignore[arg-type]
+                except (TypeError, ValueError) as error:
+                    failures += 1
+                    print(printable(f"metarl: error: {each.name}: {error}"), file=sys.stderr)
+        finally:  # also on Ctrl-C
+            if out is not None and results:
+                save_results(out, results)
+    if results:
+        scored = against in {result.agent for result in results}
+        print(render(results, format, against if scored else None), end="")
+    elif format == "json":
+        print("[]")
+    return 1 if failures else 0
+
+
+def _check_results_path(out: Path) -> None:
+    """Before the work, so that it is not lost, and so that no other kind of file is replaced."""
+    if not out.parent.is_dir():
+        raise FileNotFoundError(f"--out {out}: there is no folder {out.parent}")
+    if out.suffix.lower() != ".json":
+        raise ValueError(f"--out takes a .json file, got {out}; for others, use --format and >")
+    if out.exists() and out.stat().st_size:
+        try:
+            load_results(out)
+        except ValueError as error:
+            raise FileExistsError(f"--out replaces only a results file: {error}") from None
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Callable[[float], None] | None]:
+    """A bar on a terminal; elsewhere a line when the agent is done."""
+    if not sys.stderr.isatty():
+        yield None
+        print(f"scored {printable(label)}", file=sys.stderr)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(label), total=1.0)
+        yield lambda share: bar.update(task, completed=share)
