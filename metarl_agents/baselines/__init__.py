@@ -9,12 +9,12 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from importlib.resources import files
-from json import loads
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from metarl_envs import TabularDynamics
 from metarl_envs.checks import known_keys, one_of
+from metarl_envs.files import read_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from metarl_agents.interface import Agent, Spec
     from metarl_envs import SwitchRules, Tasks
     from metarl_envs.exact import Strategy
+
+SETTINGS = Path(__file__).with_name("settings.json")
 
 
 def kind_of(distribution: Any) -> str:
@@ -35,8 +37,7 @@ def kind_of(distribution: Any) -> str:
 
 def tuned_settings(suite: str, name: str) -> dict[str, float]:
     """What benchmarks/tune_baselines.py chose for a baseline; empty where it tuned nothing."""
-    tuned = loads(files(__name__).joinpath("settings.json").read_text(encoding="utf-8"))
-    return dict(tuned["suites"].get(suite, {}).get(name, {}))
+    return dict(read_json(SETTINGS)["suites"].get(suite, {}).get(name, {}))
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,8 @@ class Baseline:
             raise ValueError(f"{self.name} {need}")
         builder = self._builder(kind_of(spec.distribution))
         arguments = (spec, rng, tasks) if self.needs_tasks else (spec, rng)
-        agent: Agent = builder(
-            *arguments, **tuned_settings(spec.suite, self.name) | {**self.settings}
-        )
+        settings = {**tuned_settings(spec.suite, self.name), **self.settings}
+        agent: Agent = builder(*arguments, **settings)
         return agent
 
     def strategy(self, rules: SwitchRules) -> Strategy:
@@ -89,6 +89,8 @@ class Baseline:
         builder = getattr(import_module(f"{__name__}.{module}"), name)
         parameters = inspect.signature(builder).parameters.values()
         known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
+        if self.settings and not known:
+            raise ValueError(f"{self.name} has no settings, got {', '.join(self.settings)}")
         known_keys(f"setting of {self.name}", self.settings, known)
         return builder
 

@@ -22,8 +22,8 @@ class Arms:
 
     def __init__(self, spec: Spec, rng: Generator, index: Callable[[Arms], Floats]) -> None:
         shape = (lanes(spec), spec.distribution.dynamics().num_actions)
-        self.successes = np.zeros(shape, np.float32)
-        self.pulls = np.zeros(shape, np.float32)
+        self.successes: Floats = np.zeros(shape, np.float32)
+        self.pulls: Floats = np.zeros(shape, np.float32)
         self.elapsed = 0
         self._index = index
         self._first_arms = np.arange(shape[0]) * shape[1]
@@ -32,7 +32,8 @@ class Arms:
         self._place = self._order.argsort(axis=1)
 
     def act(self, observation: Any) -> NDArray[np.intp]:
-        return self._order.take(self._first_arms + self._index(self).argmax(axis=1))
+        places: NDArray[np.intp] = self._first_arms + self._index(self).argmax(axis=1)
+        return self._order.take(places)
 
     def observe(self, step: Step) -> None:
         pulled = self._first_arms + self._place.take(self._first_arms + step.action)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats = NDArray[Any]
+"""Of float32, which NumPy's annotations lose track of in arithmetic."""
 
 LEVELS = 1024
 _MOST_ROWS = 1024

@@ -19,7 +19,7 @@ from metarl_envs.checks import fits
 Indices = NDArray[np.intp]
 
 _TIE_BREAK = 1e-4
-"""Prior means are jittered by this many reward scales, so that no action wins ties by its number."""
+"""Prior means are jittered by this many reward scales, so that ties are broken at random."""
 
 
 class Posterior:

@@ -6,17 +6,23 @@ this recovers the true prior. The draws come from a stream of their own, never f
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats
+from metarl_envs import Tasks
+from metarl_envs.checks import fits
 from metarl_envs.streams import generator
 from metarl_envs.tasks.validation import as_tasks
 
-_MOST_DRAWS, _FEWEST_DRAWS, _MOST_ENTRIES = 1024, 8, 2**22
+_DRAWS = 1024
+"""Tasks drawn, unless they are so large that this would pass `_MOST_ENTRIES` numbers."""
+_MOST_ENTRIES, _BATCH_ENTRIES, _SMALLEST_BATCH = 2**26, 2**22, 4
 _LEAST_CONCENTRATION = 0.01
 _LEAST_VARIANCE = 1e-4
 """As a share of the variance of all rewards, so that a surprise can always be learned."""
@@ -40,13 +46,22 @@ class Prior:
 
 
 def fit_prior(distribution: Any) -> Prior:
-    dynamics = distribution.dynamics()
-    entries = dynamics.num_states**2 * dynamics.num_actions
-    count = min(max(_MOST_ENTRIES // entries, _FEWEST_DRAWS), _MOST_DRAWS)
-    tasks = as_tasks(distribution.sample(generator(0, "baseline prior"), count))
+    """Fitted once for each distribution, unless a field such as a list makes it unhashable."""
+    try:
+        hash(distribution)
+    except TypeError:
+        return _fit.__wrapped__(distribution)
+    return _fit(distribution)
 
-    transitions, concentration = _fit_dirichlet(tasks.transitions)
-    rewards = tasks.rewards_mean.swapaxes(1, 2).reshape(count, -1)
+
+@lru_cache(maxsize=4)
+def _fit(distribution: Any) -> Prior:
+    dynamics = distribution.dynamics()
+    batches = _draw(distribution, dynamics.num_states**2 * dynamics.num_actions)
+    first = next(batches)
+    transitions, concentration = _fit_dirichlet(first.transitions)
+    rewards = np.concatenate([first.rewards_mean, *(batch.rewards_mean for batch in batches)])
+    rewards = rewards.swapaxes(1, 2).reshape(len(rewards), -1)
     groups, members = _tie(rewards)
     rewards = rewards[:, members]
     mean = _pooled_mean(rewards)
@@ -62,6 +77,14 @@ def fit_prior(distribution: Any) -> Prior:
         noise_variance=max(float(noise), floor / 100),
         reward_scale=scale,
     )
+
+
+def _draw(distribution: Any, entries: int) -> Iterator[Tasks]:
+    size = min(max(_BATCH_ENTRIES // entries, _SMALLEST_BATCH), _DRAWS)
+    fits("the tasks that a baseline fits its prior to", size * entries)
+    rng = generator(0, "baseline prior")
+    for _ in range(0, min(_DRAWS, max(1, _MOST_ENTRIES // entries)), size):
+        yield as_tasks(distribution.sample(rng, size))
 
 
 def _fit_dirichlet(draws: NDArray[np.float64]) -> tuple[NDArray[np.float64], float | None]:
@@ -85,8 +108,11 @@ def _pooled_mean(draws: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _tie(rewards: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The group of each column, and a member of each group. Only columns that vary are tied."""
-    varies = (rewards != rewards[0]).any(axis=0)
+    """The group of each column, and a member of each group.
+
+    Columns that are constant, or come from few draws, may be equal by chance, and stay apart.
+    """
+    varies = (rewards != rewards[0]).any(axis=0) & (len(rewards) >= _DRAWS)
     first: dict[bytes | int, int] = {}
     leaders = [
         first.setdefault(column.tobytes() if varies[pair] else pair, pair)

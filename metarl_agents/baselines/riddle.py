@@ -49,7 +49,7 @@ def best_known(rules: SwitchRules) -> TableProtocol:
         return TableProtocol(rules, stored["actions"])
 
 
-def search(out: Path, /, num_agents: int = 4, seed: int = 0, restarts: int = 24) -> None:
+def search(out: Path, /, num_agents: int = 4, seed: int = 0, restarts: int = 32) -> None:
     """Search for a protocol and write its table of actions.
 
     Args:

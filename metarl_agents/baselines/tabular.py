@@ -62,12 +62,12 @@ class Planner:
 
 
 def greedy(spec: Spec, rng: Generator, *, prior_mean: float | None = None) -> Agent:
-    """`prior_mean`, here and below, centres the reward prior elsewhere than the true one."""
+    """Plan in the posterior mean. `prior_mean`, here and below, moves the reward prior's centre."""
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         return plan(posterior.mean(), left)
 
-    return Planner(spec, rng, rule, prior_mean=prior_mean)
+    return Planner(spec, rng, rule, every_step=True, prior_mean=prior_mean)
 
 
 def epsilon_greedy(spec: Spec, rng: Generator, *, epsilon: float = 0.05) -> Agent:
@@ -120,18 +120,24 @@ def beb(spec: Spec, rng: Generator, *, scale: float = 1.0) -> Agent:
         bonus = scale * posterior.prior.reward_scale / (1 + posterior.visits)
         return plan(posterior.mean(bonus), left)
 
-    return Planner(spec, rng, rule)
+    return Planner(spec, rng, rule, every_step=True)
 
 
-def bayes_index(spec: Spec, rng: Generator, *, scale: float = 0.7, reach: float = 1.0) -> Agent:
-    scale, reach = real("scale", scale, 0), real("reach", reach, 0)
+def bayes_index(spec: Spec, rng: Generator, *, scale: float = 0.8) -> Agent:
+    """Plan in the posterior mean, with each reward raised by what learning about it is worth.
+
+        bonus = scale × posterior sd × sqrt(log(1 + visits left / (1 + evidence)))
+
+    Visits left are the trial's remaining steps shared among the states, and evidence counts the
+    pair's observations and its prior. Like a finite-horizon Gittins index, it is 0 at the end.
+    """
+    scale = real("scale", scale, 0)
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         visits_left = (spec.episodes * spec.horizon - elapsed - 1) / posterior.visits.shape[1]
         evidence = posterior.evidence()
         variance = scale**2 * posterior.prior.noise_variance / evidence
-        return plan(
-            posterior.mean(np.sqrt(variance * np.log1p(reach * visits_left / (1 + evidence)))), left
-        )
+        bonus = np.sqrt(variance * np.log1p(visits_left / (1 + evidence)))
+        return plan(posterior.mean(bonus), left)
 
     return Planner(spec, rng, rule, every_step=True)

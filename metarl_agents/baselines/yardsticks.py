@@ -28,10 +28,11 @@ def states_of(observations: NDArray[np.float32], num_states: int) -> NDArray[np.
 
 class RandomChoice:
     def __init__(self, spec: Spec, rng: Generator) -> None:
-        self._rng, self._num_actions = rng, spec.distribution.dynamics().num_actions
+        self._rng, self._lanes = rng, lanes(spec)
+        self._num_actions = spec.distribution.dynamics().num_actions
 
     def act(self, observation: Any) -> NDArray[np.int64]:
-        return self._rng.integers(self._num_actions, size=len(observation))
+        return self._rng.integers(self._num_actions, size=self._lanes)
 
     def observe(self, step: Step) -> None:
         """It learns nothing."""
@@ -56,8 +57,9 @@ class Dithered:
         self._epsilon = real("epsilon", epsilon, 0, 1)
 
     def act(self, observation: Any) -> NDArray[np.int64]:
-        explore = self._rng.random(len(observation)) < self._epsilon
-        return np.where(explore, self._uniform.act(observation), self._agent.act(observation))
+        uniform = self._uniform.act(observation)
+        explore = self._rng.random(len(uniform)) < self._epsilon
+        return np.where(explore, uniform, self._agent.act(observation))
 
     def observe(self, step: Step) -> None:
         self._agent.observe(step)

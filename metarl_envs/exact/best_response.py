@@ -50,13 +50,13 @@ def best_response(
     rules: SwitchRules,
     rng: np.random.Generator,
     noise: float = 0.0,
+    needs_signal: bool = False,
 ) -> int:
     """Rewrite one prisoner's row in place; return the team's reward summed over visit sequences.
 
-    With no noise the response is optimal, and `rng` only breaks ties. With noise, each message's
-    value is disturbed by up to `noise` times the root of the number of games at stake, and telling
-    is barred while the switch is at 0. The bar gives the switch a meaning to build on: a listener
-    who would tell whatever it shows leaves the others no reason to signal.
+    By default the response is optimal, and `rng` only breaks ties. `noise` disturbs each message's
+    value by up to that many times the root of the number of games at stake. `needs_signal` bars
+    telling while the switch is at 0.
     """
     days = _unfold(protocols, prisoner, rules)
     messages = tell = rules.num_messages  # a choice is a message, or one more for telling
@@ -68,7 +68,7 @@ def best_response(
         luck = rng.random(saying.shape) * (noise * np.sqrt(day.games) + 0.5)
         message = (saying + luck).argmax(axis=0)
         waiting = saying[message, np.arange(len(message))]
-        tells = (day.telling > waiting) & ((day.switches > 0) | (noise == 0))
+        tells = (day.telling > waiting) & ((day.switches > 0) | (not needs_signal))
         choices.append(np.where(tells, tell, message))
         best = np.where(tells, day.telling, waiting)
         values = values + day.others_tell + np.bincount(day.nodes, best, len(values))

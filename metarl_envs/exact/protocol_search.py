@@ -50,7 +50,7 @@ class TableProtocol:
 def search_protocol(
     rules: SwitchRules,
     seed: int = 0,
-    restarts: int = 24,
+    restarts: int = 32,
     rounds: int = 16,
     noise: float = 4.0,
     progress: Callable[[Fraction], object] = lambda value: None,
@@ -98,13 +98,17 @@ def _anneal(
     )
     protocols[:, base ** (rules.days - 1) :] = 1
 
-    def play_round(level: float) -> int:
-        prisoners = range(rules.num_agents)
-        return [best_response(protocols, each, rules, rng, level) for each in prisoners][-1]
+    def play_round(level: float = 0.0, needs_signal: bool = False) -> int:
+        for prisoner in range(rules.num_agents):
+            total = best_response(protocols, prisoner, rules, rng, level, needs_signal)
+        return total
 
-    for level in np.linspace(noise, 0, rounds, endpoint=False):
-        play_round(level)
-    total = play_round(0.0)
-    while (improved := play_round(0.0)) > total:
+    # A listener who tells whatever the switch shows leaves the others no reason to signal. So
+    # telling needs a signal at first, for a number of rounds that varies between restarts.
+    strict_rounds = rng.integers(rounds + 1)
+    for number in range(rounds):
+        play_round(noise * (1 - number / rounds), bool(number < strict_rounds))
+    total = play_round()
+    while (improved := play_round()) > total:
         total = improved
     return total, protocols
