@@ -76,10 +76,10 @@ class BatchPolicy:
         thresholds = _thresholds(self._outputs(np.eye(size, dtype=np.float32)))
         return thresholds.reshape(len(thresholds), self.num_tasks * size)
 
+    @torch.inference_mode()
     def _outputs(self, inputs: NDArray[np.float32]) -> NDArray[np.float64]:
-        weight = self._networks.layers[0].weight
-        with torch.no_grad():
-            outputs, _ = self._networks.forward(torch.from_numpy(inputs).to(weight))
+        like = self._networks.params.vectors[0]
+        outputs, _ = self._networks.forward(torch.from_numpy(inputs).to(like))
         array = outputs.expand(self.num_tasks, -1, -1).cpu().numpy().astype(np.float64)
         if not np.isfinite(array).all():
             raise FloatingPointError(

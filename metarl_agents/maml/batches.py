@@ -13,6 +13,8 @@ from metarl_agents.maml.rollouts import Episodes
 from metarl_agents.maml.spaces import Spaces
 from metarl_envs.streams import generator
 
+_BLOCK_ENTRIES = 2**18
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -25,8 +27,18 @@ class Batch:
     observations: Tensor  # (tasks, rows, size), or (rows, size) if all tasks share them
     actions: Tensor  # (tasks, rows, action size); empty with discrete actions
     weights: Tensor  # (tasks, rows, number of discrete actions or 1)
-    shares: Tensor  # (tasks, rows): the share of the task's steps in each row
-    sampled_log_probs: Tensor | None = None  # like `weights`; for the low-variance estimator
+    shares: Tensor  # (tasks, rows, 1): the share of the task's steps in each row
+
+    def blocks(self, width: int) -> list["Batch"]:
+        """Runs of rows, each for all tasks, whose layers of `width` stay in a CPU's cache."""
+        tasks, rows, _ = self.weights.shape
+        most = max(_BLOCK_ENTRIES // (tasks * width), width)
+        if rows <= most or not self.weights.is_cpu:
+            return [self]
+        fields = (tensor.split(most, -2) for tensor in vars(self).values())
+        return [
+            Batch(*(part.contiguous() for part in block)) for block in zip(*fields, strict=True)
+        ]
 
 
 def make_batch(
@@ -78,7 +90,7 @@ def make_batch(
         np.bincount(slot * columns + column, weights, tasks * rows * columns).reshape(
             tasks, rows, -1
         ),
-        np.bincount(slot, minlength=tasks * rows).reshape(tasks, rows) / lengths[:, None],
+        np.bincount(slot, minlength=tasks * rows).reshape(tasks, rows, 1) / lengths[:, None, None],
     )
     return Batch(*(torch.from_numpy(array).to(like) for array in arrays))
 

@@ -1,126 +1,141 @@
-"""One policy network for each task of a meta-batch, all computed together.
+"""One policy network for each task, all computed together, with their derivatives.
 
+The derivatives are written out: autograd sums over tasks at a shared weight, and its third pass
+through a gradient step takes twice the time. The tests hold them to a per-task autograd loop.
 Inputs are (tasks, rows, size), or (rows, size) when every task has the same ones.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from metarl_agents.maml.policies import MLPPolicy, Parameters, bounded_log_std
+from metarl_agents.maml.policies import bounded_log_std
+from metarl_agents.maml.task_params import Matrices, TaskParams, accumulate
 
 
 class Nonlinearity(NamedTuple):
-    """A function f, and its backward rule `(gradient, f(z)) -> gradient × f′(z)`."""
+    """h = f(z). `chain(g, h, out)` writes g × f′(z), and f″(z) = `bend` × h × f′(z)."""
 
-    forward: Callable[[Tensor], Tensor]
-    backward: Callable[[Tensor, Tensor], Tensor]
+    function: Callable[[Tensor], Tensor]
+    in_place: Callable[[Tensor], Tensor]
+    chain: Callable[[Tensor, Tensor, Tensor], Tensor]
+    bend: float
 
 
 NONLINEARITIES = {
-    "relu": Nonlinearity(torch.relu, lambda gradient, output: gradient * output.detach().sign()),
-    "tanh": Nonlinearity(torch.tanh, torch.ops.aten.tanh_backward),
+    "relu": Nonlinearity(
+        torch.relu,
+        torch.relu_,
+        lambda g, h, out: torch.ops.aten.threshold_backward.grad_input(g, h, 0, grad_input=out),
+        bend=0.0,
+    ),
+    "tanh": Nonlinearity(
+        torch.tanh,
+        lambda z: z.mul_(2).sigmoid_().mul_(2).sub_(1),  # Several times quicker on AMD processors.
+        lambda g, h, out: torch.ops.aten.tanh_backward.grad_input(g, h, grad_input=out),
+        bend=-2.0,
+    ),
 }
 
 
-class Update(NamedTuple):
-    """A gradient step left in factors: W gains `weight_step × δᵀX`, b gains `bias_step × Σδ`."""
+class Forward(NamedTuple):
+    """Logits, or means followed by log deviations; and the inputs h of each layer."""
 
-    inputs: Tensor
-    deltas: Tensor
-    weight_step: Tensor
-    bias_step: Tensor
+    outputs: Tensor
+    inputs: list[Tensor]
 
 
-@dataclass(frozen=True)
-class Layer:
-    """A linear layer: `weight` and `bias`, shared or one for each task, plus factored updates.
+class Change(NamedTuple):
+    """The derivative of a forward pass along a direction: its outputs, and hidden dz and dh."""
 
-    After a step, the layer maps x to xWᵀ + b + (α xXᵀ + β)δ. With few rows in X that is much
-    cheaper than writing out a weight matrix for each task; with many, the reverse.
-    """
-
-    weight: Tensor  # (out, in) or (tasks, out, in)
-    bias: Tensor  # (out,) or (tasks, 1, out)
-    updates: tuple[Update, ...] = ()
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        if self.weight.ndim == 2:
-            outputs = F.linear(inputs, self.weight, self.bias)
-        else:
-            each_task = inputs.expand(len(self.weight), -1, -1)
-            outputs = torch.baddbmm(self.bias, each_task, self.weight.mT)
-        for update in self.updates:
-            kernel = update.weight_step * (inputs @ update.inputs.mT) + update.bias_step
-            outputs = outputs + kernel @ update.deltas
-        return outputs
-
-    def backward(self, deltas: Tensor) -> Tensor:
-        """The gradient at the inputs, given `deltas`, the gradient at the outputs."""
-        gradient = deltas @ self.weight
-        for update in self.updates:
-            gradient = gradient + update.weight_step * (deltas @ update.deltas.mT) @ update.inputs
-        return gradient
-
-    def stepped(self, update: Update) -> "Layer":
-        fan_out, fan_in = self.weight.shape[-2:]
-        if update.deltas.shape[-2] * (fan_in + fan_out) < fan_in * fan_out:
-            return replace(self, updates=(*self.updates, update))
-        return replace(
-            self,
-            weight=self.weight + update.weight_step * (update.deltas.mT @ update.inputs),
-            bias=self.bias + update.bias_step * update.deltas.sum(-2, keepdim=True),
-        )
+    outputs: Tensor
+    sums: list[Tensor]
+    hidden: list[Tensor]
 
 
-@dataclass(frozen=True)
-class TaskNetworks:
-    """The policy of each task. Outputs are logits, or means followed by log deviations."""
+class TaskNetworks(NamedTuple):
+    """Layer l computes z = hWᵀ + b, and hands f(z) to the next. δ is a gradient at z."""
 
-    layers: tuple[Layer, ...]
-    log_std: Tensor | None  # (actions,) or (tasks, 1, actions); None for a categorical policy
+    params: TaskParams
     nonlinearity: Nonlinearity
 
-    @classmethod
-    def unadapted(cls, policy: MLPPolicy, params: Parameters, nonlinearity: str) -> "TaskNetworks":
-        """`policy` under `params`, the same for every task."""
-        layers = (Layer(params[f"{n}.weight"], params[f"{n}.bias"]) for n in policy.layer_names)
-        return cls(tuple(layers), params.get("sigma"), NONLINEARITIES[nonlinearity])
-
-    def forward(self, observations: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The outputs, and each layer's inputs."""
+    def forward(self, observations: Tensor) -> Forward:
+        weights, vectors = self.params
         inputs = [observations]
-        for layer in self.layers[:-1]:
-            inputs.append(self.nonlinearity.forward(layer.forward(inputs[-1])))
-        outputs = self.layers[-1].forward(inputs[-1])
-        if self.log_std is not None:
-            outputs = torch.cat(torch.broadcast_tensors(outputs, bounded_log_std(self.log_std)), -1)
-        return outputs, inputs
+        sums = accumulate(weights[0].forward(observations), vectors[0])
+        for weight, bias in zip(weights[1:], vectors[1:], strict=False):
+            inputs.append(self.nonlinearity.in_place(sums))
+            sums = accumulate(weight.forward(inputs[-1]), bias)
+        if self._normal:
+            sums = _beside(sums, bounded_log_std(vectors[-1]))
+        return Forward(sums, inputs)
 
-    def stepped(
-        self, inputs: list[Tensor], gradient: Tensor, step_sizes: Tensor, first_order: bool
-    ) -> "TaskNetworks":
-        """Go up each task's gradient, given at the outputs of the pass that made `inputs`.
+    def backward(self, forward: Forward, at_outputs: Tensor) -> tuple[TaskParams, list[Tensor]]:
+        """Each task's gradient, given the one at the outputs; and the δ of each layer."""
+        weights, inputs = self.params.weights, forward.inputs
+        deltas, at_log_std = self._last_delta(at_outputs)
+        for weight, hidden in zip(weights[:0:-1], inputs[:0:-1], strict=True):
+            at_hidden = weight.backward(deltas[0])
+            deltas.insert(0, self.nonlinearity.chain(at_hidden, hidden, at_hidden))
+        return _gradient(deltas, inputs, at_log_std), deltas
 
-        Backpropagation is written out because autograd would sum over tasks at a shared weight.
-        `step_sizes` has one entry for each weight and bias in order, then one for the deviation.
+    def forward_change(self, forward: Forward, direction: TaskParams) -> Change:
+        """The derivative of `forward` along `direction`: dz = h dWᵀ + dh Wᵀ + db."""
+        sums: list[Tensor] = []
+        hidden: list[Tensor] = []
+        for layer, inputs in enumerate(forward.inputs):
+            total = direction.weights[layer].forward(inputs)
+            if layer:
+                hidden.append(self.nonlinearity.chain(sums[-1], inputs, torch.empty_like(sums[-1])))
+                total = self.params.weights[layer].forward(hidden[-1], total)
+            sums.append(accumulate(total, direction.vectors[layer]))
+        last = sums.pop()
+        return Change(_beside(last, direction.vectors[-1]) if self._normal else last, sums, hidden)
+
+    def backward_change(
+        self,
+        forward: Forward,
+        deltas: list[Tensor],
+        direction: TaskParams,
+        change: Change,
+        at_outputs: Tensor,
+    ) -> TaskParams:
+        """The derivative of `backward` along `direction`: a Hessian product (Pearlmutter's).
+
+        This uses up `change`. `at_outputs` is the derivative of the gradient there. Below it,
+        dδ ← (dδ W + δ dW) f′ + δW f″ dz, and a weight's gradient δᵀh changes by dδᵀh + δᵀdh.
         """
-        steps = step_sizes.unbind()
-        log_std = self.log_std
-        if first_order:
-            inputs, gradient = [values.detach() for values in inputs], gradient.detach()
-        with torch.set_grad_enabled(torch.is_grad_enabled() and not first_order):
-            deltas = [gradient[..., : self.layers[-1].weight.shape[-2]]]
-            for layer, values in zip(self.layers[:0:-1], inputs[:0:-1], strict=True):
-                deltas.insert(0, self.nonlinearity.backward(layer.backward(deltas[0]), values))
-        if log_std is not None:
-            log_std = log_std + steps[-1] * gradient.chunk(2, -1)[1].sum(-2, keepdim=True)
-        layers = (
-            layer.stepped(Update(inputs[n], deltas[n], steps[2 * n], steps[2 * n + 1]))
-            for n, layer in enumerate(self.layers)
-        )
-        return TaskNetworks(tuple(layers), log_std, self.nonlinearity)
+        inputs, chain, bend = forward.inputs, self.nonlinearity.chain, self.nonlinearity.bend
+        changes, at_log_std = self._last_delta(at_outputs)
+        for layer in range(len(inputs) - 1, 0, -1):
+            total = self.params.weights[layer].backward(changes[0])
+            total = direction.weights[layer].backward(deltas[layer], total)
+            changes.insert(0, chain(total, inputs[layer], total))
+            if bend:
+                changes[0].addcmul_(
+                    deltas[layer - 1], change.sums[layer - 1].mul_(inputs[layer]), value=bend
+                )
+        (first, *later), vectors = _gradient(changes, inputs, at_log_std)
+        through_inputs = map(Matrices.outer, deltas[1:], change.hidden)
+        return TaskParams([first, *map(Matrices.plus, later, through_inputs)], vectors)
+
+    @property
+    def _normal(self) -> bool:
+        return len(self.params.vectors) > len(self.params.weights)
+
+    def _last_delta(self, at_outputs: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        if not self._normal:
+            return [at_outputs], []
+        at_means, at_log_std = at_outputs.chunk(2, -1)
+        return [at_means.contiguous()], [at_log_std]
+
+
+def _gradient(deltas: list[Tensor], inputs: list[Tensor], at_log_std: list[Tensor]) -> TaskParams:
+    vectors = [each_row.sum(-2, keepdim=True) for each_row in deltas + at_log_std]
+    return TaskParams(list(map(Matrices.outer, deltas, inputs)), vectors)
+
+
+def _beside(means: Tensor, log_std: Tensor) -> Tensor:
+    return torch.cat([means, log_std.expand_as(means)], -1)

@@ -1,86 +1,93 @@
-"""MAML's objective: adapt to each task by gradient steps, then score the adapted policies."""
+"""MAML's objective: the gain and KL divergence of the adapted policies, mean over tasks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from metarl_agents.maml.batches import Batch
-from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.heads import CategoricalHead, Head, NormalHead
-from metarl_agents.maml.networks import TaskNetworks
-from metarl_agents.maml.policies import CategoricalMLPPolicy, MLPPolicy, Parameters
+from metarl_agents.maml.heads import weighted_ratios
+from metarl_agents.maml.inner_loop import InnerLoop, InnerStep
+from metarl_agents.maml.task_params import TaskParams
 
 
-@dataclass(frozen=True)
-class InnerLoop:
-    """Adaptation as a differentiable function of the meta-parameters `params`.
+class MetaObjective:
+    """A function of the flat meta-parameters, around those from which `steps` were taken.
 
-    These are the policy's parameters and `log_step_scales` (inner steps, tensors).
+    An inner step θ′ = θ + Dg(θ), with step sizes D and Hessian H, has the Jacobian I + DH.
+    With `first_order`, H is taken to be 0.
     """
 
-    policy: MLPPolicy
-    config: MAMLConfig
+    def __init__(
+        self, inner: InnerLoop, steps: Sequence[InnerStep], after: Sequence[Batch]
+    ) -> None:
+        self._inner, self._steps, self._after = inner, steps, after
+        self._low_variance = inner.config.estimator == "lvc"
+        self._tasks = len(after[0].weights)
+        self._adapted = steps[-1].adapted
+        self._forwards = [self._adapted.forward(block.observations) for block in after]
+        self._kl_hessians = [
+            inner.head.fisher(forward.outputs, block.shares)
+            for forward, block in zip(self._forwards, after, strict=True)
+        ]
 
-    @property
-    def head(self) -> Head:
-        return CategoricalHead() if isinstance(self.policy, CategoricalMLPPolicy) else NormalHead()
+    def gain_and_kl(self, flat: Tensor) -> tuple[float, float]:
+        """Adapt from `flat` on the same episodes: Σ weights × (π_new / π_old − 1), and the KL."""
+        head = self._inner.head
+        networks, step_sizes = self._inner.start(flat)
+        for step, sizes in zip(self._steps, step_sizes, strict=False):
+            sampled = step.forwards if self._low_variance else None
+            networks = InnerStep(networks, head, step.blocks, sizes, sampled).adapted
+        gain = kl = 0.0
+        for block, (old, _) in zip(self._after, self._forwards, strict=True):
+            new, _ = networks.forward(block.observations)
+            weighted = weighted_ratios(head, old, new, block.actions, block.weights)
+            gain += float((weighted - block.weights).sum())
+            kl += float((block.shares * head.kl(old, new)).sum())
+        return gain / self._tasks, kl / self._tasks
 
-    def start(self, params: Parameters) -> TaskNetworks:
-        return TaskNetworks.unadapted(self.policy, params, self.config.nonlinearity)
+    def gradient(self) -> Tensor:
+        """The meta-gradient of the gain."""
+        return self._pull_back(
+            self._inner.head.score(forward.outputs, block.actions, block.weights)
+            for forward, block in zip(self._forwards, self._after, strict=True)
+        )
 
-    def step(
-        self, params: Parameters, networks: TaskNetworks, batch: Batch, index: int
-    ) -> TaskNetworks:
-        """θ′ = θ + α ∇ Σ weights × log π for each task: inner step number `index`, from 0."""
-        outputs, inputs = networks.forward(batch.observations)
-        weights = batch.weights
-        if batch.sampled_log_probs is not None:
-            # ProMP's objective Σ weights × π / π_sampled has the same gradient, but its Hessian
-            # gains Σ weights × ∇log π ∇log πᵀ: the effect of θ on which episodes are sampled.
-            log_probs = self.head.log_probs(outputs, batch.actions)
-            weights = weights * _ratios(log_probs, batch.sampled_log_probs, weights)
-        gradient = self.head.score(outputs, batch.actions, weights)
-        config = self.config
-        scales = params["log_step_scales"][min(index, config.inner_steps - 1)].exp()
-        size = config.inner_step_size * (1 if index == 0 else config.later_step_scale)
-        return networks.stepped(inputs, gradient, size * scales, config.first_order)
+    def fisher(self, vector: Tensor) -> Tensor:
+        """The Hessian of the KL divergence times `vector`.
 
-    def adapted(self, params: Parameters, batches: Sequence[Batch]) -> TaskNetworks:
-        networks = self.start(params)
-        for index, batch in enumerate(batches):
-            networks = self.step(params, networks, batch, index)
-        return networks
+        That Hessian is JᵀMJ, with J the Jacobian of the adapted outputs and M the Hessian in them.
+        """
+        direction = self._push_forward(vector)
+        return self._pull_back(
+            kl_hessian(self._adapted.forward_change(forward, direction).outputs)
+            for forward, kl_hessian in zip(self._forwards, self._kl_hessians, strict=True)
+        )
 
+    def _push_forward(self, vector: Tensor) -> TaskParams:
+        """The derivative of each task's adapted parameters along `vector`."""
+        config = self._inner.config
+        direction, log_scales = self._inner.unpack(vector)
+        for index, step in enumerate(self._steps):
+            if not config.first_order:
+                direction = direction.plus(step.hessian(direction, self._low_variance), step.sizes)
+            if config.learn_step_sizes:
+                growth = log_scales[index] * vector.new_tensor(step.sizes)
+                direction = direction.plus(step.gradient, growth.tolist())
+        return direction
 
-@dataclass(frozen=True)
-class MetaObjective:
-    """TRPO's surrogate gain and KL divergence on the episodes after adaptation, mean over tasks."""
-
-    inner: InnerLoop
-    before: Sequence[Batch]
-    after: Batch
-
-    def outputs(self, params: Parameters) -> Tensor:
-        return self.inner.adapted(params, self.before).forward(self.after.observations)[0]
-
-    def gain(self, old: Tensor, new: Tensor) -> Tensor:
-        """Σ weights × (π_new / π_old − 1), which is 0 where they are the same."""
-        head, batch = self.inner.head, self.after
-        log_probs = (head.log_probs(outputs, batch.actions) for outputs in (new, old))
-        return (batch.weights * (_ratios(*log_probs, batch.weights) - 1)).sum() / len(new)
-
-    def gain_gradient(self, outputs: Tensor) -> Tensor:
-        return self.inner.head.score(outputs, self.after.actions, self.after.weights / len(outputs))
-
-    def kl(self, old: Tensor, new: Tensor) -> Tensor:
-        return (self.after.shares * self.inner.head.kl(old, new)).sum() / len(new)
-
-    def kl_hessian(self, outputs: Tensor) -> Callable[[Tensor], Tensor]:
-        return self.inner.head.fisher(outputs, self.after.shares / len(outputs))
-
-
-def _ratios(log_probs: Tensor, old_log_probs: Tensor, weights: Tensor) -> Tensor:
-    # The ratio of an action never taken can overflow, and 0 × ∞ is not 0.
-    return torch.where(weights != 0, log_probs - old_log_probs, 0).exp()
+    def _pull_back(self, at_outputs: Iterable[Tensor]) -> Tensor:
+        """The flat gradient, mean over tasks, given that at each block's adapted outputs."""
+        config = self._inner.config
+        passes = map(self._adapted.backward, self._forwards, at_outputs)
+        gradient = reduce(TaskParams.plus, (of_block for of_block, _ in passes))
+        at_scales = torch.zeros_like(self._inner.params["log_step_scales"])
+        for index, step in reversed(list(enumerate(self._steps))):
+            if config.learn_step_sizes:
+                at_scales[index] = gradient.dots(step.gradient) * at_scales.new_tensor(step.sizes)
+            if not config.first_order:
+                gradient = gradient.plus(
+                    step.hessian(gradient.times(step.sizes), self._low_variance)
+                )
+        return torch.cat([part.ravel() for part in (*gradient.summed(), at_scales)]) / self._tasks

@@ -1,9 +1,8 @@
 """MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400)."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import gymnasium as gym
@@ -17,8 +16,9 @@ from metarl_agents.maml.acting import AdaptedPolicy, BatchPolicy
 from metarl_agents.maml.advantages import estimate_advantages
 from metarl_agents.maml.batches import Batch, make_batch
 from metarl_agents.maml.config import MAX_INNER_STEPS, MAMLConfig
-from metarl_agents.maml.networks import NONLINEARITIES, TaskNetworks
-from metarl_agents.maml.objective import InnerLoop, MetaObjective
+from metarl_agents.maml.inner_loop import InnerLoop, InnerStep
+from metarl_agents.maml.networks import NONLINEARITIES
+from metarl_agents.maml.objective import MetaObjective
 from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
 from metarl_agents.maml.presets import check_is_env
 from metarl_agents.maml.rollouts import Episodes, run_in_turn, run_lanes
@@ -57,29 +57,23 @@ class MAMLTrainer:
             spaces.input_size,
             spaces.output_size,
             config.hidden_sizes,
-            NONLINEARITIES[config.nonlinearity].forward,
+            NONLINEARITIES[config.nonlinearity].function,
             seed=config.seed,
         ).to(config.device)
-        self.params: dict[str, Tensor] = dict(self.policy.named_parameters())
-        self.params["log_step_scales"] = torch.zeros(
-            (config.inner_steps, len(self.params)),
-            device=config.device,
-            requires_grad=config.learn_step_sizes,
-        )
         self._inner = InnerLoop(self.policy, config)
 
     @property
     def finished(self) -> bool:
         return self.iteration >= self.config.iterations
 
+    @torch.inference_mode()
     def step(self) -> dict[str, float]:
         """One outer step on new tasks. Every random stream comes from (seed, iteration)."""
         rng = generator(self.config.seed, "maml", "train", self.iteration)
-        _, returns, before, after = self._try_new_tasks(rng, "train")
-        objective = MetaObjective(self._inner, before, self._batch(after, average_visits=False))
-        with torch.enable_grad():
-            outcome = trust_region_step(objective, self.params, self.config)
-        self._assign(outcome.params)
+        _, returns, steps, after = self._try_new_tasks(rng, "train")
+        objective = MetaObjective(self._inner, steps, self._batch(after, average_visits=False))
+        outcome = trust_region_step(objective, self._inner.flat(), self.config)
+        self._inner.assign(self._inner.named(outcome.params))
         self.iteration += 1
         return {
             **returns,
@@ -126,31 +120,32 @@ class MAMLTrainer:
             raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")
         return self._adapt(partial(run_lanes, envs), num_tasks, steps, seed)
 
+    @torch.inference_mode()
     def summary(self) -> dict[str, float]:
         """Mean returns on unseen tasks, beside their exact optimum if the env is one of ours."""
         rng = generator(self.config.seed, "maml", "summary")
         rows, steps = [], 0
         while steps < (_SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED):
-            tasks, returns, before, after = self._try_new_tasks(rng, "validation")
+            tasks, returns, inner_steps, after = self._try_new_tasks(rng, "validation")
             if self._envs.native:
                 horizon = min(self._envs.lanes.horizon, self.config.max_steps)
                 returns["optimal_return"] = float(exact.optimal_values(tasks, horizon).mean())
             rows.append(returns)
-            steps += (len(before) + 1) * after.alive.size
+            steps += (len(inner_steps) + 1) * after.alive.size
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def state_dict(self) -> dict[str, Any]:
         """The policy's parameters under their own names, `log_step_scales` and `iteration`."""
-        tensors = {name: value.detach().cpu().clone() for name, value in self.params.items()}
+        tensors = {name: value.detach().cpu().clone() for name, value in self._inner.params.items()}
         return {**tensors, "iteration": self.iteration}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore a `state_dict`. One that does not fit is refused, and nothing changes."""
-        expected = {*self.params, "iteration"}
+        expected = {*self._inner.params, "iteration"}
         if set(state) != expected:
             raise ValueError(f"MAML's state must have {sorted(expected)}, got {sorted(state)}")
         iteration = whole("iteration", state["iteration"], 0)
-        for name, own in self.params.items():
+        for name, own in self._inner.params.items():
             value = state[name]
             if not isinstance(value, Tensor) or value.shape != own.shape:
                 given = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
@@ -159,59 +154,51 @@ class MAMLTrainer:
                 )
             if not value.isfinite().all():
                 raise ValueError(f"{name} must be finite, got NaN or infinity")
-        self._assign(state)
+        self._inner.assign(state)
         self.iteration = iteration
 
     def _try_new_tasks(
         self, rng: np.random.Generator, split: str
-    ) -> tuple[Any, dict[str, float], list[Batch], Episodes]:
-        """Adapt to new tasks: those, the returns, the inner batches and the episodes after."""
+    ) -> tuple[Any, dict[str, float], list[InnerStep], Episodes]:
+        """Adapt to new tasks: those, the returns, the inner steps and the episodes after."""
         config = self.config
         tasks = self._envs.set_new_tasks(rng, split)
         play = partial(run_lanes, self._envs.lanes)
-        policy, before, returns = self._inner_loop(play, config.tasks, config.inner_steps, rng)
+        steps, returns = [], {}
+        for step, episodes in self._inner_steps(play, config.tasks, config.inner_steps, rng):
+            name = f"return_after_step_{len(steps)}" if steps else "return_before_adaptation"
+            returns[name] = float(episodes.returns().mean())
+            steps.append(step)
+        policy = BatchPolicy(steps[-1].adapted, self._spaces, config.tasks, rng)
         after = play(policy, rng, config.max_steps)
-        named = {
-            "return_before_adaptation": returns[0],
-            **{f"return_after_step_{n}": returns[n] for n in range(1, config.inner_steps)},
-            "return_after_adaptation": float(after.returns().mean()),
-        }
-        return tasks, named, before, after
+        returns["return_after_adaptation"] = float(after.returns().mean())
+        return tasks, returns, steps, after
 
+    @torch.inference_mode()
     def _adapt(self, play: Play, num_tasks: int, steps: int | None, seed: int) -> BatchPolicy:
-        steps = self.config.inner_steps if steps is None else steps
-        steps = whole("steps", steps, 0, MAX_INNER_STEPS)
-        return self._inner_loop(play, num_tasks, steps, generator(seed, "maml", "adapt"))[0]
+        count = self.config.inner_steps if steps is None else steps
+        count = whole("steps", count, 0, MAX_INNER_STEPS)
+        rng = generator(seed, "maml", "adapt")
+        networks, _ = self._inner.start(self._inner.flat())
+        for step, _ in self._inner_steps(play, num_tasks, count, rng):
+            networks = step.adapted
+        return BatchPolicy(networks, self._spaces, num_tasks, rng)
 
-    @torch.no_grad()
-    def _inner_loop(
-        self, play: Play, num_tasks: int, steps: int, rng: np.random.Generator
-    ) -> tuple[BatchPolicy, list[Batch], list[float]]:
-        """The adapted policies, and the batch and mean return before each step."""
-        params = {name: value.clone() for name, value in self.params.items()}  # Training may go on.
-        networks = self._inner.start(params)
-        batches, returns = [], []
-        for index in range(steps):
+    def _inner_steps(
+        self, play: Play, num_tasks: int, count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[InnerStep, Episodes]]:
+        """Play, take a gradient step on those episodes, and repeat."""
+        networks, step_sizes = self._inner.start(self._inner.flat())
+        for sizes in islice(step_sizes, count):
             policy = BatchPolicy(networks, self._spaces, num_tasks, rng)
             episodes = play(policy, rng, self.config.max_steps)
-            batch = self._batch(episodes, self.config.average_visits)
-            if self.config.estimator == "lvc":
-                batch = self._with_log_probs(batch, networks)
-            networks = self._inner.step(params, networks, batch, index)
-            batches.append(batch)
-            returns.append(float(episodes.returns().mean()))
-        return BatchPolicy(networks, self._spaces, num_tasks, rng), batches, returns
+            blocks = self._batch(episodes, self.config.average_visits)
+            step = InnerStep(networks, self._inner.head, blocks, sizes)
+            networks = step.adapted
+            yield step, episodes
 
-    def _batch(self, episodes: Episodes, average_visits: bool) -> Batch:
+    def _batch(self, episodes: Episodes, average_visits: bool) -> list[Batch]:
         advantages = estimate_advantages(episodes, self.config.discount, self.config.gae_lambda)
-        like = self.params["log_step_scales"]
-        return make_batch(episodes, advantages, self._spaces, average_visits, like)
-
-    def _with_log_probs(self, batch: Batch, networks: TaskNetworks) -> Batch:
-        outputs, _ = networks.forward(batch.observations)
-        return replace(batch, sampled_log_probs=self._inner.head.log_probs(outputs, batch.actions))
-
-    @torch.no_grad()
-    def _assign(self, values: Mapping[str, Tensor]) -> None:
-        for name, parameter in self.params.items():
-            parameter.copy_(values[name])
+        like = self._inner.params["log_step_scales"]
+        batch = make_batch(episodes, advantages, self._spaces, average_visits, like)
+        return batch.blocks(max(self.config.hidden_sizes, default=1))
