@@ -106,7 +106,13 @@ class Agent:
         `slim` leaves out the optimiser and most of the metrics, for an agent to pass on.
         """
         with claim(path, self.record) as folder:
-            folder.write(self._run.snapshot(slim))
+            stored = folder.stored
+            if slim and stored is not None and stored.iteration != self.iteration:
+                raise FileExistsError(f"{path} holds a run; a slim copy needs a folder of its own")
+            snapshot = self._run.snapshot(slim)
+            if stored and stored.iteration == self.iteration and stored.summary is not None:
+                snapshot = replace(snapshot, summary=stored.summary, picture=stored.picture)
+            folder.write(snapshot)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self.record.env}, iteration {self.iteration}>"

@@ -4,6 +4,7 @@ import inspect
 
 from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.baselines import BASELINES
+from metarl_agents.benchmark import control
 from metarl_agents.benchmark.suites import SUITES
 from metarl_envs import DISTRIBUTIONS, SwitchRules
 from metarl_envs.files import read_json
@@ -23,7 +24,8 @@ def show() -> None:
         "Suites (metarl bench SUITE)": {name: suite.description for name, suite in SUITES.items()},
         "Algorithms (metarl train ALGORITHM)": {k: v.description for k, v in ALGORITHMS.items()},
         "Baseline agents (metarl bench SUITE AGENT)": {
-            name: baseline.description for name, baseline in BASELINES.items()
+            **{name: baseline.description for name, baseline in BASELINES.items()},
+            control.NAME: control.DESCRIPTION,
         },
         "Trained agents (metarl bench SUITE AGENT, or load(name) in Python)": {
             name: f"{config['algorithm'].upper()} on {config['env']['id']}"

@@ -98,7 +98,9 @@ def _stored(path: Path, algorithm: str, options: Options) -> Record:
             raise ValueError(f"its algorithm is {record.algorithm}, not {algorithm}")
         if options.preset != "default":
             raise ValueError("it holds the settings, so --preset would have no effect")
-        if options.env is None and not can_rebuild(record.env):
+        if can_rebuild(record.env):
+            make_env(record.env.id, as_keywords(record.env.arguments)).close()
+        elif options.env is None:
             nearest = get_close_matches(record.env.id, [*DISTRIBUTIONS, RIDDLE_ID], 1, 0.8)
             if nearest and nearest != [record.env.id]:
                 one_of("env", record.env.id, nearest)

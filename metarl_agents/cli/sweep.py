@@ -51,11 +51,11 @@ def sweep(arguments: list[str]) -> int:
         options.preset,
         request.settings,
     )
-    recorded = {
-        "command": request.command,
-        "stop_at": None if "iterations" in grid else request.stop_at,
-    }
-    plan = [(run, replace(job, record=replace(job.record, **recorded))) for run, job in plan]
+    stop_at = None if "iterations" in grid else request.stop_at
+    plan = [
+        (run, replace(job, record=replace(job.record, command=request.command, stop_at=stop_at)))
+        for run, job in plan
+    ]
     cluster = nullcontext() if options.scheduler is None else _dask(options.scheduler)
     with resumable(), cluster as executor:
         result = run_sweep(out, plan, options.workers, executor, progress=True)

@@ -128,6 +128,19 @@ def _check_same_run(folder: Path, record: Record) -> None:
         )
 
 
+def check_continues(new: Snapshot, stored: Snapshot, where: StrPath) -> None:
+    """Refuse to put `new` in the place of `stored` unless it is that, or a later stage of it."""
+    keeps_state = new.iteration > stored.iteration or all(
+        key in new.arrays and new.arrays[key].tobytes() == array.tobytes()
+        for key, array in stored.arrays.items()
+    )
+    if not (keeps_state and new.metrics.starts_with(stored.metrics)):
+        raise FileExistsError(
+            f"{where} holds a run at iteration {stored.iteration} that this agent, at iteration "
+            f"{new.iteration}, does not continue; choose another folder"
+        )
+
+
 class RunFolder:
     """A folder that this process alone may write, for one run. Get one from `claim`."""
 
@@ -139,8 +152,8 @@ class RunFolder:
 
     def write(self, snapshot: Snapshot) -> None:
         """Bring the folder up to `snapshot`, which must continue what the folder holds."""
-        if self._saved is None:
-            self._check_continues(snapshot)
+        if self._saved is None and self.stored is not None:
+            check_continues(snapshot, self.stored, self.path)
         try:
             self._write(snapshot)
         except OSError as error:
@@ -148,13 +161,6 @@ class RunFolder:
             if (self.path / CHECKPOINT).exists():
                 message += "; its last checkpoint is intact"
             raise OSError(error.errno, message) from error
-
-    def _check_continues(self, snapshot: Snapshot) -> None:
-        if self.stored is not None and not snapshot.metrics.starts_with(self.stored.metrics):
-            raise FileExistsError(
-                f"{self.path} holds {self.stored.iteration} iterations that this agent, at "
-                f"iteration {snapshot.iteration}, does not continue; choose another folder"
-            )
 
     def _write(self, snapshot: Snapshot) -> None:
         record, metrics = snapshot.record.to_json(), snapshot.metrics

@@ -1,5 +1,6 @@
 """The one training loop: resuming, checkpoints, signals and tracking."""
 
+import math
 import signal
 import threading
 import time
@@ -8,7 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import FrameType
 
-from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, Snapshot, claim
+from metarl_agents.runs.folder import (
+    CHECKPOINT_SECONDS,
+    RunFolder,
+    Snapshot,
+    check_continues,
+    claim,
+)
 from metarl_agents.runs.run import Run, torch_threads
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
 from metarl_envs.checks import real, whole
@@ -49,24 +56,22 @@ def _signals_deferred() -> Iterator[list[int]]:
 
 
 def resume(run: Run, stored: Snapshot, stop_at: int | None, where: StrPath) -> None:
-    """Move `run` on to `stored`, a snapshot with the same settings, if that is no earlier."""
+    """Move `run` on to `stored`, a snapshot with the same settings, if that is further on."""
     planned = run.trainer.config.iterations
-    if stored.iteration < run.trainer.iteration:
+    asked = planned if stop_at is None else stop_at
+    if stored.iteration <= run.trainer.iteration:
+        check_continues(run.snapshot(), stored, where)
         return
-    if stored.iteration > max(run.trainer.iteration, planned if stop_at is None else stop_at):
+    if stored.iteration > asked:
         raise FileExistsError(
-            f"{where} already holds {stored.iteration} iterations, more than the "
-            f"{planned if stop_at is None else stop_at} asked for; ask for more, or choose "
-            "another folder"
+            f"{where} already holds {stored.iteration} iterations, more than the {asked} asked "
+            "for; ask for more, or choose another folder"
         )
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
-    if stored.iteration > run.trainer.iteration or stored.iteration == 0:
-        run.restore(stored)
-    elif run.summary is None:
-        run.summary, run.picture = stored.summary, stored.picture
+    run.restore(stored)
     before = stored.record.config().iterations
-    if before != planned and stored.iteration > 0:
+    if before != planned:
         plan = {"iterations": before, "until": stored.iteration}
         run.record = replace(run.record, earlier_plans=[*stored.record.earlier_plans, plan])
 
@@ -87,7 +92,8 @@ def _train(
         if folder is not None:
             folder.write(run.snapshot())
 
-    saved = time.monotonic()
+    # The first checkpoint follows the first iteration, so a run that cannot start leaves no files.
+    saved = -math.inf
     while not done():  # the caller's own signal handler may let training go on
         with _signals_deferred() as received:
             while not done() and not received:
@@ -100,15 +106,15 @@ def _train(
                         f"training stopped: {error}; {kept} keeps the last good state, "
                         f"from iteration {trainer.iteration}"
                     ) from error
-                try:
-                    for listener in listeners:
-                        listener(dict(row))
-                except Exception:
-                    save()
-                    raise
                 if time.monotonic() - saved >= checkpoint_seconds:
                     save()
                     saved = time.monotonic()
+                try:
+                    for listener in listeners:
+                        listener(dict(row))
+                except BaseException:
+                    save()
+                    raise
             save()
     if folder is not None:
         run.conclude()
@@ -150,10 +156,8 @@ def learn(
         elif run.record.stop_at is not None:
             run.record = replace(run.record, stop_at=trainer.iteration)
         listeners: list[Callback] = []
-        if folder is not None:
-            folder.write(run.snapshot())
-            if tensorboard:
-                listeners.append(stack.enter_context(tensorboard_log(folder.path, run.metrics)))
+        if folder is not None and tensorboard:
+            listeners.append(stack.enter_context(tensorboard_log(folder.path, run.metrics)))
         if progress:
             total = trainer.config.iterations if stop_at is None else stop_at
             bar = progress_bar(run.record.algorithm, trainer.curves[0], trainer.iteration, total)

@@ -66,7 +66,7 @@ class _SingleSpaces(SpacesOnly, gym.Env[Any, Any]):
         self.observation_space, self.action_space = map(_from_json, pair)
 
 
-class _TeamSpaces(SpacesOnly, ParallelEnv):  # type: ignore[misc]
+class _TeamSpaces(SpacesOnly, ParallelEnv[Any, Any, Any]):
     def __init__(self, record: EnvRecord, agents: list[Any], pairs: list[Any]) -> None:
         self.record = record
         self.possible_agents = agents

@@ -1,8 +1,9 @@
 """Ways to watch a run. Each is a callback that takes one iteration's metrics."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -52,22 +53,28 @@ def progress_bar(name: str, score: str, start: int, total: int) -> Iterator[Call
 
 
 @contextmanager
-def tensorboard_log(folder: Path, earlier: Metrics) -> Iterator[Callback]:
-    """Write every metric under `folder`/tensorboard.
+def tensorboard_log(folder: Path, metrics: Metrics) -> Iterator[Callback]:
+    """Copy `metrics`, as they grow, to `folder`/tensorboard.
 
-    The `earlier` rows go first, replacing any events there: a killed run may have written more or
-    fewer than its checkpoint holds.
+    It starts from the first row and supersedes any events there, since a killed run may have
+    written more or fewer than its checkpoint holds. Nothing is written before the first call.
     """
     from torch.utils.tensorboard import SummaryWriter
 
-    writer: Any = SummaryWriter(str(folder / "tensorboard"), purge_step=0, max_queue=1000)  # type: ignore[no-untyped-call]
+    writer: Any = None
+    copied = 0
 
-    def write(row: dict[str, Any]) -> None:
-        for key, value in row.items():
-            if key != "iteration" and value is not None:
-                writer.add_scalar(key, value, row["iteration"])
+    def catch_up(latest: object = None) -> None:
+        nonlocal writer, copied
+        if writer is None:
+            make: Any = SummaryWriter
+            writer = stack.enter_context(make(str(folder / "tensorboard"), purge_step=0))
+        for row in map(json.loads, metrics.lines(copied)):
+            for key, value in row.items():
+                if key != "iteration" and value is not None:
+                    writer.add_scalar(key, value, row["iteration"])
+        copied = metrics.size
 
-    with closing(writer):
-        for row in earlier:
-            write(row)
-        yield write
+    with ExitStack() as stack:
+        yield catch_up
+        catch_up()  # a finished run has no iteration left to do it

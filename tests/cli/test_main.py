@@ -1,0 +1,108 @@
+import dataclasses
+import os
+import subprocess
+import sys
+
+import pytest
+
+from metarl_agents.algorithms import ALGORITHMS, shipped_agents
+from metarl_agents.baselines import BASELINES
+from metarl_agents.benchmark import SUITES
+from metarl_agents.cli import COMMANDS
+from metarl_envs import DISTRIBUTIONS
+
+
+def test_list_names_everything(metarl):
+    done = metarl("list")
+    names = {line.split()[0] for line in done.out.splitlines() if line.startswith("  ")}
+    assert done.status == 0
+    assert names >= {*DISTRIBUTIONS, *SUITES, *ALGORITHMS, *BASELINES, *shipped_agents()}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help(metarl, command):
+    assert f"  {command} " in metarl("--help").out
+    done = metarl(f"{command} --help")
+    assert (done.status, done.err) == (0, "")
+    assert f"usage: metarl {command}" in done.out
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_setting_is_a_flag_with_its_docstring(metarl, algorithm):
+    text = metarl(f"train {algorithm} --help").out
+    for field in dataclasses.fields(ALGORITHMS[algorithm].config):
+        assert f"--{field.name.replace('_', '-')}" in text
+    assert "The torch device" in text
+    assert ("--num-agents" in text) == (algorithm != "maml")
+
+
+def test_help_and_list_load_nothing_heavy_and_suit_an_ascii_console():
+    code = """
+import sys
+from metarl_agents.cli import main
+main(["--help"])
+assert "numpy" not in sys.modules
+for line in ("list", "train maml --help", "sweep rial --help"):
+    assert main(line.split()) == 0
+assert not {"torch", "scipy", "matplotlib"} & set(sys.modules)
+"""
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"Navigation2D" in done.stdout
+    assert b"\\u25" not in done.stdout
+
+
+@pytest.mark.skipif(os.name != "posix", reason="closes a pipe")
+def test_a_closed_pipe_is_not_an_error_message():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "metarl_agents", "--help"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert done.stderr == b""
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("trian", "did you mean 'train'"),
+        ("list everything", "everything"),
+        ("train", "needs an algorithm"),
+        ("train mmal", "did you mean 'maml'"),
+        ("train maml --iteratons 3", "did you mean --iterations"),
+        ("train maml --num-agents 3", "--num-agents"),
+        ("train maml --seed", "--seed"),
+        ("train maml --seed one", "--seed"),
+        ("train maml --seed -1", "seed must be"),
+        ("train maml --discount nan", "discount must be"),
+        ("train maml --nonlinearity rleu", "relu"),
+        ("train maml --hidden-sizes 99999999", "hidden_sizes must be"),
+        ("train maml --device gpu", "device 'gpu'"),
+        ("train maml --threads 0", "threads must be"),
+        ("train maml --env TabularMDP-v0", "did you mean 'metarl/TabularMDP-v0'"),
+        ("train maml --env metarl/SwitchRiddle-v0", "Gymnasium env"),
+        ("train maml --env CartPole-v1", "sample_tasks"),
+        ("train maml --env no_such_module:Env-v0", "no_such_module"),
+        ("train maml --env-args horizn=3", "did you mean 'horizon'"),
+        ("train maml --env-args horizon", "NAME=VALUE"),
+        ("train maml --env-args horizon=3 horizon=4", "twice"),
+        ("train maml --env-args num_states=10000000", "num_states must be"),
+        ("train rial --num-agents 1", "num_agents must be"),
+        ("train rial --env metarl/TabularMDP-v0", "ParallelEnv"),
+        ("train --config nowhere.json", "nowhere.json"),
+        ("sweep maml --grid taskz=1,2", "did you mean 'tasks'"),
+        ("sweep maml --grid tasks=1,,2", "tasks must be"),
+        ("sweep maml --seeds 1 1", "twice"),
+        ("sweep maml --seed 1", "did you mean --seeds"),
+        ("sweep maml --workers 0", "workers must be"),
+    ],
+)
+def test_bad_input_is_one_line_and_writes_nothing(metarl, tmp_path, line, message):
+    done = metarl(line)
+    assert done.status == 1
+    assert done.out == ""
+    assert done.err.startswith("metarl: error: ")
+    assert done.err.count("\n") == 1
+    assert message in done.err
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,170 @@
+import json
+import signal
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from metarl_agents import MAML, load
+from metarl_agents.maml.config import MAMLConfig
+from metarl_agents.runs.run import Run
+from metarl_agents.runs.workers import run_on
+
+TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args horizon=2"
+TEAM = "--iterations 3 --width 8"
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr("metarl_agents.runs.run.draw_curves", lambda *_: b"picture")
+    monkeypatch.setattr("metarl_agents.maml.trainer.MAMLTrainer.summary", lambda self: {"x": 1.0})
+
+
+def metrics(folder):
+    return Path(folder, "metrics.jsonl").read_bytes()
+
+
+def test_train_leaves_a_run_a_picture_and_a_summary_beside_the_optimum(metarl):
+    line = (
+        "train rial --num-agents 2 --message-bits 2 --iterations 3 --seed 7 --out 'mes essais/été'"
+    )
+    done = metarl(line)
+    assert done.status == 0
+    assert "after 3 iterations" in done.out
+    oracle = next(row for row in done.out.splitlines() if "oracle" in row)
+    assert float(oracle.split()[-1]) == 0.5  # two days: the second visitor differs half the time
+    assert Path("mes essais/été/curve.png").read_bytes().startswith(b"\x89PNG")
+    agent = load("mes essais/été")
+    assert agent.record.command == f"metarl {line}"
+    assert (agent.config.seed, agent.config.num_messages) == (7, 4)
+
+
+@pytest.mark.usefixtures("quick")
+class TestTrain:
+    def test_flags_mean_what_keywords_do(self, metarl):
+        metarl(f"train {TINY} --first-order --no-average-visits --preset reference")
+        env = gym.make("metarl/TabularMDP-v0", horizon=2)
+        sizes = {"iterations": 3, "tasks": 3, "episodes": 4, "hidden_sizes": (4,)}
+        agent = MAML(env, preset="reference", first_order=True, average_visits=False, **sizes)
+        assert load("runs/maml").config == agent.config
+        assert list(load("runs/maml").metrics) == list(agent.learn().metrics)
+
+    def test_a_flag_equal_to_the_class_default_still_overrides_the_envs(self, metarl):
+        env = gym.make("metarl/TabularMDP-v0")
+        assert MAMLConfig.for_env(env).discount != MAMLConfig().discount
+        metarl(f"train {TINY} --discount {MAMLConfig().discount}")
+        assert load("runs/maml").config.discount == MAMLConfig().discount
+
+    def test_none_can_be_given(self, metarl):
+        metarl(f"train dial {TEAM} --restart-every 2 --out a")
+        metarl("train --config a --restart-every None --out b")
+        assert [load(name).config.restart_every for name in "ab"] == [2, None]
+
+    @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+    def test_the_same_command_resumes_after_a_signal(self, metarl, monkeypatch, number):
+        metarl(f"train {TINY} --out whole")
+        step, before = Run.step, signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        def signalled(self):
+            if self.trainer.iteration == 1:
+                signal.raise_signal(number)
+            return step(self)
+
+        monkeypatch.setattr(Run, "step", signalled)
+        done = metarl(f"train {TINY} --out cut")
+        signal.signal(signal.SIGINT, before)
+        assert (done.status, load("cut").iteration) == (128 + number, 2)
+        assert "the same command resumes" in done.err
+        assert metarl(f"train {TINY} --out cut").status == 0
+        assert metrics("cut") == metrics("whole")
+
+    def test_more_iterations_extend_and_other_settings_are_refused(self, metarl):
+        metarl(f"train {TINY}")
+        assert "after 5 iterations" in metarl(f"train {TINY} --iterations 5").out
+        assert "already holds 5 iterations" in metarl(f"train {TINY}").err
+        assert "seed is 0, not 1" in metarl(f"train {TINY} --iterations 5 --seed 1").err
+        assert "may differ" in metarl("train --config runs/maml --out again").err
+
+    @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+    def test_a_config_edited_on_windows_reruns(self, metarl, encoding):
+        metarl(f"train {TINY} --out first")
+        metarl(f"train {TINY} --seed 4 --out flags")
+        text = Path("first/config.json").read_text().replace('"seed": 0', '"seed": 4')
+        Path("my copy.json").write_text(text, encoding, newline="\r\n")
+        assert metarl("train --config 'my copy.json' --out second").status == 0
+        assert metrics("second") == metrics("flags") != metrics("first")
+
+    def test_flags_override_the_config(self, metarl):
+        metarl(f"train {TINY} --out a")
+        metarl("train maml --config=a/config.json --seed 2 --env-args num-states=3 --out b")
+        record = load("b").record
+        assert record.settings == {**load("a").record.settings, "seed": 2}
+        assert record.env.arguments == {**load("a").record.env.arguments, "num_states": 3}
+
+    def test_a_run_made_in_python_reruns_to_the_same_length(self, metarl):
+        MAML(gym.make("metarl/BernoulliBandit-v0"), tasks=2).learn(1).learn(1).save("python")
+        metarl("train --config python/config.json --out again")
+        assert metrics("again") == metrics("python")
+
+    @pytest.mark.parametrize(
+        ("old", "new", "message"),
+        [
+            ('"seed"', '"sede"', "did you mean 'seed'"),
+            ('"seed": 0', '"seed": "0"', "seed must be"),
+            ('"seed": 0', '"seed": 0, "seed": 1', "more than once"),
+            ('"seed": 0,', '"seed": 0', "not valid JSON"),
+            ('"horizon"', '"horizn"', "did you mean 'horizon'"),
+            ("TabularMDP", "TabluarMDP", "did you mean 'metarl/TabularMDP-v0'"),
+            ("metarl/TabularMDP-v0", "planted:Env-v0", "cannot be rebuilt from a file"),
+        ],
+    )
+    def test_a_bad_config_is_named_with_its_fault(self, metarl, old, new, message):
+        metarl(f"train {TINY} --out a")
+        Path("planted.py").write_text("")
+        Path("bad.json").write_text(Path("a/config.json").read_text().replace(old, new))
+        done = metarl("train --config bad.json --out b")
+        assert done.status == 1
+        assert "bad.json" in done.err and message in done.err
+        assert "planted" not in sys.modules and not Path("b").exists()
+
+    def test_an_env_from_the_users_module_is_trained_on_but_never_rebuilt(self, metarl):
+        Path("scaled_env.py").write_text(
+            "import gymnasium as gym\n"
+            "def make(scale):\n"
+            "    env = gym.make('metarl/BernoulliBandit-v0')\n"
+            "    return gym.wrappers.TransformReward(env, lambda r: 0 * r + scale)\n"
+        )
+        line = "train maml --iterations 1 --tasks 2 --env scaled_env:make --env-args scale="
+        assert metarl(f"{line}7").status == 0
+        assert json.loads(metrics("runs/maml"))["return_after_adaptation"] == 7
+        assert "scale is 7, not 8" in metarl(f"{line}8").err
+        assert "--env MODULE" in metarl("train --config runs/maml --out b").err
+        rerun = "train --config runs/maml --env scaled_env:make --env-args scale="
+        assert metarl(f"{rerun}7 --out c").err == ""
+        assert "scale is 7, not 8" in metarl(f"{rerun}8 --out d").err
+
+    def test_a_missing_extra_gives_the_install_command(self, metarl, monkeypatch):
+        monkeypatch.setitem(sys.modules, "tensorboard", None)
+        monkeypatch.setitem(sys.modules, "distributed", None)
+        assert "[tensorboard]" in metarl(f"train {TINY} --tensorboard").err
+        assert "[dask]" in metarl(f"sweep {TINY} --scheduler tcp://127.0.0.1:1").err
+        assert not Path("runs").exists()
+
+    def test_sweep_prints_one_table_and_fails_if_a_run_does(self, metarl, monkeypatch):
+        with ThreadPoolExecutor(1) as thread:  # in place of processes, each of which imports torch
+            locally = lambda calls, workers: run_on(thread, calls)  # noqa: E731
+            monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", locally)
+            line = f"sweep {TINY} --seeds 0 1 --grid hidden-sizes=[2],[2,2] --out s"
+            done = metarl(line)
+            rows = [row.split() for row in done.out.splitlines()[:3]]
+            assert rows == [
+                ["hidden_sizes", "seeds", "x"],
+                ["[2]", "2/2", "1"],
+                ["[2,2]", "2/2", "1"],
+            ]
+            assert done.status == 0
+            assert load("s/hidden_sizes=2x2/seed-1").config.hidden_sizes == (2, 2)
+            assert metarl(line).err.count("already done") == 4
+            assert metarl(f"{line} --tasks 5").status == 1

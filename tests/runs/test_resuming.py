@@ -1,0 +1,216 @@
+import errno
+import itertools
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+import torch
+
+from metarl_agents import load
+from metarl_agents.runs.curve import binned
+from metarl_agents.runs.metrics import Metrics
+
+pytestmark = pytest.mark.usefixtures("quick_ending")
+
+
+def stop_after(iteration):
+    def callback(row):
+        if row["iteration"] == iteration:
+            signal.raise_signal(signal.SIGINT)
+
+    return callback
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_after_ctrl_c_the_same_call_ends_with_the_same_files(agent, files, tmp_path):
+    agent().learn(out=tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        agent().learn(out=tmp_path / "cut", callback=stop_after(3))
+    assert load(tmp_path / "cut").iteration == 3
+    rows = []
+    agent().learn(out=tmp_path / "cut", callback=rows.append)
+    assert [row["iteration"] for row in rows] == [4, 5, 6]
+    assert files(tmp_path / "cut") == files(tmp_path / "whole")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_waits_for_the_iteration_and_a_second_does_not(maml, state):
+    for presses, iterations in [(1, 1), (2, 0)]:
+        agent = maml()
+
+        def step(presses=presses, real=agent.trainer.step):
+            for _ in range(presses):
+                signal.raise_signal(signal.SIGINT)
+            return real()
+
+        agent.trainer.step = step
+        with pytest.raises(KeyboardInterrupt):
+            agent.learn()
+        assert state(agent) == state(maml().learn(iterations))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="forks")
+def test_real_signals_at_random_moments():
+    script = Path(__file__).parents[2] / "benchmarks" / "kill_resume.py"
+    done = subprocess.run([sys.executable, script, "--kills", "4"], capture_output=True, text=True)
+    assert "4 of 4 killed runs resumed" in done.stdout, done.stdout + done.stderr
+
+
+def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(
+    maml, files, tmp_path, monkeypatch
+):
+    train = lambda out: maml(iterations=2).learn(out=out, checkpoint_seconds=0)  # noqa: E731
+    train(tmp_path / "whole")
+    kept = []
+    for failing in itertools.count():
+        folder, calls = tmp_path / str(failing), itertools.count()
+
+        def fsync(descriptor, calls=calls, failing=failing):
+            if next(calls) >= failing:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", fsync)
+            try:
+                train(folder)
+                break
+            except OSError as error:
+                assert f"cannot save to {folder}: No space left" in str(error)
+                kept.append(load(folder).iteration if "intact" in str(error) else 0)
+        train(folder)
+        assert files(folder) == files(tmp_path / "whole")
+    assert kept == sorted(kept)
+    assert set(kept) == {0, 1, 2}
+
+
+def test_what_a_killed_process_leaves_is_cleared_away(maml, files, tmp_path):
+    maml().learn(out=tmp_path / "whole")
+    early, late = tmp_path / "early", tmp_path / "late"
+    early.mkdir()
+    (early / ".config.json.0a0b0c0d.partial").write_text("{")
+    maml().learn(2, out=late)
+    (late / ".checkpoint.safetensors.0a0b0c0d.partial").write_text("half")
+    with (late / "metrics.jsonl").open("a") as file:
+        file.write('{"iteration": 3}\n{"iterat')
+    for folder in (early, late):
+        maml().learn(out=folder)
+        assert files(folder) == files(tmp_path / "whole")
+
+
+def test_a_finished_run_is_left_as_it_is(maml, files, tmp_path):
+    maml().learn(out=tmp_path)
+    before = files(tmp_path)
+    maml().learn(out=tmp_path, callback=pytest.fail)
+    maml().learn().save(tmp_path)
+    assert files(tmp_path) == before
+
+
+def test_more_iterations_extend_a_run_and_fewer_are_refused(maml, state, files, tmp_path):
+    maml(iterations=3).learn(out=tmp_path)
+    longer = maml(iterations=5).learn(out=tmp_path)
+    assert state(load(tmp_path)) == state(longer) == state(maml(iterations=5).learn())
+    assert load(tmp_path).record.earlier_plans == [{"iterations": 3, "until": 3}]
+    assert json.loads((tmp_path / "summary.json").read_text())["iteration"] == 5
+    before = files(tmp_path)
+    with pytest.raises(FileExistsError, match="already holds 5 iterations, more than the 4"):
+        maml(iterations=4).learn(out=tmp_path)
+    assert files(tmp_path) == before
+
+
+def test_an_old_summary_does_not_outlive_its_weights(maml, tmp_path):
+    maml().learn(out=tmp_path).learn(1).save(tmp_path)
+    assert not {"summary.json", "curve.png"} & {path.name for path in tmp_path.iterdir()}
+
+
+def test_a_non_finite_loss_keeps_the_last_good_state(maml, state, tmp_path):
+    agent = maml()
+
+    def spoil(row):
+        if row["iteration"] == 3:
+            dynamics = agent.trainer._envs.lanes.dynamics
+            object.__setattr__(dynamics, "reward_std", math.inf)
+
+    with pytest.raises(FloatingPointError, match="last good state, from iteration 3"):
+        agent.learn(out=tmp_path, callback=spoil)
+    assert state(load(tmp_path)) == state(maml().learn(3))
+
+
+def test_a_failing_callback_loses_no_training(maml, tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        maml().learn(out=tmp_path, callback=lambda row: 1 / (row["iteration"] - 4))
+    assert load(tmp_path).iteration == 4
+
+
+def test_a_run_that_cannot_start_does_not_take_the_folder(maml, tmp_path):
+    broken = maml(seed=1)
+    broken.trainer.step = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        broken.learn(out=tmp_path)
+    assert maml(seed=2).learn(out=tmp_path).iteration == 6
+
+
+def test_the_callback_gets_what_the_metrics_file_holds(maml, tmp_path):
+    rows = []
+    maml().learn(out=tmp_path, callback=rows.append)
+    assert rows == list(map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines()))
+    assert {"return_before_adaptation", "return_after_adaptation"} < rows[0].keys()
+
+
+def test_tensorboard_shows_each_iteration_once_after_a_resume(maml, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    with pytest.raises(KeyboardInterrupt):
+        maml().learn(out=tmp_path, tensorboard=True, callback=stop_after(3))
+    agent = maml().learn(out=tmp_path, tensorboard=True)
+    shown = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("kl")
+    assert [event.step for event in shown] == [1, 2, 3, 4, 5, 6]
+    assert [event.value for event in shown] == pytest.approx([row["kl"] for row in agent.metrics])
+
+
+def test_training_takes_one_thread_and_gives_the_users_setting_back(maml):
+    before, seen = torch.get_num_threads(), []
+    torch.set_num_threads(3)
+    try:
+        maml().learn(1, callback=lambda row: seen.append(torch.get_num_threads()))
+        assert (seen, torch.get_num_threads()) == ([1], 3)
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_training_and_loading_leave_the_global_generator_alone(agent, tmp_path):
+    before = torch.get_rng_state()
+    agent().learn(2).save(tmp_path)
+    load(tmp_path)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_long_history_is_not_held_in_memory():
+    row = {"long name " * 100: 0.5}
+    tracemalloc.start()
+    metrics = Metrics()
+    for iteration in range(5_000):
+        metrics.append({"iteration": iteration, **row})
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert metrics.size > 5_000_000 > 5 * peak
+    assert [entry["iteration"] for entry in metrics] == list(range(5_000))
+    assert [entry["iteration"] for entry in metrics.thinned(4)] == [1249, 2499, 3749, 4999]
+
+
+def test_curves_average_long_runs_and_skip_missing_values():
+    metrics = Metrics()
+    for n in range(1, 801):
+        metrics.append({"iteration": n, "a": 2.0 * n, "b": 7.0 if n == 4 else math.nan})
+    curves = binned(metrics, ["a", "b", "absent"])
+    assert curves == {"a": [(n + 0.5, 2 * n + 1) for n in range(1, 801, 2)], "b": [(4, 7)]}

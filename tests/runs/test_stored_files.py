@@ -1,0 +1,133 @@
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from metarl_agents import load
+from metarl_agents.runs import checkpoint
+from metarl_agents.runs.folder import read_run
+
+FIXTURES = Path(__file__).parent / "fixtures"
+NEEDED = ["config.json", "checkpoint.safetensors", "metrics.jsonl"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Path(shutil.copytree(FIXTURES / "maml-v1", tmp_path / "run"))
+
+
+def edit(path, change):
+    data = json.loads(path.read_text())
+    change(data)
+    path.write_text(json.dumps(data))
+
+
+@pytest.mark.parametrize("name", ["maml-v1", "rial-v1", "dial-v1"])
+def test_a_run_folder_of_the_first_release_opens_scores_and_resumes(name, tmp_path):
+    """Never regenerate these folders: users have ones like them."""
+    folder = Path(shutil.copytree(FIXTURES / name, tmp_path / name))
+    stored = json.loads((folder / "summary.json").read_text())
+    agent = load(folder)
+    assert agent.iteration == stored["iteration"]
+    assert agent.summary() == pytest.approx(stored["scores"], rel=0.02)
+    agent.learn(1).save(folder)
+    assert len(load(folder).metrics) == stored["iteration"] + 1
+
+
+@pytest.mark.parametrize("name", NEEDED)
+def test_a_missing_file_is_named(run, name):
+    (run / name).unlink()
+    with pytest.raises(FileNotFoundError, match=f"has no {name}"):
+        load(run)
+
+
+@given(name=st.sampled_from(NEEDED), share=st.floats(0, 0.99))
+def test_a_truncated_file_is_named(name, share):
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(shutil.copytree(FIXTURES / "maml-v1", scratch, dirs_exist_ok=True), name)
+        data = path.read_bytes()
+        path.write_bytes(data[: int(share * len(data))])
+        with pytest.raises(ValueError, match=name):
+            read_run(scratch)
+
+
+def essence(snapshot):
+    arrays = {key: array.tolist() for key, array in snapshot.arrays.items()}
+    return snapshot.record, snapshot.values, arrays, list(snapshot.metrics), snapshot.summary
+
+
+@pytest.mark.parametrize("name", NEEDED)
+@given(place=st.integers(0, 10**6), byte=st.integers(0, 255))
+def test_a_changed_byte_is_named_or_changes_nothing(name, place, byte):
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(shutil.copytree(FIXTURES / "maml-v1", scratch, dirs_exist_ok=True), name)
+        data = bytearray(path.read_bytes())
+        data[place % len(data)] = byte
+        path.write_bytes(data)
+        try:
+            assert essence(read_run(scratch)) == essence(read_run(FIXTURES / "maml-v1"))
+        except ValueError as error:
+            assert name in str(error)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda c: c.update(format_version=2), "version 2 is newer"),
+        (lambda c: c.update(format="other"), "not a metarl-run file"),
+        (lambda c: c.update(algorithm="os:system"), "unknown algorithm"),
+        (lambda c: c.update(setings={}), "did you mean 'settings'"),
+        (lambda c: c.update(settings=[]), "settings must be an object"),
+        (lambda c: c.pop("env"), "lacks the key 'env'"),
+        (lambda c: c["settings"].update(seed=9), r"edited .*seed is 9, not 0"),
+        (lambda c: c["settings"].update(sede=9), "did you mean 'seed'"),
+        (lambda c: c["settings"].update(hidden_sizes=[10**9]), "hidden_sizes"),
+        (lambda c: c["env"]["arguments"].update(horizon=9), r"edited .*horizon is 9"),
+    ],
+)
+def test_an_edited_config_is_named_with_its_fault(run, change, message):
+    edit(run / "config.json", change)
+    with pytest.raises(ValueError, match=rf"config\.json: .*{message}"):
+        load(run)
+
+
+def test_another_runs_checkpoint_is_noticed(run, maml, tmp_path):
+    maml(seed=5).save(tmp_path / "other")
+    shutil.copy(tmp_path / "other/checkpoint.safetensors", run)
+    with pytest.raises(ValueError, match="seed is 0, not 5"):
+        load(run)
+
+
+def test_windows_line_ends_are_harmless(run, state):
+    before = state(load(run).learn(1))
+    for name in ("config.json", "metrics.jsonl"):
+        (run / name).write_bytes((run / name).read_bytes().replace(b"\n", b"\r\n"))
+    load(run).learn(1).save(run)
+    assert state(load(run)) == before
+
+
+def test_an_oversized_checkpoint_is_refused_unread(run, monkeypatch):
+    monkeypatch.setattr(checkpoint, "MAX_FILE_BYTES", 100)
+    with pytest.raises(ValueError, match=r"checkpoint\.safetensors holds .* the limit is 100"):
+        load(run)
+
+
+def test_arrays_of_any_layout_come_back_the_same(tmp_path):
+    grid = np.arange(12.0).reshape(3, 4)
+    arrays = {
+        "transposed": grid.T,
+        "strided": grid[:, ::2],
+        "scalar": np.array(3),
+        "none": grid[:0],
+    }
+    header = {"best": float("-inf"), "seed": 2**100}
+    (tmp_path / "file").write_bytes(checkpoint.encode(header, arrays))
+    read_header, read_arrays = checkpoint.read(tmp_path / "file")
+    assert read_header == header
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(read_arrays[name], array, strict=True)
