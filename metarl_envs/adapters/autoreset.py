@@ -45,6 +45,10 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self.autoreset_mode = autoreset_mode
         self.metadata = {**rendering.METADATA, "autoreset_mode": autoreset_mode}
         self.render_mode = rendering.checked_mode(render_mode)
+        # glibc hands freed memory back to the system once it exceeds twice the largest block freed
+        # so far, so a big batch would fault its arrays in afresh each step, at twice the cost.
+        # Freeing one large untouched block prevents that.
+        np.empty(min(self.num_envs * 4096, 30 * 2**20), np.uint8)
         self._draw = draw
         self._noise: Any = None
         self._ended: Mask | None = None  # lanes that await their reset, if there are any

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-COIN_SIDES = 2**30
-_CHUNK = 2**16  # entries built at a time, to stay in cache
+COIN_BITS = 30
+COIN_SIDES = 2**COIN_BITS
+_CHUNK = 2**15  # entries built at a time, to stay in cache
 
 
 def alias_tables(rows: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int16]]:
@@ -41,8 +42,10 @@ def _fill(
     taken = np.zeros(len(light) + 1, np.int64)  # before each light column, then in all
     np.cumsum(-excess[light], out=taken[1:])
     offered = excess[heavy].cumsum()
-    served = taken.searchsorted(offered)  # light columns filled once each heavy one is spent
-    donors = np.bincount(served, minlength=len(taken)).cumsum()[:-1]
+    # Both are sorted, so a stable sort merges them in linear time, and ranks each in the other.
+    is_offer = np.concatenate([offered, taken]).argsort(kind="stable") < len(heavy)
+    served = is_offer.nonzero()[0] - np.arange(len(heavy))  # light columns filled by then
+    donors = (~is_offer).nonzero()[0][:-1] - np.arange(len(light))  # heavy ones spent by then
     shifts[light] = heavy[donors] - light
     overdrawn = taken[served] - offered
     thresholds[heavy] = COIN_SIDES - overdrawn

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, real, whole
-from metarl_envs.dynamics.alias import COIN_SIDES, alias_tables
+from metarl_envs.dynamics.alias import COIN_BITS, COIN_SIDES, alias_tables
 from metarl_envs.dynamics.protocol import PerLane, copy_rows
 from metarl_envs.limits import MAX_ACTIONS, MAX_HORIZON, MAX_STATES
 from metarl_envs.tasks.records import Tasks
@@ -62,7 +62,7 @@ class TabularDynamics:
         if self.num_states == 1:
             return (luck,)
         ticket = (rng.random(shape) * (self.num_states * COIN_SIDES)).astype(np.int64)
-        return luck, ticket // COIN_SIDES, (ticket & (COIN_SIDES - 1)).astype(np.int32)
+        return luck, ticket >> COIN_BITS, (ticket & (COIN_SIDES - 1)).astype(np.int32)
 
     def step(
         self, tables: Any, task: PerLane, state: PerLane, action: PerLane, noise: Any
