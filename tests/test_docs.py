@@ -1,0 +1,47 @@
+"""The manual's snippets run, and its links lead somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import metarl_envs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUN_ELSEWHERE = {"libraries.md"}  # by tests/libraries, which has those libraries installed
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def registries_restored():
+    known = set(metarl_envs.DISTRIBUTIONS)
+    yield
+    for env_id in set(metarl_envs.DISTRIBUTIONS) - known:
+        del metarl_envs.DISTRIBUTIONS[env_id], gym.registry[env_id]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if snippets(page) and page.name not in RUN_ELSEWHERE],
+    ids=lambda page: page.name,
+)
+def test_snippets_run_from_top_to_bottom(page, tmp_path, monkeypatch, registries_restored):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "page.py").write_text("\n".join(snippets(page)), "utf-8")
+    runpy.run_path("page.py", run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
