@@ -60,6 +60,8 @@ class MAMLConfig:
 
     max_kl: float = 0.01
     """Limit on the mean KL divergence of the adapted policies in one outer step."""
+    kl_decay: float = 1.0
+    """The limit shrinks geometrically to this many times max_kl at the end of the run."""
     cg_iterations: int = 10
     """Conjugate-gradient iterations for the outer step's direction."""
     cg_damping: float = 1e-5
@@ -95,6 +97,11 @@ class MAMLConfig:
                 "use estimator='maml' with first_order=True"
             )
 
+    def kl_limit(self, iteration: int) -> float:
+        """The trust region's size in outer step number `iteration`, from 0."""
+        progress = min(1.0, iteration / max(1, self.iterations))
+        return float(self.max_kl * self.kl_decay**progress)
+
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> "MAMLConfig":
         """The settings that learn best on `env`, or the "reference" ones, then `overrides`."""
@@ -121,6 +128,7 @@ _REAL_NUMBERS = {
     "discount": (0, 1),
     "gae_lambda": (0, 1),
     "max_kl": (1e-9, 1e3),
+    "kl_decay": (1e-6, 1),
     "cg_damping": (0, 1e9),
     "backtrack_ratio": (0.01, 0.99),
 }

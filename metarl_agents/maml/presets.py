@@ -26,21 +26,22 @@ _REFERENCE_CONTINUOUS: Settings = {
 }
 
 _TABULAR: Settings = {
-    "iterations": 200,
+    "iterations": 300,
     "tasks": 30,
-    "hidden_sizes": (64, 64),
-    "nonlinearity": "relu",
-    "inner_step_size": 10.0,
+    "hidden_sizes": (64,),
+    "inner_step_size": 20.0,
     "average_visits": True,
-    "discount": 0.3,
+    "max_kl": 0.02,
+    "kl_decay": 0.05,
+    "cg_damping": 1e-3,
 }
 
 _DEFAULTS: dict[type, Settings] = {
-    distributions.TabularMDP: _TABULAR,
+    distributions.TabularMDP: _TABULAR | {"discount": 0.1},
     distributions.BernoulliBandit: _TABULAR,
     distributions.GaussianBandit: _TABULAR,
-    distributions.GarnetMDP: _TABULAR,
-    distributions.GridWorld: _TABULAR,
+    distributions.GarnetMDP: _TABULAR | {"discount": 0.85, "gae_lambda": 0.5},
+    distributions.GridWorld: _TABULAR | {"discount": 0.9, "gae_lambda": 0.6},
     distributions.Navigation2D: {},
 }
 

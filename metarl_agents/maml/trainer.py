@@ -72,7 +72,8 @@ class MAMLTrainer:
         rng = generator(self.config.seed, "maml", "train", self.iteration)
         _, returns, steps, after = self._try_new_tasks(rng, "train")
         objective = MetaObjective(self._inner, steps, self._batch(after, average_visits=False))
-        outcome = trust_region_step(objective, self._inner.flat(), self.config)
+        max_kl = self.config.kl_limit(self.iteration)
+        outcome = trust_region_step(objective, self._inner.flat(), max_kl, self.config)
         self._inner.assign(self._inner.named(outcome.params))
         self.iteration += 1
         return {

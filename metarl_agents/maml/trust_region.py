@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     backtracks: int
 
 
-def trust_region_step(objective: MetaObjective, params: Tensor, config: MAMLConfig) -> Outcome:
+def trust_region_step(objective: MetaObjective, params: Tensor, max_kl: float, config: MAMLConfig) -> Outcome:
     """A natural-gradient step from the flat `params`. If no step length helps, they stay."""
     gradient = objective.gradient()
     if not gradient.isfinite().all():
@@ -35,11 +35,11 @@ def trust_region_step(objective: MetaObjective, params: Tensor, config: MAMLConf
     )
     if curvature > 0:
         # The quadratic model of the KL divergence, ½ stepᵀ F step, reaches max_kl at this length.
-        full_length = math.sqrt(2 * config.max_kl / curvature)
+        full_length = math.sqrt(2 * max_kl / curvature)
         for backtracks in range(config.line_search_steps):
             trial = params + full_length * config.backtrack_ratio**backtracks * direction
             gain, kl = objective.gain_and_kl(trial)
-            if 0 < gain < math.inf and kl <= config.max_kl:
+            if 0 < gain < math.inf and kl <= max_kl:
                 return Outcome(trial, gain, kl, backtracks)
     return Outcome(params, 0.0, 0.0, config.line_search_steps)
 

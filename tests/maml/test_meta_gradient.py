@@ -206,7 +206,7 @@ def test_conjugate_gradient_solves_the_system_and_gives_its_curvature():
 @pytest.mark.parametrize("max_kl", [1e-4, 0.1])
 def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
     problem = Problem(kind, replace(BASE, max_kl=max_kl, cg_damping=0.01))
-    outcome = trust_region_step(problem.objective(), problem.flat, problem.config)
+    outcome = trust_region_step(problem.objective(), problem.flat, problem.config.max_kl, problem.config)
     gain, kl = problem.plain(outcome.params.clone().requires_grad_())
     assert gain > 0
     assert max_kl / 3 < kl <= max_kl
@@ -215,7 +215,7 @@ def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
 def test_a_failed_line_search_leaves_the_parameters_as_they_were():
     problem = Problem("normal", replace(BASE, max_kl=1000.0, line_search_steps=2))
     before = problem.flat.clone()
-    outcome = trust_region_step(problem.objective(), problem.flat, problem.config)
+    outcome = trust_region_step(problem.objective(), problem.flat, problem.config.max_kl, problem.config)
     assert outcome.backtracks == 2
     assert torch.equal(outcome.params, before)
 
@@ -223,8 +223,9 @@ def test_a_failed_line_search_leaves_the_parameters_as_they_were():
 @pytest.mark.parametrize("estimator", ["maml", "lvc"])
 def test_logits_of_100_stay_finite(estimator):
     problem = Problem("one-hot", replace(BASE, estimator=estimator))
+    problem.inner = InnerLoop(problem.policy.float(), problem.config)
     problem.flat = problem.flat.float()
     problem.inner.named(problem.flat)["layer3.bias"].copy_(torch.tensor([100.0, -100.0]))
     objective = problem.objective()
     assert objective.fisher(objective.gradient()).isfinite().all()
-    assert trust_region_step(objective, problem.flat, problem.config).params.isfinite().all()
+    assert trust_region_step(objective, problem.flat, problem.config.max_kl, problem.config).params.isfinite().all()
