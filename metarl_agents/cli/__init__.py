@@ -61,7 +61,10 @@ def _dispatch(arguments: list[str]) -> int | None:
 def _in_words(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return " ".join(line.strip() for line in str(error).splitlines()) or type(error).__name__
+    text = " ".join(line.strip() for line in str(error).splitlines())
+    if text and isinstance(error, _BAD_INPUT):
+        return text
+    return f"{type(error).__name__}: {text} (METARL_TRACEBACK=1 shows where)"  # such as an env's
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,7 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"metarl: interrupted{f'; {interrupt}' if interrupt.args else ''}", file=sys.stderr)
         return 128 + signal.SIGINT
-    except _BAD_INPUT as error:
+    except Exception as error:
         if os.environ.get("METARL_TRACEBACK"):
             raise
         print(f"metarl: error: {_in_words(error)}", file=sys.stderr)

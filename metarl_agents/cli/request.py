@@ -3,16 +3,18 @@
 import shlex
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, make_dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+import gymnasium as gym
 import tyro
 
 from metarl_agents.algorithms import ALGORITHMS
+from metarl_agents.cli.entries import import_object
 from metarl_agents.cli.flags import parse_with_settings, read_pairs, read_value
 from metarl_agents.runs.environments import can_rebuild, describe_env, make_env
 from metarl_agents.runs.folder import CONFIG
@@ -57,7 +59,7 @@ class _RiddleOptions:
 class Request:
     algorithm: str
     options: Any
-    env: str
+    env: str | Callable[..., Any]
     env_args: dict[str, Any]
     settings: dict[str, Any]
     stop_at: int | None
@@ -67,6 +69,18 @@ class Request:
 def _config_file(path: Path) -> Path:
     path = path.expanduser()
     return path / CONFIG if path.is_dir() else path
+
+
+def _env_source(text: str) -> str | Callable[..., Any]:
+    """An id, after importing the MODULE of MODULE:ID; or the function that MODULE:FUNCTION names."""
+    module, colon, name = text.rpartition(":")
+    if not colon:
+        return text
+    import_object(f"{module}:__name__")
+    if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
+        return name
+    function: Callable[..., Any] = import_object(text)
+    return function
 
 
 def _split_algorithm(name: str, arguments: list[str]) -> tuple[str, list[str]]:
@@ -136,11 +150,11 @@ def read_request(
         if getattr(given, key, None) is not None:
             items.append(f"{key}={getattr(given, key)}")
     env_args = read_pairs("--env-args", items, read_value)
-    env, stop_at = entry.default_env if given.env is None else given.env, None
+    env, stop_at = entry.default_env if given.env is None else _env_source(given.env), None
     if given.config is not None:
         record = _stored(_config_file(given.config), algorithm, given)
-        if given.env is None or given.env.rpartition(":")[2] == record.env.id:
-            env = given.env or record.env.id
+        if given.env is None or env == record.env.id:
+            env = record.env.id
             env_args = {**as_keywords(record.env.arguments), **env_args}
         if not record.env.rebuildable:
             with closing(make_env(env, env_args)) as made:

@@ -1,9 +1,7 @@
 """Making a run's env from what the user typed, describing it, and rebuilding it from a file."""
 
 import dataclasses
-import importlib
 import json
-import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,25 +20,17 @@ from metarl_envs.registry import RIDDLE_ID
 
 
 def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    """The env for an id, "MODULE:ID", "MODULE:FUNCTION" or a function.
+    """The env for a registered id, or from a function.
 
-    This imports MODULE, so `source` must come from the user and never from a stored file.
+    Gymnasium imports the module behind an id, so an id from a file must pass `can_rebuild` first.
     """
-    if isinstance(source, str) and ":" in source:
-        name, _, source = source.partition(":")
-        if str(Path.cwd()) not in sys.path:  # last, so that it hides no installed package
-            sys.path.append(str(Path.cwd()))
-        module = importlib.import_module(name)
-        functions = [key for key, value in vars(module).items() if callable(value)]
-        if one_of("env", source, [RIDDLE_ID, *gym.registry, *functions]) in functions:
-            source = getattr(module, source)
     if callable(source):
         return source(**arguments)
     if not isinstance(source, str):
         raise TypeError(f"env must be an id or a function that makes the env, got {source!r}")
     if source == RIDDLE_ID:
         return switch_riddle_v0.parallel_env(**arguments)
-    if source not in gym.registry:
+    if source not in gym.registry and ":" not in source:
         one_of("env", source, [*DISTRIBUTIONS, RIDDLE_ID])
     try:
         return gym.make(source, **arguments)

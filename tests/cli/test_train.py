@@ -11,6 +11,7 @@ from metarl_agents import MAML, load
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
 from metarl_agents.runs.workers import run_on
+from metarl_envs import DISTRIBUTIONS
 
 TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args horizon=2"
 TEAM = "--iterations 3 --width 8"
@@ -144,6 +145,24 @@ class TestTrain:
         rerun = "train --config runs/maml --env scaled_env:make --env-args scale="
         assert metarl(f"{rerun}7 --out c").err == ""
         assert "scale is 7, not 8" in metarl(f"{rerun}8 --out d").err
+
+    def test_a_distribution_from_the_users_file_and_an_error_in_it(self, metarl):
+        Path("own_arms.py").write_text(
+            "import metarl_envs\n"
+            "arms = metarl_envs.DISTRIBUTIONS['metarl/BernoulliBandit-v0']\n"
+            "metarl_envs.register_distribution('own/Arms-v0', arms)\n"
+            "def broken():\n"
+            "    return 1 / 0\n"
+        )
+        try:
+            done = metarl("train maml --iterations 1 --env own_arms.py:own/Arms-v0")
+            assert load("runs/maml").learn(1).record.env.id == "own/Arms-v0", done.err
+        finally:
+            del DISTRIBUTIONS["own/Arms-v0"], gym.registry["own/Arms-v0"]
+        assert load("runs/maml").iteration == 1
+        assert metarl("train maml --env own_arms:broken").err.startswith(
+            "metarl: error: ZeroDivisionError: division by zero"
+        )
 
     def test_a_missing_extra_gives_the_install_command(self, metarl, monkeypatch):
         monkeypatch.setitem(sys.modules, "tensorboard", None)
