@@ -131,7 +131,7 @@ def _notes(table: Table, digits: int) -> list[str]:
         ]
     if isinstance(suite, TrialSuite) and suite.env_id == _BERNOULLI and suite.episodes <= 10:
         limit = bayes_optimal_value(suite.env_kwargs["num_arms"], suite.episodes)
-        notes.append(f"No agent can expect more than the Bayes-optimal {limit:.4f}.")
+        notes.append(f"The Bayes-optimal value, the limit without the task, is {limit:.4f}.")
     if any(row.runs > 1 for row in table.rows):
         notes.append("Several runs: mean and interquartile mean (IQM), with bootstrap intervals.")
     figures = [*(row.published for row in table.rows if row.published), *table.others]

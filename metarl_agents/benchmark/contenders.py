@@ -14,10 +14,9 @@ BUILT_IN = (*BASELINES, control.NAME)
 def built_in_agents(suite: str | Suite) -> list[str]:
     """The names that `evaluate` takes for this suite."""
     suite = find_suite(suite)
-    riddle = isinstance(suite, RiddleSuite)
     kind = "riddle" if isinstance(suite, RiddleSuite) else kind_of(suite.make_env().distribution)
     names = [name for name, baseline in BASELINES.items() if kind in baseline.kinds]
-    return names + [control.NAME] * (not riddle and suite.name in control.step_sizes())
+    return [*names, control.NAME] if suite.name in control.step_sizes() else names
 
 
 def name_of(agent: Any) -> str:
@@ -28,12 +27,21 @@ def name_of(agent: Any) -> str:
     return next((name for name in names if isinstance(name, str)), type(agent).__name__)
 
 
+def is_learner(agent: Any) -> bool:
+    """Whether it adapts a policy to many tasks at once, as `MAML` does."""
+    return hasattr(agent, "adapt_batch") and not isinstance(agent, type)
+
+
 def contender(agent: Any, suite: Suite, seed: int) -> Any:
     """What plays: a factory, an object with `adapt_batch`, or a `Strategy`."""
-    if isinstance(agent, str | Baseline):
-        return _built_in(agent, suite, seed)
     name, built = name_of(agent), not isinstance(agent, type)
-    if built and hasattr(agent, "adapt_batch"):
+    if isinstance(agent, str):
+        agent = _built_in(name, suite, seed)
+    elif isinstance(agent, Baseline) and name in BASELINES:
+        _check_plays(name, suite)
+    if built and hasattr(agent, "strategy") and isinstance(suite, RiddleSuite):
+        return agent.strategy(suite.rules)
+    if is_learner(agent):
         if not isinstance(suite, AdaptationSuite):
             raise ValueError(
                 f"{name} is scored after adapting, and {suite.name} scores something else;"
@@ -50,24 +58,29 @@ def contender(agent: Any, suite: Suite, seed: int) -> Any:
     return agent
 
 
-def _built_in(agent: str | Baseline, suite: Suite, seed: int) -> Any:
-    name = name_of(agent)
+def _built_in(name: str, suite: Suite, seed: int) -> Any:
     if name in shipped_agents():
         raise ValueError(f"{name} is a trained agent; pass load({name!r})")
-    if name == control.NAME and isinstance(suite, AdaptationSuite):
-        if suite.name not in control.step_sizes():
-            raise ValueError(
-                f"{name} has no tuned step size for {suite.name}; evaluate MAML(env,"
-                " inner_step_size=...) without learn(), and choose the size on the validation split"
-            )
-        return control.untrained(suite, seed, control.step_sizes()[suite.name])
-    if one_of("agent", name, BUILT_IN) not in (fitting := built_in_agents(suite)):
+    if one_of("agent", name, BUILT_IN) != control.NAME or not isinstance(suite, AdaptationSuite):
+        _check_plays(name, suite)
+        return BASELINES[name]
+    if suite.name not in control.step_sizes():
+        raise ValueError(
+            f"{name} has no tuned step size for {suite.name}; evaluate MAML(env,"
+            " inner_step_size=...) without learn(), and choose the size on the validation split"
+        )
+    return control.untrained(suite, seed, control.step_sizes()[suite.name])
+
+
+def _check_plays(name: str, suite: Suite) -> None:
+    if name not in (fitting := built_in_agents(suite)):
         raise ValueError(f"{name} does not play {suite.name}; these do: {', '.join(fitting)}")
-    baseline = BASELINES[agent] if isinstance(agent, str) else agent
-    return baseline.strategy(suite.rules) if isinstance(suite, RiddleSuite) else baseline
 
 
 def _team(team: Any, name: str, suite: Suite) -> Any:
     if not isinstance(suite, RiddleSuite):
         raise ValueError(f"{name} is a team, and plays riddle suites, not {suite.name}")
+    wanted = suite.rules.num_agents
+    if (size := getattr(team, "num_agents", wanted)) != wanted:
+        raise ValueError(f"{name} is a team of {size}, and {suite.name} has {wanted} prisoners")
     return team

@@ -1,8 +1,7 @@
 """Which lines the report draws, for a table of results and for training runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ class TrainingRun:
     name: str
     algorithm: str
     env: str
+    env_arguments: str
     settings: Mapping[str, Any]
     iterations: int
     curves: Mapping[str, Sequence[tuple[float, float]]]
@@ -33,10 +33,13 @@ class TrainingRun:
     summary: Mapping[str, float | None]
 
 
-def colours(names: Iterable[str]) -> dict[str, str]:
-    """A colour for each name, to keep across a page."""
-    free = [name for name in dict.fromkeys(names) if name not in _FIXED]
-    return {**dict(zip(free, cycle(_PALETTE))), **_FIXED}
+def colours(groups: Sequence[Sequence[str]]) -> dict[str, str]:
+    """A colour for each name, to keep across a page: the least used among those seen with it."""
+    chosen = dict(_FIXED)
+    for name in (name for group in groups for name in group if name not in chosen):
+        beside = [chosen.get(other) for group in groups if name in group for other in group]
+        chosen[name] = min(_PALETTE, key=beside.count)
+    return chosen
 
 
 def result_charts(table: Table, colour: Mapping[str, str]) -> list[Chart]:
@@ -94,7 +97,7 @@ def training_chart(runs: Sequence[TrainingRun]) -> Chart:
         for key in (keys if alike else keys[:1])
         if key in run.curves
     ]
-    colour = colours(label for label, _ in series)
+    colour = colours([[label for label, _ in series]])
     lines = [Line(label, colour[label], *np.transpose(points)) for label, points in series]
-    title = "Training" if alike or not keys else keys[0].replace("_", " ").capitalize()
+    title = "Learning curves" if alike or not keys else keys[0].replace("_", " ").capitalize()
     return Chart(title, "iteration", lines)

@@ -8,7 +8,7 @@ import numpy as np
 
 from metarl_agents.benchmark import statistics
 from metarl_agents.benchmark.adaptation import adapt_and_score
-from metarl_agents.benchmark.contenders import contender, name_of
+from metarl_agents.benchmark.contenders import contender, is_learner, name_of
 from metarl_agents.benchmark.results import Result
 from metarl_agents.benchmark.sitting import Sitting
 from metarl_agents.benchmark.statistics import Estimate, Floats
@@ -91,7 +91,7 @@ def evaluate(
 
 
 def _after_each_update(player: Any, sitting: Sitting, suite: AdaptationSuite) -> Floats:
-    if not callable(player):
+    if is_learner(player):
         return adapt_and_score(player, sitting, suite.updates)
     # An agent that learns as it acts is scored on the very next episode after each round.
     return play(player, sitting, suite.updates * suite.episodes + 1)[:, :: suite.episodes]

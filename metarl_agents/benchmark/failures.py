@@ -1,14 +1,18 @@
-"""Errors that say which agent went wrong, where in the suite, and where in its own code."""
+"""Errors that say which agent went wrong, where in the suite, and where in the user's own code."""
 
 import importlib
 import traceback
 from pathlib import Path
 
-_CALLERS = [
-    Path(__file__).parent,
-    Path(__file__).parents[1] / "cli",
-    *map(Path, importlib.__path__),
-]
+import gymnasium
+
+import metarl_agents
+import metarl_envs
+
+_CALLERS = tuple(
+    package.__path__[0] for package in (metarl_agents, metarl_envs, gymnasium, importlib)
+)
+"""Packages that may stand between the harness and the user's code."""
 
 
 class AgentError(ValueError):
@@ -22,16 +26,17 @@ class Foul(Exception):
 def blame(name: str, place: str, error: BaseException) -> AgentError:
     """One line for an error caught while the agent was playing."""
     deed = str(error) if isinstance(error, Foul) else f"raised {cause_of(error)}"
-    return AgentError(f"agent {name!r}, {place}: {deed}")
+    return AgentError(f"agent {name!r}, {place}: {' '.join(deed.split())}")
 
 
 def cause_of(error: BaseException) -> str:
     """The error, and the deepest line in the user's own file rather than in a library it called."""
-    cause = " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+    cause = f"{type(error).__name__}: {error}".removesuffix(": ")
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent not in _CALLERS and not frame.filename.startswith("<frozen")
+        if not frame.filename.startswith("<frozen")
+        and not any(map(Path(frame.filename).is_relative_to, _CALLERS))
     ]
     if not frames:
         return cause

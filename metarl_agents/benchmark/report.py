@@ -34,10 +34,10 @@ def html_report(
 
     records = [] if runs and not results else as_list(results)
     found = tables(records, against) if records else []
-    colour = colours(row.name for table in found for row in table.rows)
-    groups: dict[tuple[str, str], list[TrainingRun]] = {}
+    colour = colours([[row.name for row in table.rows] for table in found])
+    groups: dict[object, list[TrainingRun]] = {}
     for run in runs:
-        groups.setdefault((run.algorithm, run.env), []).append(run)
+        groups.setdefault((run.algorithm, run.env, run.env_arguments), []).append(run)
     environment = Environment(
         loader=PackageLoader("metarl_agents.benchmark", ""),
         autoescape=True,
@@ -142,6 +142,7 @@ def _training(runs: list[TrainingRun]) -> dict[str, Any]:
     settings = ["settings"] if any(variants(runs)) else []
     return {
         "title": f"{runs[0].algorithm.upper()} on {runs[0].env}",
+        "arguments": runs[0].env_arguments,
         "header": ["run", *settings, "seed", "iterations", *(k.replace("_", " ") for k in keys)],
         "rows": rows,
         "chart": training_chart(runs),

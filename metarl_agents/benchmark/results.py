@@ -95,7 +95,7 @@ def as_list(results: Record | Iterable[Record]) -> list[Record]:
     """One result or several, checked."""
     runs = list(results) if isinstance(results, Iterable) else [results]
     if not runs or not all(isinstance(run, Record) for run in runs):
-        raise TypeError(f"expected one or more results of evaluate, got {results!r}")
+        raise TypeError(f"expected one or more results of evaluate, got {results!r:.80}")
     return runs
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,7 @@ from metarl_agents.benchmark.failures import Foul
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import TaskSuite
 from metarl_envs import Tasks
+from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.streams import generator
 
 _CHUNK_ENTRIES = 2**22  # large tasks come in smaller chunks
@@ -58,7 +59,8 @@ class Lanes:
 
     def __init__(self, suite: TaskSuite, chunk: Chunk, per_task: int = 1) -> None:
         count, mode = len(chunk.tasks) * per_task, AutoresetMode.SAME_STEP
-        self.envs: Any = gym.make_vec(suite.env_id, count, autoreset_mode=mode, **suite.env_kwargs)
+        envs = gym.make_vec(suite.env_id, count, autoreset_mode=mode, **suite.env_kwargs)
+        self.envs = cast(TaskVectorEnv, envs)
         self.envs.set_tasks(chunk.tasks)
         self._first, self._per_task = chunk.first, per_task
 
@@ -79,7 +81,7 @@ class Lanes:
     def _culprit(self, actions: Any) -> str:
         """The first task with an illegal action, unless the batch is wrong as a whole."""
         try:
-            given = np.asarray(actions, np.float64).reshape(self.envs.action_space.shape)
+            given = np.asarray(actions, np.float64).reshape(self.envs.action_space.shape or ())
         except (TypeError, ValueError):
             return ""
         if count := self.envs.num_actions:

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -49,14 +49,15 @@ def _interval(key: str, value: Any) -> tuple[float, ...]:
 
 
 def _fraction(key: str, value: Any) -> Fraction:
-    numerator, denominator = _text(key, value).split("/")
-    return Fraction(int(numerator), whole(f"the denominator of {key}", int(denominator), 1))
+    if not re.fullmatch(r"-?\d+/[1-9]\d*", _text(key, value)):
+        raise ValueError(f"{key} must be a fraction such as 20/27, got {value!r:.60}")
+    return Fraction(value)
 
 
 def _versions(key: str, value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
         raise TypeError(f"{key} must be an object, got {value!r:.60}")
-    return {_text(key, name): _text(key, version) for name, version in sorted(value.items())}
+    return {_text(key, name): _text(key, version) for name, version in value.items()}
 
 
 _FIELDS: dict[str, Callable[[str, Any], Any]] = {
@@ -133,12 +134,12 @@ def dumps(results: Iterable[Record]) -> str:
 
 def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     """Write results for `load_results` and `metarl report`. All of it is written, or none."""
-    atomic_write(Path(path).expanduser(), dumps(as_list(results)).encode())
+    atomic_write(path, dumps(as_list(results)).encode())
 
 
 def load_results(path: StrPath) -> list[Record]:
     """Read a results file, such as the output of `metarl bench --json`."""
-    data = read_json(Path(path).expanduser())
+    data = read_json(path)
     if not isinstance(data, list):
         raise ValueError(f"{path} is not a results file, which is a JSON list of results")
     records = []

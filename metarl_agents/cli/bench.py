@@ -1,8 +1,11 @@
 """`metarl bench`."""
 
+import os
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,9 +13,10 @@ import tyro
 
 from metarl_agents.benchmark import Record, evaluate, load_results, render, save_results
 from metarl_agents.benchmark.cells import printable
+from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.formats import Format, check_one_column
 from metarl_agents.benchmark.suites import Split
-from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
+from metarl_agents.cli.entries import entries_for, expanded, resolve_entries, resolve_suites
 from metarl_envs.checks import one_of, whole
 
 
@@ -51,7 +55,6 @@ def bench(
         raise ValueError(f"--json and --format {format} ask for different output; give one")
     format = "json" if json else format
     results: list[Record] = []
-    failures = 0
     with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the JSON
         suites, named = resolve_suites(suite), resolve_entries(agents)
         jobs = [(s, entry) for s in suites for entry in entries_for(s, named, baselines)]
@@ -64,18 +67,12 @@ def bench(
         if format == "csv":
             check_one_column(each.protocol for each in suites)
         if out is not None:
-            _check_results_path(out.expanduser())
+            _prepare_results_path(out := expanded(out))
+        score = partial(evaluate, num_tasks=num_tasks, seed=seed, split=split)
         try:
             for each, (name, agent) in jobs:
-                try:
-                    with _progress(f"{each.name} {name}") as progress:
-                        options = {"num_tasks": num_tasks, "seed": seed, "split": split}
-                        results.append(
-                            evaluate(agent, each, name=name, progress=progress, **options)
-                        )  # type: ignore[arg-type]
-                except (TypeError, ValueError) as error:
-                    failures += 1
-                    print(printable(f"metarl: error: {each.name}: {error}"), file=sys.stderr)
+                with _carrying_on(each.name), _progress(f"{each.name} {name}") as progress:
+                    results.append(score(agent, each, name=name, progress=progress))
         finally:  # also on Ctrl-C
             if out is not None and results:
                 save_results(out, results)
@@ -84,13 +81,11 @@ def bench(
         print(render(results, format, against if scored else None), end="")
     elif format == "json":
         print("[]")
-    return 1 if failures else 0
+    return 0 if len(results) == len(jobs) else 1
 
 
-def _check_results_path(out: Path) -> None:
+def _prepare_results_path(out: Path) -> None:
     """Before the work, so that it is not lost, and so that no other kind of file is replaced."""
-    if not out.parent.is_dir():
-        raise FileNotFoundError(f"--out {out}: there is no folder {out.parent}")
     if out.suffix.lower() != ".json":
         raise ValueError(f"--out takes a .json file, got {out}; for others, use --format and >")
     if out.exists() and out.stat().st_size:
@@ -98,6 +93,19 @@ def _check_results_path(out: Path) -> None:
             load_results(out)
         except ValueError as error:
             raise FileExistsError(f"--out replaces only a results file: {error}") from None
+    out.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def _carrying_on(suite: str) -> Iterator[None]:
+    """Report one agent's failure in a line, so that the others' results are kept."""
+    try:
+        yield
+    except Exception as error:
+        if os.environ.get("METARL_TRACEBACK"):
+            traceback.print_exc()
+        cause = error if isinstance(error, TypeError | ValueError) else cause_of(error)
+        print(printable(f"metarl: error: {suite}: {cause}"), file=sys.stderr)
 
 
 @contextmanager

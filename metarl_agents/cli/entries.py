@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -21,12 +22,17 @@ class Entry(NamedTuple):
     agent: Any
 
 
+def expanded(path: str | Path) -> Path:
+    """With `~` as the home folder, where the shell left it; `Path.expanduser` raises on `~x`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def import_object(text: str) -> Any:
     """`MODULE:NAME`, from the current directory or an installed package, or `FILE.py:NAME`."""
     source, _, path = text.rpartition(":")
     folder, module = Path.cwd(), source
     if source.endswith(".py"):
-        file = Path(source).expanduser().resolve()
+        file = expanded(source).resolve()
         if not file.is_file():
             raise FileNotFoundError(f"{text}: there is no file {source}")
         folder, module = file.parent, file.stem
@@ -49,16 +55,27 @@ def resolve_suites(text: str) -> list[Suite]:
     """Names, patterns and `MODULE:NAME`, separated by commas."""
     suites: list[Suite] = []
     for item in map(str.strip, text.split(",")):
-        found = [import_object(item)] if ":" in item else fnmatch.filter(SUITES, item) or [item]
-        suites += [suite for suite in map(find_suite, found) if suite not in suites]
+        names = fnmatch.filter(SUITES, item) or [item]
+        found = [_own_suite(item)] if ":" in item else [find_suite(name) for name in names]
+        suites += [suite for suite in found if suite not in suites]
     return suites
+
+
+def _own_suite(text: str) -> Suite:
+    suite = find_suite(import_object(text))
+    try:
+        if not isinstance(suite, RiddleSuite):
+            suite.make_env()  # the first call of the user's `dynamics` and `sample`
+    except Exception as error:
+        raise ValueError(f"{text}: cannot make {suite.env_id}: {cause_of(error)}") from error
+    return suite
 
 
 def resolve_agent(text: str) -> Any:
     """A built-in's name as it is, a loaded run folder or shipped agent, or an imported object."""
     if text in BUILT_IN:
         return text
-    path = Path(text).expanduser()
+    path = expanded(text)
     if ":" in text and not path.exists():
         return import_object(text)
     if text.endswith(".py"):
@@ -75,17 +92,17 @@ def resolve_entries(texts: Iterable[str]) -> list[Entry]:
     """`AGENT` or `LABEL=AGENT`, where a run folder may be a pattern. Repeats count once."""
     pairs: dict[tuple[str, str], None] = {}
     for text in texts:
-        label, source = "", text
-        if "=" in text and not _paths(text):  # the folders of a sweep have = in their names
-            label, _, source = text.partition("=")
+        # A label may hold = too, and so do the names of a sweep's folders.
+        cuts = [("", text), *((text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == "=")]
+        label, source = next((cut for cut in cuts if _paths(cut[1])), cuts[-1])
         pairs.update({(label or each, each): None for each in _paths(source) or [source]})
     return [Entry(name, resolve_agent(source)) for name, source in pairs]
 
 
 def _paths(text: str) -> list[str]:
-    if Path(text).expanduser().exists():
+    if expanded(text).exists():
         return [text]
-    matches = glob.glob(str(Path(text).expanduser()))  # noqa: PTH207  (it takes absolute patterns)
+    matches = glob.glob(str(expanded(text)))  # noqa: PTH207  (it takes absolute patterns)
     return sorted(match for match in matches if Path(match).is_dir())
 
 

@@ -11,8 +11,9 @@ from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.benchmark import Record, html_report, load_results, render
 from metarl_agents.benchmark.curves import TrainingRun
 from metarl_agents.benchmark.formats import Format
+from metarl_agents.cli.entries import expanded
 from metarl_agents.runs.curve import binned
-from metarl_agents.runs.folder import CHECKPOINT, read_run
+from metarl_agents.runs.folder import CHECKPOINT, CONFIG, read_run
 from metarl_agents.runs.sweep import MANIFEST
 from metarl_envs.files import atomic_write
 
@@ -53,16 +54,17 @@ def report(
     if not results and not runs:
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
     page = html_report(results, runs, title=title, against=against)
-    atomic_write(out.expanduser(), page.encode())
+    expanded(out).parent.mkdir(parents=True, exist_ok=True)
+    atomic_write(expanded(out), page.encode())
     print(f"wrote {out}")
 
 
 def _sources(given: Path) -> Iterator[Path]:
     """Results files and run folders."""
-    path = given.expanduser()
+    path = expanded(given)
     if not path.exists():
         path = shipped_agents().get(str(given), path)
-    if not path.is_dir() or (path / CHECKPOINT).exists():
+    if not path.is_dir() or (path / CONFIG).exists():
         yield path
         return
     runs = sorted(checkpoint.parent for checkpoint in path.rglob(CHECKPOINT))
@@ -95,7 +97,8 @@ def _training_run(folder: Path) -> TrainingRun:
     return TrainingRun(
         name=folder.name if folder in shipped_agents().values() else str(folder),
         algorithm=record.algorithm,
-        env=f"{record.env} ({arguments})" if arguments else str(record.env),
+        env=str(record.env),
+        env_arguments=arguments,
         settings=record.settings,
         iterations=run.iteration,
         curves=binned(run.metrics, keys),

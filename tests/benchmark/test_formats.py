@@ -1,0 +1,162 @@
+import base64
+import csv
+import dataclasses
+import io
+import json
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from metarl_agents.benchmark import TrialSuite, compare, evaluate, html_report, render
+from metarl_agents.benchmark.curves import colours, result_charts
+from metarl_agents.benchmark.tables import tables
+
+NAMES = ["<b>x</b>", "=1+1", "a_b & c", "[red]x[/red] | *y* `z` \\", '"><script>{{ 7*7 }}', "@A1"]
+
+
+class Page(HTMLParser):
+    """The tags of some HTML, and the text of each table row's cells."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.rows, self._in_cell = [], [], False
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+        if tag == "tr":
+            self.rows.append([])
+        if tag in ("th", "td"):
+            self.rows[-1].append("")
+            self._in_cell = True
+
+    def handle_endtag(self, tag):
+        self._in_cell &= tag not in ("th", "td")
+
+    def handle_data(self, data):
+        if self._in_cell:
+            self.rows[-1][-1] += data
+
+
+@pytest.fixture
+def odd(results):
+    """Oddly named results, best first."""
+    return [dataclasses.replace(results[1], agent=name) for name in NAMES]
+
+
+def test_the_table_shows_ours_beside_the_published(results):
+    random, greedy, _ = results
+    lines = render(results).splitlines()
+    assert render(results).isascii()
+    assert [line.split()[0] for line in lines[4:7]] == ["oracle", "greedy", "random"]
+    half, difference = random.ci95[1] - random.mean, compare(random, greedy)
+    assert lines[6].split() == [
+        *("random", f"{random.mean:.1f}", "+/-", f"{half:.1f}", f"{random.score:.3f}"),
+        *(f"{random.regret:.1f}", f"{difference.mean:.1f}", "+/-", f"{difference.half_width:.1f}"),
+        "100.1",
+    ]
+    assert any(line.split() == ["RL2", "(published)", "156.2"] for line in lines)
+    assert "Only the first 40 of 7,000 test tasks" in render(results)
+    assert "vs random" in render(results, against="random")
+
+
+def test_different_tasks_and_kinds_of_score_never_share_a_column(results):
+    adapted = evaluate("random", "mdp-adapt-v0", num_tasks=40)
+    mixed = [*results, adapted, evaluate("random", "mdp-10-v0", num_tasks=5)]
+    assert [len(table.rows) for table in tables(mixed)] == [3, 1, 1]
+    headers = [line for line in render(mixed).splitlines() if line.startswith("agent")]
+    assert ["total reward" in line for line in headers] == [True, False, True]
+    with pytest.raises(ValueError, match="adaptation and trial scores cannot share"):
+        render(mixed, "csv")
+
+
+def test_runs_of_one_name_share_a_row():
+    runs = [evaluate("psrl", "mdp-10-v0", num_tasks=30, seed=seed) for seed in range(4)]
+    (row,) = csv.DictReader(io.StringIO(render(runs, "csv")))
+    means = sorted(run.mean for run in runs)
+    assert row["runs"] == "4"
+    assert float(row["mean"]) == pytest.approx(np.mean(means))
+    assert float(row["interquartile_mean"]) == pytest.approx(np.mean(means[1:3]))
+    assert float(row["score"]) == pytest.approx(np.mean([run.score for run in runs]))
+    assert float(row["regret_low"]) == pytest.approx(runs[0].optimal - float(row["mean_high"]))
+    assert "IQM" in render(runs)
+
+
+def test_names_stay_text_in_the_terminal_and_in_json(odd):
+    assert all(f"\n{name} " in render(odd) for name in NAMES)
+    assert [entry["agent"] for entry in json.loads(render(odd, "json"))] == NAMES
+    escape = dataclasses.replace(odd[0], agent="\x1b[2Ja\nb")
+    assert "\n\\x1b[2Ja\\nb " in render(escape)
+
+
+def test_names_stay_text_in_a_spreadsheet(odd):
+    rows = list(csv.DictReader(io.StringIO(render(odd, "csv", against="=1+1"))))
+    assert [row["agent"] for row in rows] == ["'" * (name[0] in "=@") + name for name in NAMES]
+    assert {row["against"] for row in rows} == {"'=1+1"}
+    assert float(rows[0]["mean"]) == odd[0].mean
+
+
+def test_names_stay_text_in_markdown(odd):
+    page = Page(MarkdownIt().enable("table").render(render(odd, "markdown")))
+    assert [row[0] for row in page.rows[1:7]] == NAMES
+    assert "vs <b>x</b>" in page.rows[0]
+    assert not {"b", "em", "code", "script"} & {tag for tag, _ in page.tags}
+
+
+def test_names_stay_text_in_latex(odd):
+    lines = render(odd, "latex").splitlines()
+    rows = [re.split(r"(?<!\\)&", line) for line in lines if line.endswith(r"\\")]
+    assert len({len(row) for row in rows}) == 1
+    assert [row[0].strip() for row in rows[1:5]] == [
+        r"\textless{}b\textgreater{}x\textless{}/b\textgreater{}",
+        "=1+1",
+        r"a\_b \& c",
+        r"{[}red{]}x{[}/red{]} \textbar{} {*}y{*} `z` \textbackslash{}",
+    ]
+    assert render(odd, "latex").isascii()
+
+
+def test_the_page_is_self_contained_and_names_stay_text(odd):
+    text = html_report(odd, title="<i>mine</i>")
+    page = Page(text)
+    assert [row[0] for row in page.rows[1:7]] == NAMES
+    assert ["RL² (published)", "156.2"] in [row[:2] for row in page.rows]
+    assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
+    assert "<i>mine" not in text
+    links = [value for _, tag in page.tags for key, value in tag.items() if key in ("src", "href")]
+    assert len(links) == 2
+    for link in links:
+        picture = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"))
+        assert ElementTree.fromstring(picture).tag.endswith("svg")
+
+
+def test_the_regret_curve_ends_at_the_regret(results):
+    (table,) = tables(results)
+    learning, regret = result_charts(table, colours([["greedy"]]))
+    assert [line.label for line in regret.lines] == ["greedy", "random"]
+    assert regret.lines[0].y[-1] == pytest.approx(results[1].regret)
+    np.testing.assert_allclose(learning.lines[1].y, results[1].curve)
+
+
+def test_agents_of_a_table_get_different_colours_that_they_keep():
+    groups = [list("abcdefghij"), list("klmnopqrsa")]
+    colour = colours(groups)
+    assert [len({colour[name] for name in group}) for group in groups] == [10, 10]
+
+
+def test_every_kind_of_result_can_be_shown():
+    flat = TrialSuite("flat", "metarl/BernoulliBandit-v0", episodes=2, env_kwargs={"num_arms": 1})
+    everything = [
+        evaluate("oracle", "bandit-k5-n10-v0", num_tasks=1),
+        evaluate("random", flat, num_tasks=3),  # the optimum is no better than chance
+        evaluate("random", "mdp-adapt-v0", num_tasks=3),
+        evaluate("last-day", "switch-3-v0"),
+        evaluate("best-known", "switch-3-v0"),
+    ]
+    for text in (*(render(everything, f) for f in ("table", "latex")), html_report(everything)):
+        assert all(figure in text for figure in ("351/729", "6.6600", "n/a"))
+        assert not re.search(r"\bnan\b", re.sub(r"base64,[^\"]*", "", text))

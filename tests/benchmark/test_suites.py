@@ -1,0 +1,101 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+from metarl_agents.benchmark import SUITES, AdaptationSuite, RiddleSuite, TrialSuite, evaluate
+from metarl_agents.benchmark.checksums import CHECKSUMS
+from metarl_agents.benchmark.published import PUBLISHED
+from metarl_envs import SwitchRules, exact
+
+MDP = "metarl/TabularMDP-v0"
+TASK_SUITES = [name for name, suite in SUITES.items() if not isinstance(suite, RiddleSuite)]
+
+
+def test_the_promised_suites_exist():
+    promised = {f"mdp-{n}-v0" for n in (10, 25, 50, 75, 100)}
+    promised |= {f"bandit-k{k}-n{n}-v0" for k in (5, 10, 50) for n in (10, 100, 500)}
+    promised |= {"navigation-adapt-v0", "switch-3-v0", "switch-4-v0"}
+    assert promised == PUBLISHED.keys()
+    assert promised | {"mdp-adapt-v0", "garnet-25-v0", "grid-10-v0"} <= SUITES.keys()
+    assert list(CHECKSUMS) == TASK_SUITES
+
+
+@pytest.mark.parametrize("name", TASK_SUITES)
+def test_tasks_match_their_pinned_checksums(name):
+    suite = SUITES[name]
+    for split, pinned in CHECKSUMS[name].items():
+        tasks = suite.make_env().sample_tasks(suite.num_tasks, seed=0, split=split)
+        assert tasks.checksum()[:16] == pinned
+    assert CHECKSUMS[name]["test"] != CHECKSUMS[name]["validation"]
+
+
+def test_other_tasks_than_the_pinned_are_refused(monkeypatch):
+    monkeypatch.setitem(CHECKSUMS, "bandit-adapt-v0", {"test": "0" * 16})
+    with pytest.raises(ValueError, match="would not be comparable"):
+        SUITES["bandit-adapt-v0"].tasks()
+
+
+def test_training_and_validation_never_meet_the_test_tasks():
+    suite = SUITES["navigation-adapt-v0"]
+    others = [suite.make_env().sample_tasks(200, seed=seed) for seed in (None, 0, 1)]
+    for tasks in (*others, suite.tasks("validation")):
+        assert not np.isin(tasks.goal, suite.tasks().goal).any()
+
+
+@pytest.mark.parametrize("episodes", [10, 25, 50, 75, 100])
+def test_the_widest_interval_on_an_mdp_suite_is_within_half_a_percent(episodes):
+    result = evaluate("random", f"mdp-{episodes}-v0")
+    assert 0.004 < (result.ci95[1] - result.mean) / result.mean < 0.005
+
+
+@pytest.mark.parametrize("name", TASK_SUITES)
+def test_random_scores_about_0_and_the_oracle_about_1(name):
+    for agent, expected in (("random", 0), ("oracle", 1)):
+        if name.startswith("navigation"):  # one round is enough, and a third of the steps
+            result = evaluate(agent, dataclasses.replace(SUITES[name], name="short", episodes=1))
+        else:
+            result = evaluate(agent, name, num_tasks=500 if "adapt" in name else 150)
+        low, high = result.score_ci95
+        assert abs(result.score - expected) <= (high - low) + 1e-6
+        assert high - low < 0.7
+
+
+def test_a_quick_look_takes_the_first_tasks():
+    result = evaluate("random", "bandit-k5-n10-v0", num_tasks=7, split="validation")
+    tasks = SUITES["bandit-k5-n10-v0"].tasks("validation")[:7]
+    assert result.optimal == pytest.approx(10 * tasks.rewards_mean.max(axis=-1).mean())
+    assert result.random == pytest.approx(10 * exact.uniform_values(tasks, 1).mean())
+    assert result.tasks_checksum == tasks.checksum()
+
+
+def test_suites_are_frozen_and_can_be_sent_to_a_worker():
+    with pytest.raises(TypeError):
+        SUITES["mine"] = SUITES["mdp-10-v0"]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        SUITES["mdp-10-v0"].episodes = 11
+    assert all(pickle.loads(pickle.dumps(suite)) == suite for suite in SUITES.values())
+
+
+@pytest.mark.parametrize(
+    ("make", "complaint"),
+    [
+        (lambda: TrialSuite("x", "metarl/TabularMPD-v0", episodes=1), "did you mean 'metarl/Tab"),
+        (lambda: TrialSuite("", MDP, episodes=1), "name must be some text"),
+        (lambda: TrialSuite("x", MDP, episodes=0), "episodes must be"),
+        (lambda: TrialSuite("x", MDP, episodes=1, num_tasks=2.5), "num_tasks must be"),
+        (lambda: TrialSuite("x", MDP, episodes=10**6, num_tasks=10**6), "the limit is"),
+        (lambda: TrialSuite("x", MDP, episodes=1, num_tasks=10**8).tasks(), "the limit is"),
+        (lambda: TrialSuite("x", MDP, episodes=1, env_kwargs={"horizn": 3}), "'horizon'"),
+        (lambda: TrialSuite("x", MDP, episodes=1, env_kwargs={"trial_episodes": 3}), "unknown"),
+        (lambda: AdaptationSuite("x", MDP, episodes=1, updates=0), "updates must be"),
+        (lambda: RiddleSuite("x", 3), "SwitchRules"),
+        (lambda: RiddleSuite("x", SwitchRules(), num_tasks=0), "num_tasks must be"),
+        (lambda: SUITES["mdp-10-v0"].tasks("train"), "unknown split"),
+        (lambda: evaluate("random", TrialSuite("mdp-10-v0", MDP, episodes=99)), "rename yours"),
+    ],
+)
+def test_a_bad_suite_is_refused(make, complaint):
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        make()
