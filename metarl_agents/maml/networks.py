@@ -88,7 +88,8 @@ class TaskNetworks(NamedTuple):
         for layer, inputs in enumerate(forward.inputs):
             total = direction.weights[layer].forward(inputs)
             if layer:
-                hidden.append(self.nonlinearity.chain(sums[-1], inputs, torch.empty_like(sums[-1])))
+                larger = inputs if inputs.ndim > sums[-1].ndim else sums[-1]
+                hidden.append(self.nonlinearity.chain(sums[-1], inputs, torch.empty_like(larger)))
                 total = self.params.weights[layer].forward(hidden[-1], total)
             sums.append(accumulate(total, direction.vectors[layer]))
         last = sums.pop()

@@ -32,9 +32,10 @@ from metarl_envs.streams import generator
 
 Play = Callable[[BatchPolicy, np.random.Generator, int], Episodes]
 
-# Env steps after which `summary` draws no more tasks: about a second's work either way.
-_SUMMARY_STEPS_NATIVE = 400_000
-_SUMMARY_STEPS_COPIED = 40_000
+# `summary` plays this many meta-batches, or stops at the env steps that take about a second.
+_SUMMARY_ROUNDS = 25
+_SUMMARY_STEPS_NATIVE = 600_000
+_SUMMARY_STEPS_COPIED = 60_000
 
 
 class MAMLTrainer:
@@ -126,7 +127,8 @@ class MAMLTrainer:
         """Mean returns on unseen tasks, beside their exact optimum if the env is one of ours."""
         rng = generator(self.config.seed, "maml", "summary")
         rows, steps = [], 0
-        while steps < (_SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED):
+        most_steps = _SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED
+        while len(rows) < _SUMMARY_ROUNDS and steps < most_steps:
             tasks, returns, inner_steps, after = self._try_new_tasks(rng, "validation")
             if self._envs.native:
                 horizon = min(self._envs.lanes.horizon, self.config.max_steps)

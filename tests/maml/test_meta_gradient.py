@@ -20,6 +20,8 @@ from metarl_agents.maml.rollouts import Episodes
 from metarl_agents.maml.spaces import Spaces
 from metarl_agents.maml.trust_region import conjugate_gradient, trust_region_step
 
+pytestmark = pytest.mark.filterwarnings("error")
+
 TASKS, STEPS, EPISODES, SIZE, ACTIONS = 3, 5, 4, 3, 2
 
 
