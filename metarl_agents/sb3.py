@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, flatdim
 from numpy.typing import NDArray
 
+from metarl_envs.checks import whole
 from metarl_envs.wrappers.trial_view import TrialView
 
 if TYPE_CHECKING:
@@ -21,8 +22,18 @@ if TYPE_CHECKING:
 
 __all__ = ["SB3Agent"]
 
-Hidden = tuple[NDArray[Any], ...] | None
-"""A recurrent policy's state, each part (layers, rows, size); None at the start, or without one."""
+Form = TypeVar("Form")
+
+
+@dataclass(frozen=True)
+class _Hidden:
+    """What a model carries from one step to the next."""
+
+    frames: NDArray[np.float32]  # (rows, frames * size), the oldest first
+    lstm: tuple[NDArray[Any], ...] | None  # each (layers, rows, size)
+
+    def __getitem__(self, rows: NDArray[np.intp]) -> _Hidden:
+        return _Hidden(self.frames[rows], self.lstm and tuple(part[:, rows] for part in self.lstm))
 
 
 class SB3Agent:
@@ -30,17 +41,19 @@ class SB3Agent:
 
     The size of the model's observations tells whether it was trained with `trial_episodes`,
     `time_feature` or `self_knowledge`; the agent rebuilds those inputs from its own history.
+    `frames` is the depth of a `VecFrameStack`, or SuperSuit `frame_stack_v1`, used in training.
     """
 
     batched = True
 
-    def __init__(self, model: BaseAlgorithm, name: str | None = None) -> None:
+    def __init__(self, model: BaseAlgorithm, *, frames: int = 1) -> None:
         if not hasattr(model, "get_vec_normalize_env"):
             raise TypeError(
                 f"SB3Agent takes a Stable-Baselines3 model, such as PPO.load(path), got {model!r}"
             )
         self.model = model
-        self.name = type(model).__name__ if name is None else name
+        self.frames = whole("frames", frames, 1)
+        self.name = type(model).__name__
 
     def __call__(self, spec: Spec, rng: np.random.Generator) -> _Player:
         size = flatdim(spec.observation_space)
@@ -50,34 +63,46 @@ class SB3Agent:
             for timed in (False, True)
             for trials in (False, True)
         }
-        return _Player(self, spec, *forms[self._input_size(forms, spec.action_space)])
+        return _Player(self, spec, *self._form(forms, spec.action_space))
 
     def strategy(self, rules: SwitchRules) -> _Team:
         """The team in which each prisoner runs the model on its own history."""
         variants = (dataclasses.replace(rules, self_knowledge=x) for x in (False, True))
         forms = {variant.observation_size: variant for variant in variants}
-        return _Team(self, forms[self._input_size(forms, Discrete(rules.num_choices))])
+        return _Team(self, self._form(forms, Discrete(rules.num_choices)))
 
-    def predict(self, rows: Any, hidden: Hidden, starts: Any) -> tuple[NDArray[Any], Hidden]:
+    def predict(
+        self, rows: Any, hidden: _Hidden | None, starts: NDArray[np.bool_]
+    ) -> tuple[NDArray[Any], _Hidden]:
         """The model's actions, through the `VecNormalize` that it was trained in, if any."""
         normalizer = self.model.get_vec_normalize_env()
-        if normalizer is not None:
-            rows = normalizer.normalize_obs(rows)
-        return self.model.predict(rows, hidden, starts, deterministic=True)
+        if normalizer is not None and normalizer.observation_space.shape == rows.shape[1:]:
+            rows, normalizer = normalizer.normalize_obs(rows), None  # it lay inside the stack
+        size = rows.shape[1]
+        frames = np.zeros((len(rows), self.frames * size), np.float32)
+        if hidden is not None:
+            frames[:, :-size] = hidden.frames[:, size:] * ~starts[:, None]
+        frames[:, -size:] = rows
+        inputs = frames if normalizer is None else normalizer.normalize_obs(frames)
+        lstm = None if hidden is None else hidden.lstm
+        actions, lstm = self.model.predict(inputs, lstm, starts, deterministic=True)
+        return actions, _Hidden(frames, lstm)
 
-    def _input_size(self, sizes: dict[int, Any], actions: gym.Space[Any]) -> int:
+    def _form(self, forms: dict[int, Form], actions: gym.Space[Any]) -> Form:
+        """Of the forms of observation, listed by size, the one that the model takes."""
         if self.model.action_space != actions:
             raise ValueError(
                 f"{self.name} was trained with actions {self.model.action_space}, "
                 f"but this suite has {actions}"
             )
-        space = self.model.observation_space
-        if not isinstance(space, Box) or len(space.shape) != 1 or space.shape[0] not in sizes:
-            raise ValueError(
-                f"{self.name} was trained on observations of shape {space.shape}, but this suite's "
-                f"env gives one of the sizes {sorted(sizes)}, depending on its keywords"
-            )
-        return int(space.shape[0])
+        shape = self.model.observation_space.shape
+        for size, form in forms.items():
+            if shape == (size * self.frames,):
+                return form
+        raise ValueError(
+            f"{self.name} was trained on observations of shape {shape}, but this suite's env gives "
+            f"one of the sizes {sorted(forms)}, by its keywords, times frames={self.frames}"
+        )
 
 
 class _Player:
@@ -90,7 +115,7 @@ class _Player:
         self._view = TrialView(seen, spec.action_space, lanes) if trials else None
         self._elapsed = np.zeros(lanes, np.int64)
         self._starts = np.ones(lanes, np.bool_)
-        self._hidden: Hidden = None
+        self._hidden: _Hidden | None = None
         self._previous: tuple[Any, Any, Any] | None = None
 
     def act(self, observation: NDArray[np.float32]) -> NDArray[Any]:
@@ -116,11 +141,10 @@ class _Memory:
 
     day: int
     visited: NDArray[np.bool_]
-    hidden: Hidden
+    hidden: _Hidden | None
 
     def __getitem__(self, rows: NDArray[np.intp]) -> _Memory:
-        hidden = self.hidden and tuple(part[:, rows] for part in self.hidden)
-        return _Memory(self.day, self.visited[rows], hidden)
+        return _Memory(self.day, self.visited[rows], self.hidden and self.hidden[rows])
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
 def reset_lanes(envs: VectorEnv, observations: Any, lanes: Mask) -> NDArray[Any]:
     """Reset some lanes now, and return `observations` with their rows replaced."""
     fresh, _ = envs.reset(options={"reset_mask": lanes})
-    return np.where(lanes.reshape(-1, *[1] * (fresh.ndim - 1)), fresh, observations)
+    rows: NDArray[Any] = np.where(lanes.reshape(-1, *[1] * (fresh.ndim - 1)), fresh, observations)
+    return rows
 
 
 def final_observations(info: Info, lanes: Mask) -> NDArray[Any]:

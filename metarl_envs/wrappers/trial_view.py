@@ -28,11 +28,14 @@ class _Columns:
         self._origin = first - int(space.start) if isinstance(space, Discrete) else first
         self._lanes = None if lanes is None else np.arange(lanes)
         self._span = slice(first, self.end) if lanes is None else np.s_[:, first : self.end]
+        self._flat = isinstance(space, Box) and len(space.shape) == 1
         self._shape = (-1,) if lanes is None else (lanes, -1)
 
     def write(self, rows: Rows, value: Any) -> None:
-        if not self.one_hot:
-            rows[self._span] = np.asarray(value).reshape(self._shape)
+        if self._flat:
+            rows[self._span] = value
+        elif not self.one_hot:
+            rows[self._span] = np.reshape(value, self._shape)
         elif self._lanes is None:
             rows[self._origin + int(value)] = 1
         else:
@@ -62,9 +65,9 @@ class TrialView:
         fits("a batch of trial observations", (lanes or 1) * size)
         self._shape = (size,) if lanes is None else (lanes, size)
         # The action's columns are 0 before the first step, whatever its own bounds.
-        low = [self._observation.low, np.minimum(self._action.low, 0), [-_LARGEST, 0]]
-        high = [self._observation.high, np.maximum(self._action.high, 0), [_LARGEST, 1]]
-        self.space = Box(*(np.concatenate(x, dtype=np.float32) for x in (low, high)))
+        low = np.r_[self._observation.low, np.minimum(self._action.low, 0), -_LARGEST, 0]
+        high = np.r_[self._observation.high, np.maximum(self._action.high, 0), _LARGEST, 1]
+        self.space = Box(low.astype(np.float32), high.astype(np.float32))
 
     def first(self, observation: Any) -> Rows:
         """At the start of a trial."""
@@ -78,7 +81,7 @@ class TrialView:
         self._action.write(rows, action)
         if not self._action.one_hot:
             self._action.clip(rows)
-        columns = rows.T
+        columns = rows if rows.ndim == 1 else rows.T
         columns[-2], columns[-1] = reward, ended
         return rows
 

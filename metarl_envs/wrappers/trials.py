@@ -23,6 +23,18 @@ _ORDER = "a trial needs one task throughout, so put ResampleTask outside Trials"
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
 
+def _overlaid(info: Info, other: Info, lanes: Mask) -> Info:
+    """A vector env's info, with `lanes` taken from `other`."""
+    merged = dict(info)
+    for key, values in other.items():
+        if isinstance(values, dict):
+            merged[key] = _overlaid(info.get(key, {}), values, lanes)
+        else:
+            merged[key] = info.get(key, np.zeros_like(values)).copy()
+            merged[key][lanes] = values[lanes]
+    return merged
+
+
 class Trials(SingleWrapper):
     """`episodes` episodes as one, with the previous action, reward and episode end observed.
 
@@ -103,6 +115,8 @@ class VectorTrials(LaneWrapper):
             self._restarting = None
         if same_step:
             inner, info = info, {key: info[key] for key in info if key not in _FINAL_KEYS}
+            if inner.get("final_info"):  # within a trial, a step's info is that step's own
+                info = _overlaid(info, inner["final_info"], ended & ~over)
             if any_over:
                 last = observations.copy()
                 last[over] = final_observations(inner, over)
