@@ -46,7 +46,8 @@ bench: .venv/ready-dev .venv-jax/ready
 .venv-lowest/ready: pyproject.toml constraints.txt .ci/lowest.py
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) .ci/lowest.py > $(@D)/lowest.txt
-	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt --editable ".[test]"
+	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt \
+		--editable ".[dask,sb3,tensorboard,test]"
 	touch $@
 
 .venv-jax/ready:

@@ -1,8 +1,10 @@
 """Print pip constraints that hold each dependency at the lowest version pyproject.toml allows."""
 
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-for requirement in project["dependencies"]:
+extras = [project["optional-dependencies"][name] for name in ("dask", "sb3", "tensorboard")]
+for requirement in chain(project["dependencies"], *extras):
     print(requirement.replace(">=", "=="))

@@ -17,7 +17,9 @@ the indexing and arithmetic that the two share. Mind that `~True == -2`.
 
 def copy_rows(table: NDArray[np.float32], index: PerLane) -> NDArray[np.float32]:
     """`table[index]` as a new array, by the quickest call for a scalar and for a batch."""
-    rows: Any = table[index].copy() if type(index) is int else table.take(index, 0)
+    rows: Any = (
+        table[index].copy() if type(index) is int else table.take(np.asarray(index, np.intp), 0)
+    )
     return rows  # type: ignore[no-any-return]
 
 
