@@ -94,7 +94,8 @@ def _after_each_update(player: Any, sitting: Sitting, suite: AdaptationSuite) ->
     if is_learner(player):
         return adapt_and_score(player, sitting, suite.updates)
     # An agent that learns as it acts is scored on the very next episode after each round.
-    return play(player, sitting, suite.updates * suite.episodes + 1)[:, :: suite.episodes]
+    episodes = suite.updates * suite.episodes + 1
+    return play(player, sitting, episodes, range(0, episodes, suite.episodes))[:, :: suite.episodes]
 
 
 def _figures(returns: Floats, curves: Floats, optimal: Floats, random: Floats) -> dict[str, Any]:

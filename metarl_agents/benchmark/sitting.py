@@ -85,7 +85,7 @@ class Lanes:
         except (TypeError, ValueError):
             return ""
         if count := self.envs.num_actions:
-            legal = np.isin(given, np.arange(count))
+            legal: Any = np.isin(given, np.arange(count))
         else:  # a velocity outside its Box is clipped, not refused
             legal = np.isfinite(given).all(axis=1)
         return "" if legal.all() else f" on task {self._first + legal.argmin() // self._per_task}"

@@ -17,10 +17,11 @@ from metarl_envs.exact.riddle import enumerable
 from metarl_envs.streams import generator
 
 _GAMES_AT_ONCE = 1000
+_MOST_HISTORIES = 3**10  # of a prisoner on one day, to replay; all that switch-4-v0 can have
 
 
-class _Unrepeatable(Exception):
-    """A prisoner's action is not a function of its own history."""
+class _MustSample(Exception):
+    """A prisoner's action is not a function of its own history, or the histories are too many."""
 
 
 class Prisoners:
@@ -70,6 +71,8 @@ class _Replayed:
     def respond(
         self, prisoner: int, memory: NDArray[np.float32], observations: NDArray[np.float32]
     ) -> tuple[NDArray[Any], NDArray[np.float32]]:
+        if len(observations) > _MOST_HISTORIES:
+            raise _MustSample
         today = np.pad(observations, ((0, 0), (0, 1)))[:, None]
         memory = np.concatenate([memory, today], axis=1)
         before = self._prisoners.random_state(prisoner)
@@ -79,10 +82,10 @@ class _Replayed:
             for row in order:
                 actions = self._replay(prisoner, memory[row, :, :-1].copy())
                 if actions[:known] != memory[row, :known, -1].tolist():
-                    raise _Unrepeatable
+                    raise _MustSample
                 memory[row, -1, -1] = actions[-1]
             if self._prisoners.random_state(prisoner) != before:
-                raise _Unrepeatable
+                raise _MustSample
         return memory[:, -1, -1].astype(int), memory
 
     def _replay(self, number: int, observations: NDArray[np.float32]) -> list[int]:
@@ -135,7 +138,7 @@ def score_team(
             return value
         if is_strategy:
             return exact.play(team, rules, _visits(rules, games, seed))
-    except _Unrepeatable:
+    except _MustSample:
         pass
     except AgentError:
         raise

@@ -39,9 +39,9 @@ def bench(
     Args:
         suite: A name from `metarl list`; several, as mdp-10-v0,mdp-25-v0 or 'bandit-k*'; or your
             own, as MODULE:NAME.
-        agents: Each a built-in name, a run folder, MODULE:FACTORY or FILE.py:FACTORY. LABEL=AGENT
-            names it; runs that share a label, as in 'maml=runs/seed-*', share a row. Without
-            any, every built-in that fits.
+        agents: Each a built-in name, a run or sweep folder, MODULE:FACTORY or FILE.py:FACTORY.
+            LABEL=AGENT names it; runs that share a label, as in 'maml=runs/maml-*', share a row.
+            Without any, every built-in that fits.
         baselines: Also score every built-in that fits.
         num_tasks: Only the first so many tasks, for a quick look.
         seed: Seeds the noise and the agents, never the tasks.

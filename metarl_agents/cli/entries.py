@@ -14,6 +14,8 @@ from metarl_agents.benchmark import SUITES, Suite, built_in_agents
 from metarl_agents.benchmark.contenders import BUILT_IN
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.suites import RiddleSuite, find_suite
+from metarl_agents.runs.folder import CONFIG
+from metarl_agents.runs.record import read_record
 from metarl_envs.checks import one_of
 
 
@@ -81,7 +83,7 @@ def resolve_agent(text: str) -> Any:
     if text.endswith(".py"):
         raise ValueError(f"name the class or function too, as in {text}:MyAgent")
     if len(path.parts) < 2 and not (text and path.exists()):
-        folders = sorted(config.parent.name for config in Path().glob("*/config.json"))
+        folders = sorted(config.parent.name for config in Path().glob(f"*/{CONFIG}"))
         one_of("agent", text, [*BUILT_IN, *shipped_agents(), *folders[:20]])
     from metarl_agents.agents import load
 
@@ -95,8 +97,18 @@ def resolve_entries(texts: Iterable[str]) -> list[Entry]:
         # A label may hold = too, and so do the names of a sweep's folders.
         cuts = [("", text), *((text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == "=")]
         label, source = next((cut for cut in cuts if _paths(cut[1])), cuts[-1])
-        pairs.update({(label or each, each): None for each in _paths(source) or [source]})
+        for each in _paths(source) or [source]:
+            seeds = {str(run): str(run.parent) for run in _sweep_runs(each)} or {each: each}
+            pairs.update({(label or name, run): None for run, name in seeds.items()})
     return [Entry(name, resolve_agent(source)) for name, source in pairs]
+
+
+def _sweep_runs(text: str) -> list[Path]:
+    """The runs of a sweep, or of one of its settings. Each is named after its setting's folder."""
+    if not text or text in (*BUILT_IN, *shipped_agents()):
+        return []
+    patterns = f"seed-*/{CONFIG}", f"*/seed-*/{CONFIG}"
+    return sorted(file.parent for pattern in patterns for file in expanded(text).glob(pattern))
 
 
 def _paths(text: str) -> list[str]:
@@ -117,9 +129,6 @@ def entries_for(suite: Suite, named: list[Entry], baselines: bool) -> list[Entry
 
 def _shipped_for(suite: Suite) -> list[str]:
     """Those that were trained on the suite's own env."""
-    from metarl_agents.runs.folder import CONFIG
-    from metarl_agents.runs.record import read_record
-
     if suite.protocol == "trial":
         return []
     envs = {name: read_record(path / CONFIG).env for name, path in shipped_agents().items()}

@@ -126,19 +126,25 @@ def test_illegal_probabilities_are_refused():
         evaluate(ArmTester(Doubled), BANDIT, num_tasks=2)
 
 
-def test_a_plain_agent_is_scored_on_the_episode_after_its_budget(first_action):
-    rewards = []
+@pytest.mark.parametrize("batched", [False, True])
+def test_other_agents_are_scored_on_the_episode_after_their_budget(first_action, batched):
+    steps = []
 
     class Recorder(first_action):
-        def observe(self, step):
-            rewards.append(step.reward)
+        def act(self, observation):
+            return self.rng.integers(5, size=self.spec.num_tasks)
 
+        def observe(self, step):
+            steps.append((step.observation.argmax(-1), step.action))
+
+    Recorder.batched = batched
     result = evaluate(Recorder, "mdp-adapt-v0", num_tasks=4)
-    episodes = np.reshape(rewards, (4, 21, 10)).sum(axis=2)
+    states, actions = np.moveaxis(steps, 0, -1).reshape(2, 4, 210)
+    tasks = SUITES["mdp-adapt-v0"].tasks()[:4]
+    episodes = tasks.rewards_mean[np.arange(4)[:, None], states, actions].reshape(4, 21, 10).sum(2)
     np.testing.assert_allclose(result.returns, episodes[:, 20:])
     np.testing.assert_allclose(result.curve, episodes[:, [0, 20]].mean(axis=0))
-    optimal = exact.optimal_values(SUITES["mdp-adapt-v0"].tasks()[:4], 10)
-    assert result.optimal == pytest.approx(optimal.mean())
+    assert result.optimal == pytest.approx(exact.optimal_values(tasks, 10).mean())
 
 
 def test_maml_is_scored_only_after_adapting_and_only_on_its_own_spaces():

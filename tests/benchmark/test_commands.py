@@ -144,6 +144,14 @@ def test_run_folders_are_scored_pooled_and_reported(metarl, runs):
     assert page.count("<img") == 2
 
 
+def test_the_seeds_of_each_setting_of_a_sweep_share_a_row(metarl, runs):
+    for setting, seed in (("a=1", 0), ("a=1", 1), ("a=2", 0)):
+        shutil.copytree(runs / f"seed={seed}", f"sweep/{setting}/seed-{seed}")
+    output = metarl("bench", "mdp-adapt-v0", "sweep", *QUICK, "--format", "csv")[1]
+    rows = {Path(row["agent"]).name: row["runs"] for row in csv.DictReader(output.splitlines())}
+    assert rows == {"a=1": "2", "a=2": "1"}
+
+
 def test_a_shipped_agent_joins_the_suites_of_its_own_env(runs, monkeypatch):
     monkeypatch.setattr(entries, "shipped_agents", lambda: {str(runs / "seed=0"): runs / "seed=0"})
     shorter = AdaptationSuite("x", "metarl/TabularMDP-v0", episodes=2, env_kwargs={"horizon": 3})

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from metarl_agents import RIAL
-from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate
+from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate, teams
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 
 
@@ -96,6 +96,11 @@ def test_prisoners_who_share_a_variable_do_not_get_the_oracles_score():
             return int(len(self.visitors) == 3)
 
     assert evaluate(Whisperer, "switch-3-v0", num_tasks=1000).score < 0.1
+
+
+def test_too_many_histories_are_sampled(monkeypatch):
+    monkeypatch.setattr(teams, "_MOST_HISTORIES", 10)
+    assert evaluate(LastDay, "switch-3-v0", num_tasks=30).returns.shape == (30, 1)
 
 
 def test_past_enumeration_prisoners_and_strategies_play_the_same_games():
