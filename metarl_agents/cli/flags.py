@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, get_args, get_type_hints
 
 import tyro
 
-_DECORATION = re.compile(r"\x1b\[[0-9;]*m|[\u2500-\u257f]")
+_DECORATION = re.compile(r"\x1b\[[0-9;]*m|[\u2500-\u257f]|-{4,}")  # colours, and boxes
 _FOOTER = re.compile("Argument helptext|For full helptext|Got errors")
 _UNSET = "default"
 
@@ -28,6 +28,9 @@ def parse(target: Callable[..., Any], command: str, arguments: Sequence[str]) ->
     _title, _, body = _DECORATION.sub("", complaint.getvalue()).strip().partition("\n")
     text = " ".join(_FOOTER.split(body)[0].split())
     text = re.sub(r"Perhaps you meant: (--[\w-]+).*", r"(did you mean \1?)", text)
+    text = re.sub(
+        r"no type matching (.*) could be instantiated from \[(.*)\]", r"expected \1, got \2", text
+    )
     raise ValueError(f"{text.rstrip('.')}; see `metarl {command} --help`")
 
 

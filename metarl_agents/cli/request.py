@@ -72,7 +72,7 @@ def _config_file(path: Path) -> Path:
 
 
 def _env_source(text: str) -> str | Callable[..., Any]:
-    """An id, after importing the MODULE of MODULE:ID; or the function that MODULE:FUNCTION names."""
+    """An id, once the MODULE of MODULE:ID is imported; or the function of MODULE:FUNCTION."""
     module, colon, name = text.rpartition(":")
     if not colon:
         return text

@@ -1,5 +1,6 @@
 """`metarl sweep`."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
@@ -30,6 +31,8 @@ class SweepOptions(Options):
 @contextmanager
 def _dask(address: str) -> Iterator[Executor]:
     distributed = require_extra("distributed", "dask")
+    # On losing its scheduler the client logs tracebacks; the table reports the lost jobs.
+    logging.getLogger("distributed.client").addFilter(lambda entry: entry.exc_info is None)
     with distributed.Client(address, timeout=10, set_as_default=False) as client:
         if not client.nthreads():
             print(f"{address} has no workers yet; the jobs wait for some", file=sys.stderr)

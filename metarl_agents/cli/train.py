@@ -51,4 +51,8 @@ def train(arguments: list[str]) -> None:
     width = max(map(len, scores), default=0)
     for name, value in scores.items():
         print(f"  {name:<{width}}  {'-' if value is None else format(value, '.6g')}")
+    for plan in run.record.earlier_plans:
+        print(
+            f"Up to iteration {plan['until']}, its schedules were for {plan['iterations']} in all."
+        )
     print(f"Saved in {out}; the learning curve is {out / PICTURE}")

@@ -34,9 +34,9 @@ def draw_curves(metrics: Metrics, keys: Sequence[str], title: str) -> bytes:
     figure.subplots_adjust(left=0.09, right=0.97, bottom=0.13, top=0.91)
     axes = figure.subplots()
     curves = binned(metrics, keys)
-    for key, points in curves.items():
+    for index, (key, points) in enumerate(curves.items()):  # the first on top
         marker = "o" if len(points) < 25 else None
-        axes.plot(*zip(*points, strict=True), marker=marker, markersize=4, label=key)
+        axes.plot(*zip(*points, strict=True), marker=marker, ms=4, label=key, zorder=9 - index)
     if curves:
         axes.legend(frameon=False, loc="lower right")
     axes.set_title(title, parse_math=False)

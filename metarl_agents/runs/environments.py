@@ -25,7 +25,10 @@ def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> 
     Gymnasium imports the module behind an id, so an id from a file must pass `can_rebuild` first.
     """
     if callable(source):
-        return source(**arguments)
+        env = source(**arguments)
+        if not hasattr(env, "step"):
+            raise TypeError(f"the function that makes the env returned {env!r}, not an env")
+        return env
     if not isinstance(source, str):
         raise TypeError(f"env must be an id or a function that makes the env, got {source!r}")
     if source == RIDDLE_ID:
@@ -34,6 +37,8 @@ def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> 
         one_of("env", source, [*DISTRIBUTIONS, RIDDLE_ID])
     try:
         return gym.make(source, **arguments)
+    except TypeError as error:  # Gymnasium appends all the keywords, ours among them
+        raise TypeError(str(error).partition(" was raised from ")[0]) from error
     except gym.error.Error as error:
         raise ValueError(f"cannot make {source}: {error}") from error
 

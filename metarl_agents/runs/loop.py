@@ -100,6 +100,8 @@ def _train(
                 try:
                     row = run.step()
                 except FloatingPointError as error:
+                    if trainer.iteration == 0:
+                        raise
                     save()
                     kept = "the agent" if folder is None else folder.path
                     raise FloatingPointError(

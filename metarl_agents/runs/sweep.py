@@ -4,7 +4,7 @@ import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -82,13 +82,14 @@ def plan_sweep(
         varied = dict(zip(axes, values, strict=True))
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
         changed = {k: v for k, v in varied.items() if not k.startswith(_ENV)}
+        base = changed.pop("preset", preset)
         source = ALGORITHMS[algorithm].default_env if env is None else env
         arguments = {**env_args, **arguments}
         with closing(make_env(source, arguments)) as made:
             pickled = cloudpickle.dumps(made)
             for seed in seeds:
                 chosen = {**settings, **changed, "seed": seed}
-                record = plan_run(algorithm, made, preset, chosen, arguments)
+                record = plan_run(algorithm, made, base, chosen, arguments)
                 folder = out / _folder_name(varied) / f"seed-{seed}"
                 plan.append((Outcome(varied, seed, folder), Job(record, pickled)))
     return plan
@@ -165,6 +166,8 @@ def run_sweep(
         with closing(completions):
             for folder, future in completions:
                 try:
+                    if future.cancelled():
+                        raise CancelledError("the executor gave the job up; is it still running?")
                     if (snapshot := future.result()) is not None:
                         with claim(folder, jobs[folder].record) as held:
                             held.write(snapshot)
@@ -195,7 +198,7 @@ def sweep(
         algorithm: "maml", "rial" or "dial".
         out: The folder that gets a run folder for each combination and seed.
         seeds: The training seeds.
-        grid: Values to try for each setting, or for an env argument written "env.horizon".
+        grid: Values to try for each setting, for "preset", or for an env argument ("env.horizon").
         env: An id, or a function that makes the env; by default the algorithm's usual one.
         env_args: Keyword arguments for the env.
         preset: "default" or "reference".

@@ -44,11 +44,13 @@ main(["--help"])
 assert "numpy" not in sys.modules
 for line in ("list", "train maml --help", "sweep rial --help"):
     assert main(line.split()) == 0
+assert main("train maml --seed x".split()) == 1
 assert not {"torch", "scipy", "matplotlib"} & set(sys.modules)
 """
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
+    complaint = b"Error parsing --seed: expected INT, got 'x'; see `metarl train maml --help`"
+    assert (done.returncode, done.stderr.strip()) == (0, b"metarl: error: " + complaint)
     assert b"Navigation2D" in done.stdout
     assert b"\\u25" not in done.stdout
 

@@ -83,7 +83,9 @@ class TestTrain:
 
     def test_more_iterations_extend_and_other_settings_are_refused(self, metarl):
         metarl(f"train {TINY}")
-        assert "after 5 iterations" in metarl(f"train {TINY} --iterations 5").out
+        longer = metarl(f"train {TINY} --iterations 5").out
+        assert "after 5 iterations" in longer
+        assert "Up to iteration 3, its schedules were for 3 in all" in longer
         assert "already holds 5 iterations" in metarl(f"train {TINY}").err
         assert "seed is 0, not 1" in metarl(f"train {TINY} --iterations 5 --seed 1").err
         assert "may differ" in metarl("train --config runs/maml --out again").err

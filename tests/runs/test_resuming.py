@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -118,6 +119,7 @@ def test_a_finished_run_is_left_as_it_is(maml, files, tmp_path):
 
 
 def test_more_iterations_extend_a_run_and_fewer_are_refused(maml, state, files, tmp_path):
+    maml = partial(maml, kl_decay=1.0)  # without a schedule, the planned length has no effect
     maml(iterations=3).learn(out=tmp_path)
     longer = maml(iterations=5).learn(out=tmp_path)
     assert state(load(tmp_path)) == state(longer) == state(maml(iterations=5).learn())

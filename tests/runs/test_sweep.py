@@ -94,6 +94,11 @@ class TestOnAnExecutor:
         assert (jobs, result.runs[2].error) == (1, None)
         assert files(tmp_path / "seed-0") == before
 
+    def test_presets_can_be_compared(self, serial, maml, tmp_path):
+        serial(tmp_path, seeds=[0], grid={"preset": ["default", "reference"]})
+        for name in ("default", "reference"):
+            assert load(tmp_path / f"preset={name}/seed-0").config == maml(preset=name).config
+
     def test_a_value_cannot_lead_out_of_the_folder(self, serial, mdp, tmp_path):
         grid = {"env.name": ["../../x"]}
         serial(tmp_path / "out", seeds=[0], env=lambda name: mdp, env_args={}, grid=grid)
