@@ -22,7 +22,8 @@ lint: .venv/ready-dev
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4
 
-test-libraries: .venv-libraries/ready .venv-rllib/ready
+test-libraries: .venv/ready-dev .venv-libraries/ready .venv-rllib/ready
+	.venv/bin/pytest -m libraries tests/runs
 	.venv-libraries/bin/pytest -m libraries tests/libraries --ignore tests/libraries/test_rllib.py
 	.venv-rllib/bin/pytest -m libraries tests/libraries/test_rllib.py
 

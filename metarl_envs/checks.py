@@ -48,9 +48,10 @@ def one_of(kind: str, name: Name, known: Iterable[object]) -> Name:
     choices = list(known)
     if name in choices:
         return name
-    spelt = [str(choice) for choice in choices]
-    nearest = difflib.get_close_matches(str(name), spelt, n=1)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(spelt)}"
+    spelt = {str(choice).casefold(): str(choice) for choice in choices}
+    nearest = difflib.get_close_matches(str(name).casefold(), spelt, n=1)
+    listed = ", ".join(spelt.values())
+    hint = f"did you mean {spelt[nearest[0]]!r}?" if nearest else f"choose from {listed}"
     raise ValueError(f"unknown {kind} {name!r}; {hint}")
 
 

@@ -4,10 +4,12 @@ import json
 import os
 import secrets
 from collections import Counter
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from metarl_envs.checks import whole
 from metarl_envs.limits import MAX_JSON_BYTES
 
 StrPath = str | os.PathLike[str]
@@ -26,7 +28,8 @@ def atomic_write(path: StrPath, data: bytes) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def check_size(path: StrPath, size: int, limit: int) -> None:
@@ -50,6 +53,18 @@ def read_json(path: StrPath) -> Any:
         return json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from error
+
+
+def check_format(data: Any, name: str, newest: int) -> None:
+    """Refuse JSON that is not of the format `name`, or is of a later version than `newest`."""
+    if not isinstance(data, dict) or data.get("format") != name:
+        raise ValueError(f'not a {name} file: it lacks "format": "{name}"')
+    version = whole("format_version", data.get("format_version"), 1)
+    if version > newest:
+        raise ValueError(
+            f"format version {version} is newer than this metarl-suite reads ({newest}); "
+            "upgrade metarl-suite"
+        )
 
 
 def library_versions() -> dict[str, str]:

@@ -14,7 +14,7 @@ from metarl_agents.benchmark.results import Record, as_list
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import Protocol, Split
 from metarl_envs.checks import known_keys, one_of, whole
-from metarl_envs.files import StrPath, atomic_write, read_json
+from metarl_envs.files import StrPath, atomic_write, check_format, read_json
 
 FORMAT = "metarl-result"
 FORMAT_VERSION = 1
@@ -109,13 +109,7 @@ def to_object(record: Record) -> dict[str, Any]:
 
 
 def _from_object(data: Any) -> Record:
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise ValueError(f'it lacks "format": "{FORMAT}"')
-    if (version := whole("format_version", data.get("format_version"), 1)) > FORMAT_VERSION:
-        raise ValueError(
-            f"format version {version} is newer than this metarl-suite reads ({FORMAT_VERSION});"
-            " upgrade metarl-suite"
-        )
+    check_format(data, FORMAT, FORMAT_VERSION)
     keys = ["format", "format_version", *_FIELDS, "num_tasks", "checksum"]
     known_keys("key", data, keys)
     if missing := [key for key in keys if key not in data]:

@@ -43,7 +43,8 @@ class TaskAPI:
         self.time_feature = flag("time_feature", time_feature)
         self.num_actions = getattr(self.dynamics, "num_actions", 0)
         """Zero where actions are continuous."""
-        self._task_entries = sum(map(math.prod, self.dynamics.task_shapes.values()))
+        self._shapes = self.dynamics.task_shapes
+        self._task_entries = sum(map(math.prod, self._shapes.values()))
         fits("one task of these sizes", self._task_entries)
         self._task_streams: dict[str, np.random.Generator] = {}
 
@@ -65,11 +66,11 @@ class TaskAPI:
         return tasks
 
     def _fitting(self, given: TasksLike) -> Tasks:
-        tasks, wanted = as_tasks(given), self.dynamics.task_shapes
+        tasks = as_tasks(given)
         shapes = {name: array.shape[1:] for name, array in tasks.arrays.items()}
-        if shapes != wanted:
+        if shapes != self._shapes:
             raise ValueError(
-                f"this env takes tasks of shapes {wanted}, got {shapes}; "
+                f"this env takes tasks of shapes {self._shapes}, got {shapes}; "
                 "make an env whose id and sizes match the task"
             )
         return tasks

@@ -43,8 +43,8 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
         """Use this task from the next step on: one from `sample_tasks`, or a dict of arrays."""
         tasks = self._single(task)
         # Indexing a memoryview gives Python scalars, and making one copies nothing.
-        self._tables = tuple(table.data for table in self.dynamics.tables(tasks))
-        self._task = tasks[0]
+        self._tables = [table.data for table in self.dynamics.tables(tasks)]
+        self._task: Task = task if isinstance(task, Task) else tasks[0]
 
     def get_task(self) -> Task:
         return self._task

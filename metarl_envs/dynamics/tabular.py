@@ -44,7 +44,7 @@ class TabularDynamics:
 
     def tables(self, tasks: Tasks) -> tuple[NDArray[Any], ...]:
         means = tasks.rewards_mean
-        if self.bernoulli:
+        if self.bernoulli and (means.item(means.argmin()) < 0 or means.item(means.argmax()) > 1):
             complaint = "is {}; the mean of a Bernoulli reward must be from 0 to 1"
             refuse_where((means < 0) | (means > 1), "rewards_mean", means, complaint)
         if self.num_states == 1:

@@ -9,12 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from metarl_envs.checks import whole
-from metarl_envs.files import StrPath, atomic_write, check_size, library_versions, read_json
+from metarl_envs.files import (
+    StrPath,
+    atomic_write,
+    check_format,
+    check_size,
+    library_versions,
+    read_json,
+)
 from metarl_envs.limits import MAX_FILE_BYTES
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import TasksLike, as_tasks
 
+FORMAT = "metarl-tasks"
 FORMAT_VERSION = 1
 
 
@@ -24,6 +31,7 @@ def save_tasks(path: StrPath, tasks: TasksLike, env_id: str | None = None) -> No
         raise ValueError(f"a task file's name must end in .npz, got {str(path)!r}")
     stacked = as_tasks(tasks)
     metadata = {
+        "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "env_id": env_id,
         "versions": library_versions(),
@@ -59,15 +67,10 @@ def _read_npz(path: StrPath) -> tuple[dict[str, Any], dict[str, Any] | None]:
             arrays = dict(np.load(file, allow_pickle=False))
             if "metadata" not in arrays:
                 return arrays, None
-            metadata = dict(json.loads(str(arrays.pop("metadata"))))
-            version = whole("format_version", metadata.get("format_version"), 1)
+            metadata = json.loads(str(arrays.pop("metadata")))
+            check_format(metadata, FORMAT, FORMAT_VERSION)
         except _DAMAGE as error:
             raise ValueError(f"{path} is not a readable task file: {error}") from error
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, but this release reads up to "
-            f"{FORMAT_VERSION}; upgrade metarl-suite"
-        )
     return arrays, metadata
 
 

@@ -22,10 +22,10 @@ _ROW_SUM_TOLERANCE = 1e-5  # well above float32 rounding
 
 def as_tasks(given: TasksLike) -> Tasks:
     """Read one task, a sequence of tasks, or a dict of stacked arrays."""
+    if isinstance(given, Task):
+        return Tasks({name: array[None] for name, array in given.arrays.items()})
     if isinstance(given, Tasks):
         tasks = given
-    elif isinstance(given, Task):
-        tasks = Tasks({name: array[None] for name, array in given.arrays.items()})
     elif isinstance(given, Mapping):
         tasks = _from_mapping(given)
     elif isinstance(given, Sequence) and not isinstance(given, str | bytes):
