@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
+from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.folder import Snapshot
@@ -17,6 +18,8 @@ from metarl_envs import DISTRIBUTIONS, native_vector, switch_riddle_v0
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
 from metarl_envs.registry import RIDDLE_ID
+
+_ONLY_CHECKING = OrderEnforcing, PassiveEnvChecker, OrderEnforcingWrapper, AssertOutOfBoundsWrapper
 
 
 def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
@@ -66,7 +69,7 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
     """
     wrappers = []
     while hasattr(inner := vars(env).get("env", vars(env).get("aec_env")), "step"):
-        if type(env) not in (OrderEnforcing, PassiveEnvChecker):  # they only check
+        if type(env) not in _ONLY_CHECKING:
             wrappers.append(_wrapper_label(env))
         env = inner
     spec = getattr(env, "spec", None)
@@ -79,7 +82,8 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
     elif isinstance(spec, gym.envs.registration.EnvSpec):
         name, arguments = spec.id, spec.kwargs
     else:
-        name, arguments = getattr(env, "metadata", {}).get("name", type(env).__name__), {}
+        name = getattr(env, "metadata", {}).get("name", type(env).__name__)
+        arguments = vars(env).get("_ezpickle_kwargs", {})  # as PettingZoo's own envs keep them
     labels = _labels(arguments)
     plain = not wrappers and native_vector(env, 1) is not None
     if plain and repr(as_keywords(labels)) == repr(as_keywords(arguments)):  # JSON lost nothing

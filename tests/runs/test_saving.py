@@ -178,6 +178,14 @@ def test_a_team_from_a_wrapped_riddle_plays_without_it(rial, state, tmp_path):
     assert state(again.learn(1)) == state(agent.learn(1))
 
 
+def test_a_third_party_envs_arguments_tell_runs_apart(rial, tmp_path):
+    make = pytest.importorskip("mpe2.simple_reference_v3").parallel_env
+    rial(make(max_cycles=3), num_messages=10).save(tmp_path)
+    assert load(tmp_path, env=make(max_cycles=3)).record.env.id == "simple_reference_v3"
+    with pytest.raises(ValueError, match="max_cycles is 3, not 4"):
+        load(tmp_path, env=make(max_cycles=4))
+
+
 class Foreign(gym.Env):
     observation_space = gym.spaces.Box(np.float32([-np.inf, 0]), np.float32([np.inf, 2]))
     action_space = gym.spaces.Box(-2, 2, (1,))
