@@ -42,17 +42,21 @@ class MAMLConfig:
     """Gradient steps of adaptation, each on new episodes."""
     inner_step_size: float = 0.5
     """Size of the first inner step."""
-    later_step_scale: float = 1.0
-    """Later inner steps are this many times inner_step_size."""
+    step_decay: float = 1.0
+    """Each later inner step is this many times the size of the one before."""
     learn_step_sizes: bool = False
     """Also learn a factor on the step size for each weight matrix and bias, in each inner step."""
     average_visits: bool = False
     """Weigh a step in the inner loss by 1 / (1 + visits to its observation and discrete action)."""
     discount: float = 0.99
     """Discount for assigning credit. Reported returns are never discounted."""
+    outer_discount: float | None = None
+    """A discount for the outer step alone. None uses the same one as the inner steps."""
     gae_lambda: float = 1.0
     """Lambda of generalised advantage estimation."""
 
+    fixed_exploration: bool = False
+    """Hold the output layer at zero until adaptation, and so meta-learn only the hidden layers."""
     first_order: bool = False
     """Treat the inner gradient as a constant in the meta-gradient."""
     estimator: Literal["maml", "lvc"] = "maml"
@@ -77,8 +81,10 @@ class MAMLConfig:
             values[name] = whole(name, values[name], low, high)
         for name, bounds in _REAL_NUMBERS.items():
             values[name] = real(name, values[name], *bounds)
-        for name in ("scale_actions", "learn_step_sizes", "average_visits", "first_order"):
+        for name in _FLAGS:
             values[name] = flag(name, values[name])
+        if self.outer_discount is not None:
+            values["outer_discount"] = real("outer_discount", self.outer_discount, 0, 1)
         one_of("nonlinearity", self.nonlinearity, ("relu", "tanh"))
         one_of("estimator", self.estimator, ("maml", "lvc"))
         whole("tasks × episodes", self.tasks * self.episodes, 1, MAX_LANES)
@@ -112,6 +118,7 @@ class MAMLConfig:
         return cls(**settings | overrides)
 
 
+_FLAGS = ("scale_actions", "learn_step_sizes", "average_visits", "fixed_exploration", "first_order")
 _WHOLE_NUMBERS = {
     "seed": (0, None),
     "iterations": (0, None),
@@ -124,7 +131,7 @@ _WHOLE_NUMBERS = {
 }
 _REAL_NUMBERS = {
     "inner_step_size": (0, 1e9),
-    "later_step_scale": (0, 1e3),
+    "step_decay": (0, 1),
     "discount": (0, 1),
     "gae_lambda": (0, 1),
     "max_kl": (1e-9, 1e3),

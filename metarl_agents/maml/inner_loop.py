@@ -32,6 +32,12 @@ class InnerLoop:
         self.params["log_step_scales"] = self.params[names[0]].new_zeros(
             config.inner_steps, len(names)
         )
+        self._fixed: list[str] = []
+        if config.fixed_exploration:
+            # With outputs of zero the first episodes are uniform, or standard normal, whatever
+            # the outer step does. So the meta-gradient is right to ignore how they were played.
+            self._fixed = [n for n in names if n.split(".")[0] in (policy.layer_names[-1], "sigma")]
+            self.assign(self.named(self.without_fixed(self.flat())))
 
     def flat(self) -> Tensor:
         """A copy of the meta-parameters."""
@@ -41,6 +47,12 @@ class InnerLoop:
         parts = flat.split_with_sizes([value.numel() for value in self.params.values()])
         pairs = zip(self.params.items(), parts, strict=True)
         return {name: part.view_as(value) for (name, value), part in pairs}
+
+    def without_fixed(self, flat: Tensor) -> Tensor:
+        """`flat`, after zeroing in place the entries that the outer step must leave alone."""
+        for name in self._fixed:
+            self.named(flat)[name].zero_()
+        return flat
 
     @torch.no_grad()
     def assign(self, values: Mapping[str, Tensor]) -> None:
@@ -59,10 +71,12 @@ class InnerLoop:
         Steps beyond those of training keep the scales of the last one.
         """
         params, log_scales = self.unpack(flat)
-        sizes = self.config.inner_step_size * log_scales.exp()
-        later = (self.config.later_step_scale * sizes).tolist()
-        networks = TaskNetworks(params, NONLINEARITIES[self.config.nonlinearity])
-        return networks, chain([sizes[0].tolist()], later[1:], repeat(later[-1]))
+        config, scales = self.config, log_scales.exp().tolist()
+        sizes = (
+            [config.inner_step_size * config.step_decay**index * scale for scale in row]
+            for index, row in enumerate(chain(scales, repeat(scales[-1])))
+        )
+        return TaskNetworks(params, NONLINEARITIES[config.nonlinearity]), sizes
 
 
 class InnerStep:

@@ -90,4 +90,5 @@ class MetaObjective:
                 gradient = gradient.plus(
                     step.hessian(gradient.times(step.sizes), self._low_variance)
                 )
-        return torch.cat([part.ravel() for part in (*gradient.summed(), at_scales)]) / self._tasks
+        total = torch.cat([part.ravel() for part in (*gradient.summed(), at_scales)])
+        return self._inner.without_fixed(total / self._tasks)

@@ -26,23 +26,41 @@ _REFERENCE_CONTINUOUS: Settings = {
 }
 
 _TABULAR: Settings = {
-    "iterations": 300,
-    "tasks": 30,
+    "iterations": 200,
+    "tasks": 50,
     "hidden_sizes": (64,),
-    "inner_step_size": 20.0,
+    "inner_step_size": 30.0,
+    "learn_step_sizes": True,
     "average_visits": True,
-    "max_kl": 0.02,
     "kl_decay": 0.05,
     "cg_damping": 1e-3,
 }
+_BANDIT = _TABULAR | {"iterations": 100, "tasks": 400, "max_kl": 0.002}
 
 _DEFAULTS: dict[type, Settings] = {
     distributions.TabularMDP: _TABULAR | {"discount": 0.1},
-    distributions.BernoulliBandit: _TABULAR,
-    distributions.GaussianBandit: _TABULAR,
+    distributions.BernoulliBandit: _BANDIT,
+    distributions.GaussianBandit: _BANDIT | {"average_visits": False},
     distributions.GarnetMDP: _TABULAR | {"discount": 0.85, "gae_lambda": 0.5},
-    distributions.GridWorld: _TABULAR | {"discount": 0.9, "gae_lambda": 0.6},
-    distributions.Navigation2D: {},
+    distributions.GridWorld: _TABULAR
+    | {"hidden_sizes": (128,), "discount": 0.9, "gae_lambda": 0.6, "max_kl": 0.05},
+    distributions.Navigation2D: {
+        "iterations": 120,
+        "tasks": 10,
+        "episodes": 40,
+        "hidden_sizes": (16,),
+        "inner_steps": 2,
+        "inner_step_size": 4.0,
+        "step_decay": 0.02,
+        "learn_step_sizes": True,
+        "discount": 0.0,
+        "outer_discount": 0.9,
+        "fixed_exploration": True,
+        "max_kl": 0.5,
+        "kl_decay": 0.1,
+        "cg_iterations": 6,
+        "cg_damping": 1e-3,
+    },
 }
 
 

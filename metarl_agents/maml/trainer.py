@@ -72,7 +72,7 @@ class MAMLTrainer:
         """One outer step on new tasks. Every random stream comes from (seed, iteration)."""
         rng = generator(self.config.seed, "maml", "train", self.iteration)
         _, returns, steps, after = self._try_new_tasks(rng, "train")
-        objective = MetaObjective(self._inner, steps, self._batch(after, average_visits=False))
+        objective = MetaObjective(self._inner, steps, self._batch(after, outer=True))
         max_kl = self.config.kl_limit(self.iteration)
         outcome = trust_region_step(objective, self._inner.flat(), max_kl, self.config)
         self._inner.assign(self._inner.named(outcome.params))
@@ -195,13 +195,17 @@ class MAMLTrainer:
         for sizes in islice(step_sizes, count):
             policy = BatchPolicy(networks, self._spaces, num_tasks, rng)
             episodes = play(policy, rng, self.config.max_steps)
-            blocks = self._batch(episodes, self.config.average_visits)
+            blocks = self._batch(episodes, outer=False)
             step = InnerStep(networks, self._inner.head, blocks, sizes)
             networks = step.adapted
             yield step, episodes
 
-    def _batch(self, episodes: Episodes, average_visits: bool) -> list[Batch]:
-        advantages = estimate_advantages(episodes, self.config.discount, self.config.gae_lambda)
-        like = self._inner.params["log_step_scales"]
+    def _batch(self, episodes: Episodes, outer: bool) -> list[Batch]:
+        config, like = self.config, self._inner.params["log_step_scales"]
+        discount = config.discount
+        if outer and config.outer_discount is not None:
+            discount = config.outer_discount
+        advantages = estimate_advantages(episodes, discount, config.gae_lambda)
+        average_visits = config.average_visits and not outer
         batch = make_batch(episodes, advantages, self._spaces, average_visits, like)
-        return batch.blocks(max(self.config.hidden_sizes, default=1))
+        return batch.blocks(max(config.hidden_sizes, default=1))

@@ -20,7 +20,9 @@ class Outcome(NamedTuple):
     backtracks: int
 
 
-def trust_region_step(objective: MetaObjective, params: Tensor, max_kl: float, config: MAMLConfig) -> Outcome:
+def trust_region_step(
+    objective: MetaObjective, params: Tensor, max_kl: float, config: MAMLConfig
+) -> Outcome:
     """A natural-gradient step from the flat `params`. If no step length helps, they stay."""
     gradient = objective.gradient()
     if not gradient.isfinite().all():

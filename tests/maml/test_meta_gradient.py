@@ -108,9 +108,7 @@ class Problem:
             gradients = torch.autograd.grad(
                 objective, list(params.values()), create_graph=not config.first_order
             )
-            sizes = (
-                config.inner_step_size * (config.later_step_scale if index else 1) * scales[index]
-            )
+            sizes = config.inner_step_size * config.step_decay**index * scales[index]
             params = {
                 name: params[name] + size * gradient
                 for name, size, gradient in zip(params, sizes, gradients, strict=True)
@@ -124,7 +122,7 @@ class Problem:
         return (torch.from_numpy(array[task][alive]) for array in arrays)
 
 
-BASE = MAMLConfig(hidden_sizes=(14, 13), inner_step_size=0.3, later_step_scale=0.5)
+BASE = MAMLConfig(hidden_sizes=(14, 13), inner_step_size=0.3, step_decay=0.5)
 VARIANTS = {
     "one step": {},
     "relu": {"nonlinearity": "relu"},
@@ -208,7 +206,9 @@ def test_conjugate_gradient_solves_the_system_and_gives_its_curvature():
 @pytest.mark.parametrize("max_kl", [1e-4, 0.1])
 def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
     problem = Problem(kind, replace(BASE, max_kl=max_kl, cg_damping=0.01))
-    outcome = trust_region_step(problem.objective(), problem.flat, problem.config.max_kl, problem.config)
+    outcome = trust_region_step(
+        problem.objective(), problem.flat, problem.config.max_kl, problem.config
+    )
     gain, kl = problem.plain(outcome.params.clone().requires_grad_())
     assert gain > 0
     assert max_kl / 3 < kl <= max_kl
@@ -217,7 +217,9 @@ def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
 def test_a_failed_line_search_leaves_the_parameters_as_they_were():
     problem = Problem("normal", replace(BASE, max_kl=1000.0, line_search_steps=2))
     before = problem.flat.clone()
-    outcome = trust_region_step(problem.objective(), problem.flat, problem.config.max_kl, problem.config)
+    outcome = trust_region_step(
+        problem.objective(), problem.flat, problem.config.max_kl, problem.config
+    )
     assert outcome.backtracks == 2
     assert torch.equal(outcome.params, before)
 
@@ -230,4 +232,8 @@ def test_logits_of_100_stay_finite(estimator):
     problem.inner.named(problem.flat)["layer3.bias"].copy_(torch.tensor([100.0, -100.0]))
     objective = problem.objective()
     assert objective.fisher(objective.gradient()).isfinite().all()
-    assert trust_region_step(objective, problem.flat, problem.config.max_kl, problem.config).params.isfinite().all()
+    assert (
+        trust_region_step(objective, problem.flat, problem.config.max_kl, problem.config)
+        .params.isfinite()
+        .all()
+    )
