@@ -1,5 +1,6 @@
 """Train Tianshou's DQN on one MDP, or one DQN for each prisoner on the riddle's AEC form."""
 
+import logging
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -26,7 +27,7 @@ def make(form: str) -> Any:
 def dqn(env: Any, gamma: float, lookahead: int) -> DQN:
     sizes = {"state_shape": env.observation_space.shape, "action_shape": env.action_space.n}
     policy = DiscreteQLearningPolicy(
-        model=Net(**sizes, hidden_sizes=[32]), action_space=env.action_space, eps_training=0.2
+        model=Net(**sizes, hidden_sizes=[32]), action_space=env.action_space, eps_training=0.1
     )
     return DQN(
         policy=policy,
@@ -37,9 +38,10 @@ def dqn(env: Any, gamma: float, lookahead: int) -> DQN:
     )
 
 
-def main(form: Literal["single", "aec"] = "single", steps: int = 20_000, seed: int = 0) -> float:
+def main(form: Literal["single", "aec"] = "single", steps: int = 50_000, seed: int = 0) -> float:
     np.random.seed(seed)  # noqa: NPY002 (Tianshou explores with the global generator)
     torch.manual_seed(seed)
+    logging.getLogger("tianshou").setLevel(logging.ERROR)  # it warns of every team's returns
     env = make(form)
     if form == "single":
         algorithm = dqn(env, gamma=0.8, lookahead=1)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import torch
 import tyro
 from tensordict.nn import TensorDictModule
-from torchrl.envs import EnvBase, GymWrapper, PettingZooWrapper, check_env_specs
+from torchrl.envs import EnvBase, ExplorationType, GymWrapper, PettingZooWrapper, check_env_specs
 from torchrl.modules import MLP, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 
@@ -46,6 +46,7 @@ def main(
         in_keys=[key["logits"]],
         out_keys=[key["action"]],
         distribution_class=torch.distributions.Categorical,
+        default_interaction_type=ExplorationType.RANDOM,
         return_log_prob=True,
     )
     loss = ClipPPOLoss(actor, network("value", 1))
