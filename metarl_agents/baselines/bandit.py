@@ -63,7 +63,8 @@ def ucb1(spec: Spec, rng: Generator, *, scale: float = 0.2) -> Agent:
 
     def index(arms: Arms) -> Floats:
         spread = 2 * scale**2 * math.log(arms.elapsed + 1)
-        return arms.means() + np.sqrt(spread / (arms.pulls + 2))
+        bonus: Floats = np.sqrt(spread / (arms.pulls + 2))
+        return arms.means() + bonus
 
     return Arms(spec, rng, index)
 
@@ -107,14 +108,14 @@ def _pulls(spec: Spec) -> int:
     return whole("the pulls of an agent with Gittins indices", spec.episodes, 1, MAX_PULLS)
 
 
-def gittins(spec: Spec, rng: Generator, *, horizon_share: float = 0.3) -> Agent:
+def gittins(spec: Spec, rng: Generator, *, horizon_share: float = 0.7) -> Agent:
     """Gittins (1979), for the discount whose effective horizon is that share of the trial."""
     horizon = real("horizon_share", horizon_share, 0, 10) * _pulls(spec)
     table = gittins_indices(spec.episodes, min(1 + horizon, MAX_HORIZON))
     return Arms(spec, rng, lambda arms: arms.look_up(table))
 
 
-def bayes_index(spec: Spec, rng: Generator, *, horizon_share: float = 0.4) -> Agent:
+def bayes_index(spec: Spec, rng: Generator, *, horizon_share: float = 1.0) -> Agent:
     """Gittins indices whose effective horizon shrinks to that share of the pulls still to come.
 
     So it explores early and is greedy on the last pull. Tables are kept for horizons that are

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
 """Of float32, which NumPy's annotations lose track of in arithmetic."""
 
 LEVELS = 1024

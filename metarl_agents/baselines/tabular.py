@@ -61,26 +61,29 @@ class Planner:
         self._elapsed += 1
 
 
-def greedy(spec: Spec, rng: Generator, *, prior_mean: float | None = None) -> Agent:
-    """Plan in the posterior mean. `prior_mean`, here and below, moves the reward prior's centre."""
+def greedy(spec: Spec, rng: Generator) -> Agent:
+    """Plan in the posterior mean, afresh at every step."""
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         return plan(posterior.mean(), left)
 
-    return Planner(spec, rng, rule, every_step=True, prior_mean=prior_mean)
+    return Planner(spec, rng, rule, every_step=True)
 
 
-def epsilon_greedy(spec: Spec, rng: Generator, *, epsilon: float = 0.05) -> Agent:
+def epsilon_greedy(spec: Spec, rng: Generator, *, epsilon: float = 0.03) -> Agent:
     return Dithered(greedy(spec, rng), spec, rng, epsilon)
 
 
 def psrl(spec: Spec, rng: Generator, *, prior_mean: float | None = None) -> Agent:
-    """Osband et al. (2013): plan in one posterior sample for each episode."""
+    """Osband et al. (2013): plan in one posterior sample for each episode.
+
+    `prior_mean` centres the reward prior elsewhere than the distribution does.
+    """
     return opsrl(spec, rng, samples=1, prior_mean=prior_mean)
 
 
 def opsrl(
-    spec: Spec, rng: Generator, *, samples: int = 4, prior_mean: float | None = None
+    spec: Spec, rng: Generator, *, samples: int = 6, prior_mean: float | None = None
 ) -> Agent:
     """Osband and Van Roy (2017): act on the highest Q-value of several posterior samples."""
     samples = whole("samples", samples, 1)
@@ -96,7 +99,7 @@ def opsrl(
     return Planner(spec, rng, rule, prior_mean=prior_mean)
 
 
-def ucrl2(spec: Spec, rng: Generator, *, scale: float = 0.05) -> Agent:
+def ucrl2(spec: Spec, rng: Generator, *, scale: float = 0.025) -> Agent:
     """Jaksch et al. (2010), with both confidence radii scaled, around the posterior mean."""
     scale = real("scale", scale, 0)
 
