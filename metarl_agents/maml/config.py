@@ -15,11 +15,11 @@ MAX_INNER_STEPS = 1_000
 
 @dataclass(frozen=True)
 class MAMLConfig:
-    """The defaults here suit an unknown env; `for_env` knows better ones for ours."""
+    """The defaults here are plain MAML; `for_env` gives those that learn best on an env."""
 
     seed: int = 0
     """Seeds the weights, the training tasks, the env's noise and the actions."""
-    iterations: int = 200
+    iterations: int = 100
     """Outer steps in a run."""
     device: str = "cpu"
     """The torch device, such as cpu or cuda."""
@@ -28,8 +28,8 @@ class MAMLConfig:
     """Tasks in each outer step."""
     episodes: int = 20
     """Episodes of a task for each inner step, and again after the last one."""
-    max_steps: int = 1_000
-    """Episodes are cut at this many steps. Defaults to the env's own limit if it states one."""
+    max_steps: int = 2_000
+    """An episode that goes on for longer is an error, so that an endless env cannot hang a run."""
 
     hidden_sizes: tuple[int, ...] = (32, 32)
     """Width of each hidden layer; none gives a linear policy."""
@@ -40,7 +40,7 @@ class MAMLConfig:
 
     inner_steps: int = 1
     """Gradient steps of adaptation, each on new episodes."""
-    inner_step_size: float = 0.5
+    inner_step_size: float = 1.0
     """Size of the first inner step."""
     step_decay: float = 1.0
     """Each later inner step is this many times the size of the one before."""
@@ -55,6 +55,8 @@ class MAMLConfig:
     gae_lambda: float = 1.0
     """Lambda of generalised advantage estimation."""
 
+    score_every_step: bool = False
+    """Maximise the return after every inner step, instead of after the last alone."""
     fixed_exploration: bool = False
     """Hold the output layer at zero until adaptation, and so meta-learn only the hidden layers."""
     first_order: bool = False
@@ -65,7 +67,9 @@ class MAMLConfig:
     max_kl: float = 0.01
     """Limit on the mean KL divergence of the adapted policies in one outer step."""
     kl_decay: float = 1.0
-    """The limit shrinks geometrically to this many times max_kl at the end of the run."""
+    """The limit shrinks geometrically to this many times max_kl, and stays there."""
+    decay_iterations: int = 100
+    """Outer steps over which the limit shrinks."""
     cg_iterations: int = 10
     """Conjugate-gradient iterations for the outer step's direction."""
     cg_damping: float = 1e-5
@@ -97,6 +101,11 @@ class MAMLConfig:
         )
         if not isinstance(values["device"], str):
             raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
+        if self.fixed_exploration and not (self.hidden_sizes or self.learn_step_sizes):
+            raise ValueError(
+                "fixed_exploration=True leaves a linear policy nothing to meta-learn; "
+                "give hidden_sizes, learn_step_sizes=True or fixed_exploration=False"
+            )
         if self.first_order and self.estimator == "lvc":
             raise ValueError(
                 "estimator='lvc' changes only the second-order term, which first_order=True drops; "
@@ -105,20 +114,24 @@ class MAMLConfig:
 
     def kl_limit(self, iteration: int) -> float:
         """The trust region's size in outer step number `iteration`, from 0."""
-        progress = min(1.0, iteration / max(1, self.iterations))
+        progress = min(1.0, iteration / self.decay_iterations)
         return float(self.max_kl * self.kl_decay**progress)
 
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> "MAMLConfig":
         """The settings that learn best on `env`, or the "reference" ones, then `overrides`."""
         known_keys("MAML setting", overrides, (field.name for field in fields(cls)))
-        settings = preset_for(env, preset)
-        if overrides.get("first_order"):
-            settings.pop("estimator", None)
-        return cls(**settings | overrides)
+        return cls(**preset_for(env, preset) | overrides)
 
 
-_FLAGS = ("scale_actions", "learn_step_sizes", "average_visits", "fixed_exploration", "first_order")
+_FLAGS = (
+    "scale_actions",
+    "learn_step_sizes",
+    "average_visits",
+    "score_every_step",
+    "fixed_exploration",
+    "first_order",
+)
 _WHOLE_NUMBERS = {
     "seed": (0, None),
     "iterations": (0, None),
@@ -126,6 +139,7 @@ _WHOLE_NUMBERS = {
     "episodes": (1, MAX_LANES),
     "max_steps": (1, MAX_HORIZON),
     "inner_steps": (1, MAX_INNER_STEPS),
+    "decay_iterations": (1, None),
     "cg_iterations": (1, 1_000),
     "line_search_steps": (1, 1_000),
 }

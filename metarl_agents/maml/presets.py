@@ -4,12 +4,13 @@ from typing import Any
 
 import gymnasium as gym
 
+from metarl_envs import TabularDynamics
 from metarl_envs.checks import one_of
 from metarl_envs.tasks import distributions
 
 Settings = dict[str, Any]
 
-# The sizes of pytorch-maml-rl, for comparisons.
+# Plain MAML at the sizes of pytorch-maml-rl, for comparisons.
 _REFERENCE_DISCRETE: Settings = {
     "iterations": 500,
     "tasks": 30,
@@ -25,6 +26,7 @@ _REFERENCE_CONTINUOUS: Settings = {
     "inner_step_size": 0.1,
 }
 
+_ANY_ENV: Settings = {"learn_step_sizes": True, "max_kl": 0.03, "kl_decay": 0.1, "cg_damping": 1e-3}
 _TABULAR: Settings = {
     "iterations": 200,
     "tasks": 50,
@@ -32,35 +34,47 @@ _TABULAR: Settings = {
     "inner_step_size": 30.0,
     "learn_step_sizes": True,
     "average_visits": True,
+    "discount": 0.85,
+    "gae_lambda": 0.5,
     "kl_decay": 0.05,
+    "decay_iterations": 200,
     "cg_damping": 1e-3,
 }
-_BANDIT = _TABULAR | {"iterations": 100, "tasks": 400, "max_kl": 0.002}
+_BANDIT = _TABULAR | {"iterations": 100, "decay_iterations": 100, "tasks": 200, "max_kl": 0.002}
+_GRID = _TABULAR | {
+    "iterations": 150,
+    "decay_iterations": 150,
+    "hidden_sizes": (128,),
+    "discount": 0.9,
+    "gae_lambda": 0.6,
+    "fixed_exploration": True,
+    "max_kl": 0.05,
+}
+_NAVIGATION: Settings = {
+    "iterations": 100,
+    "tasks": 10,
+    "episodes": 40,
+    "hidden_sizes": (16,),
+    "inner_steps": 3,
+    "inner_step_size": 4.0,
+    "step_decay": 0.05,
+    "learn_step_sizes": True,
+    "discount": 0.0,
+    "outer_discount": 0.9,
+    "score_every_step": True,
+    "fixed_exploration": True,
+    "max_kl": 0.5,
+    "kl_decay": 0.1,
+    "cg_iterations": 6,
+    "cg_damping": 1e-3,
+}
 
 _DEFAULTS: dict[type, Settings] = {
-    distributions.TabularMDP: _TABULAR | {"discount": 0.1},
+    distributions.TabularMDP: _TABULAR | {"discount": 0.1, "gae_lambda": 1.0},
     distributions.BernoulliBandit: _BANDIT,
     distributions.GaussianBandit: _BANDIT | {"average_visits": False},
-    distributions.GarnetMDP: _TABULAR | {"discount": 0.85, "gae_lambda": 0.5},
-    distributions.GridWorld: _TABULAR
-    | {"hidden_sizes": (128,), "discount": 0.9, "gae_lambda": 0.6, "max_kl": 0.05},
-    distributions.Navigation2D: {
-        "iterations": 120,
-        "tasks": 10,
-        "episodes": 40,
-        "hidden_sizes": (16,),
-        "inner_steps": 2,
-        "inner_step_size": 4.0,
-        "step_decay": 0.02,
-        "learn_step_sizes": True,
-        "discount": 0.0,
-        "outer_discount": 0.9,
-        "fixed_exploration": True,
-        "max_kl": 0.5,
-        "kl_decay": 0.1,
-        "cg_iterations": 6,
-        "cg_damping": 1e-3,
-    },
+    distributions.GridWorld: _GRID,
+    distributions.Navigation2D: _NAVIGATION,
 }
 
 
@@ -68,12 +82,15 @@ def preset_for(env: Any, preset: str) -> Settings:
     """The "default" or "reference" settings for `env`."""
     one_of("preset", preset, ("default", "reference"))
     check_is_env(env)
-    discrete = isinstance(env.action_space, gym.spaces.Discrete)
-    distribution = getattr(env.unwrapped, "distribution", None)
+    base, discrete = env.unwrapped, isinstance(env.action_space, gym.spaces.Discrete)
     if preset == "reference":
         settings = _REFERENCE_DISCRETE if discrete else _REFERENCE_CONTINUOUS
+    elif env.action_space != base.action_space:  # A wrapper has made it another problem.
+        settings = _ANY_ENV
     else:
-        settings = _DEFAULTS.get(type(distribution), {})
+        tabular = isinstance(getattr(base, "dynamics", None), TabularDynamics)
+        distribution = type(getattr(base, "distribution", None))
+        settings = _DEFAULTS.get(distribution, _TABULAR if tabular else _ANY_ENV)
     return dict(settings)
 
 

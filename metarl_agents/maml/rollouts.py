@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.maml.acting import BatchPolicy
+from metarl_envs.checks import fits
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,13 @@ def run_lanes(
     observations = envs.reset(seed=int(rng.integers(2**31)))[0]
     alive = np.ones(len(observations), bool)
     steps: list[tuple[NDArray[Any], ...]] = []
-    while alive.any() and len(steps) < max_steps:
+    while alive.any():
+        if len(steps) == max_steps:
+            raise ValueError(
+                f"an episode did not end within max_steps={max_steps}; raise that setting, "
+                "or end episodes sooner with gymnasium.wrappers.TimeLimit"
+            )
+        fits("the episodes' observations", (len(steps) + 1) * len(alive) * spaces.input_size)
         inputs = spaces.encode(observations).reshape(tasks, -1, spaces.input_size)
         actions = policy.sample(inputs)
         each_lane = actions.reshape(len(alive), *actions.shape[2:])

@@ -11,8 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import metarl_envs
+from metarl_envs.checks import whole
 
 _TASK_METHODS = ("sample_tasks", "set_task")
+MAX_COPIES = 2**14
 
 
 class TaskEnvs:
@@ -34,6 +36,7 @@ class TaskEnvs:
         twin = metarl_envs.native_vector(self._env, count, autoreset_mode=mode)
         if twin is not None:
             return twin
+        whole("tasks × episodes, on an env that has to be copied for each,", count, 1, MAX_COPIES)
         return SyncVectorEnv([self._copy] * count, copy=False, autoreset_mode=mode)
 
     @property

@@ -1,6 +1,6 @@
 """MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400)."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any
@@ -52,8 +52,9 @@ class MAMLTrainer:
         self._spaces = spaces = Spaces.of(env, config.scale_actions)
         if config.average_visits and not spaces.discrete:
             raise ValueError(f"average_visits needs Discrete actions, got {spaces.actions}")
-        sizes = pairwise((spaces.input_size, *config.hidden_sizes, spaces.output_size))
-        fits("the policy", sum(fan_in * fan_out for fan_in, fan_out in sizes))
+        sizes = (spaces.input_size, *config.hidden_sizes, spaces.output_size)
+        fits("the tasks' policies", config.tasks * sum(a * b for a, b in pairwise(sizes)))
+        fits("one step of every episode", config.tasks * config.episodes * max(sizes))
         self.policy = (CategoricalMLPPolicy if spaces.discrete else NormalMLPPolicy)(
             spaces.input_size,
             spaces.output_size,
@@ -71,14 +72,16 @@ class MAMLTrainer:
     def step(self) -> dict[str, float]:
         """One outer step on new tasks. Every random stream comes from (seed, iteration)."""
         rng = generator(self.config.seed, "maml", "train", self.iteration)
-        _, returns, steps, after = self._try_new_tasks(rng, "train")
-        objective = MetaObjective(self._inner, steps, self._batch(after, outer=True))
+        _, steps, played = self._try_new_tasks(rng, "train")
+        scored = range(len(steps)) if self.config.score_every_step else [len(steps) - 1]
+        after = {index: self._batch(played[index + 1], outer=True) for index in scored}
+        objective = MetaObjective(self._inner, steps, after)
         max_kl = self.config.kl_limit(self.iteration)
         outcome = trust_region_step(objective, self._inner.flat(), max_kl, self.config)
         self._inner.assign(self._inner.named(outcome.params))
         self.iteration += 1
         return {
-            **returns,
+            **_mean_returns(played),
             "surrogate_gain": outcome.gain,
             "kl": outcome.kl,
             "backtracks": float(outcome.backtracks),
@@ -129,12 +132,13 @@ class MAMLTrainer:
         rows, steps = [], 0
         most_steps = _SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED
         while len(rows) < _SUMMARY_ROUNDS and steps < most_steps:
-            tasks, returns, inner_steps, after = self._try_new_tasks(rng, "validation")
+            tasks, _, played = self._try_new_tasks(rng, "validation")
+            returns = _mean_returns(played)
             if self._envs.native:
-                horizon = min(self._envs.lanes.horizon, self.config.max_steps)
+                horizon = self._envs.lanes.horizon
                 returns["optimal_return"] = float(exact.optimal_values(tasks, horizon).mean())
             rows.append(returns)
-            steps += (len(inner_steps) + 1) * after.alive.size
+            steps += sum(episodes.alive.size for episodes in played)
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def state_dict(self) -> dict[str, Any]:
@@ -162,20 +166,15 @@ class MAMLTrainer:
 
     def _try_new_tasks(
         self, rng: np.random.Generator, split: str
-    ) -> tuple[Any, dict[str, float], list[InnerStep], Episodes]:
-        """Adapt to new tasks: those, the returns, the inner steps and the episodes after."""
+    ) -> tuple[Any, Sequence[InnerStep], Sequence[Episodes]]:
+        """Adapt to new tasks: those, the inner steps, and the episodes before and after each."""
         config = self.config
         tasks = self._envs.set_new_tasks(rng, split)
         play = partial(run_lanes, self._envs.lanes)
-        steps, returns = [], {}
-        for step, episodes in self._inner_steps(play, config.tasks, config.inner_steps, rng):
-            name = f"return_after_step_{len(steps)}" if steps else "return_before_adaptation"
-            returns[name] = float(episodes.returns().mean())
-            steps.append(step)
+        inner_steps = self._inner_steps(play, config.tasks, config.inner_steps, rng)
+        steps, played = zip(*inner_steps, strict=True)
         policy = BatchPolicy(steps[-1].adapted, self._spaces, config.tasks, rng)
-        after = play(policy, rng, config.max_steps)
-        returns["return_after_adaptation"] = float(after.returns().mean())
-        return tasks, returns, steps, after
+        return tasks, steps, (*played, play(policy, rng, config.max_steps))
 
     @torch.inference_mode()
     def _adapt(self, play: Play, num_tasks: int, steps: int | None, seed: int) -> BatchPolicy:
@@ -209,3 +208,9 @@ class MAMLTrainer:
         average_visits = config.average_visits and not outer
         batch = make_batch(episodes, advantages, self._spaces, average_visits, like)
         return batch.blocks(max(config.hidden_sizes, default=1))
+
+
+def _mean_returns(played: Sequence[Episodes]) -> dict[str, float]:
+    between = (f"return_after_step_{number}" for number in range(1, len(played) - 1))
+    names = ("return_before_adaptation", *between, "return_after_adaptation")
+    return {name: float(run.returns().mean()) for name, run in zip(names, played, strict=True)}

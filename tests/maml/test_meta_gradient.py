@@ -42,6 +42,7 @@ class Problem:
         self.flat = self.inner.flat() + 0.2 * self.random_like(self.inner.flat(), 1)
         actions = Box(-1, 1, (ACTIONS,)) if normal else Discrete(ACTIONS)
         self.spaces = Spaces(Box(-9, 9, (SIZE,)), actions, False)
+        self.scored = range(config.inner_steps)[0 if config.score_every_step else -1 :]
         self.data = [self._episodes(rng) for _ in range(config.inner_steps + 1)]
 
     @staticmethod
@@ -71,28 +72,29 @@ class Problem:
             inner_blocks = blocks(data, self.config.average_visits)
             steps.append(InnerStep(networks, self.inner.head, inner_blocks, sizes))
             networks = steps[-1].adapted
-        return MetaObjective(self.inner, steps, blocks(self.data[-1], False))
+        after = {index: blocks(self.data[index + 1], False) for index in self.scored}
+        return MetaObjective(self.inner, steps, after)
 
     def plain(self, flat):
         """The gain and KL at `flat`, from the modules and torch's own distributions."""
         gain = kl = 0
-        for task in range(TASKS):
-            old, sampled = self._adapt(self.flat.clone().requires_grad_(), task, None)
-            new, _ = self._adapt(flat, task, sampled)
-            observations, actions, advantages = self._real_steps(-1, task)
+        for task, index in product(range(TASKS), self.scored):
+            old, sampled = self._adapt(self.flat.clone().requires_grad_(), task, index + 1, None)
+            new, _ = self._adapt(flat, task, index + 1, sampled)
+            observations, actions, advantages = self._real_steps(index + 1, task)
             with torch.no_grad():
                 before = self.policy(observations, old)
             after = self.policy(observations, new)
             ratios = (after.log_prob(actions) - before.log_prob(actions)).exp()
-            gain = gain + ((ratios - 1) * advantages).mean() / TASKS
-            kl = kl + kl_divergence(before, after).mean() / TASKS
-        return gain, kl
+            gain = gain + ((ratios - 1) * advantages).mean()
+            kl = kl + kl_divergence(before, after).mean()
+        return gain / (TASKS * len(self.scored)), kl / (TASKS * len(self.scored))
 
-    def _adapt(self, flat, task, sampled):
+    def _adapt(self, flat, task, steps, sampled):
         config, params, log_probs = self.config, self.inner.named(flat), []
         scales = params.pop("log_step_scales").exp()
         scales = scales if config.learn_step_sizes else scales.detach()
-        for index in range(config.inner_steps):
+        for index in range(steps):
             observations, actions, advantages = self._real_steps(index, task)
             terms = self.policy(observations, params).log_prob(actions)
             log_probs.append(terms.detach())
@@ -129,6 +131,7 @@ VARIANTS = {
     "linear": {"hidden_sizes": ()},
     "three steps": {"inner_steps": 3, "hidden_sizes": (13, 4, 12)},
     "learned sizes": {"inner_steps": 2, "learn_step_sizes": True},
+    "every step": {"inner_steps": 3, "learn_step_sizes": True, "score_every_step": True},
     "low variance": {"inner_steps": 2, "estimator": "lvc"},
     "first order": {"inner_steps": 2, "first_order": True, "learn_step_sizes": True},
     "averaged visits": {"average_visits": True},
