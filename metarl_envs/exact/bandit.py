@@ -7,7 +7,7 @@ from functools import cache
 from metarl_envs.checks import whole
 
 MAX_PULLS = 16
-"""Beliefs more than double with each further pull; 16 pulls take a few seconds."""
+"""The number of beliefs grows steeply with the pulls; 16 take about a second."""
 
 _Belief = tuple[tuple[int, int], ...]
 

@@ -210,4 +210,4 @@ def test_the_tables_script_puts_our_figure_beside_the_papers():
     suites = ("mdp-10-v0", "bandit-k5-n10-v0")
     output = python(BENCHMARKS / "rl2_tables.py", "--num-tasks", 200, "--suites", *suites)
     assert f"{evaluate('greedy', suites[0], num_tasks=200).mean:.1f} (134.8) ▲" in output
-    assert f"{evaluate('thompson', suites[1], num_tasks=200).mean:.2f} (5.7) |" in output
+    assert f"{evaluate('random', suites[1], num_tasks=200).mean:.2f} (5.0) |" in output
