@@ -3,6 +3,8 @@
 Arrays are (tasks, steps, episodes), as in `Episodes`.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,7 +33,7 @@ def linear_baseline(episodes: Episodes, returns: Floats) -> Floats:
     observations = episodes.observations.reshape(tasks, steps * count, -1).swapaxes(1, 2)
     squares = observations * observations
     times = (np.arange(steps) / 100).repeat(count) ** np.arange(4)[:, None]
-    parts = [observations, np.broadcast_to(times, (tasks, *times.shape))]
+    parts: list[NDArray[Any]] = [observations, np.broadcast_to(times, (tasks, *times.shape))]
     if not (squares == observations).all():  # The squares of 0s and 1s add nothing.
         parts.append(squares)
     features = np.empty((tasks, sum(part.shape[1] for part in parts), steps * count))

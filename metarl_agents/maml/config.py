@@ -66,6 +66,8 @@ class MAMLConfig:
 
     max_kl: float = 0.01
     """Limit on the mean KL divergence of the adapted policies in one outer step."""
+    limit_initial_kl: bool = False
+    """Count the change in the policy before adaptation towards that limit too."""
     kl_decay: float = 1.0
     """The limit shrinks geometrically to this many times max_kl, and stays there."""
     decay_iterations: int = 100
@@ -131,6 +133,7 @@ _FLAGS = (
     "score_every_step",
     "fixed_exploration",
     "first_order",
+    "limit_initial_kl",
 )
 _WHOLE_NUMBERS = {
     "seed": (0, None),

@@ -95,7 +95,7 @@ class InnerStep:
         sampled: Sequence[Forward] | None = None,
     ) -> None:
         self.blocks, self.sizes = blocks, sizes
-        self._networks, self._head = networks, head
+        self.networks, self._head = networks, head
         self.forwards: list[Forward] = []
         self._deltas, gradients = [], []
         for index, block in enumerate(blocks):
@@ -117,7 +117,7 @@ class InnerStep:
         Where π = π_sampled, ProMP's objective has the plain gradient, but its Hessian gains
         Σ weights × ∇log π ∇log πᵀ: the effect of θ on which episodes are played.
         """
-        networks, head = self._networks, self._head
+        networks, head = self.networks, self._head
 
         def of_block(index: int) -> TaskParams:
             block, forward = self.blocks[index], self.forwards[index]

@@ -1,6 +1,7 @@
 """MAML's objective: the gain and KL divergence of the adapted policies, mean over tasks."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import torch
@@ -57,6 +58,7 @@ class MetaObjective:
     """A function of the flat meta-parameters, around those from which `steps` were taken.
 
     `after` holds the episodes played after each step that is scored, by index, the last included.
+    The index −1 stands for the policy before adaptation.
     An inner step θ′ = θ + Dg(θ), with step sizes D and Hessian H, has the Jacobian I + DH.
     With `first_order`, H is taken to be 0.
     """
@@ -67,19 +69,22 @@ class MetaObjective:
         self._inner, self._steps = inner, steps
         self._low_variance = inner.config.estimator == "lvc"
         self._surrogates = {n: Surrogate(steps[n].adapted, inner.head, after[n]) for n in after}
+        if inner.config.limit_initial_kl:
+            # Adapted policies that are all but deterministic would otherwise let it go anywhere.
+            no_gain = [replace(b, weights=torch.zeros_like(b.weights)) for b in steps[0].blocks]
+            self._surrogates[-1] = Surrogate(steps[0].networks, inner.head, no_gain)
         self._terms = len(steps[0].blocks[0].weights) * len(after)
 
     def gain_and_kl(self, flat: Tensor) -> tuple[float, float]:
         """Adapt from `flat` on the same episodes, and compare with the policies that played."""
         networks, step_sizes = self._inner.start(flat)
-        total = flat.new_zeros(2)
+        depths = {-1: networks}
         for index, step in enumerate(self._steps):
             sampled = step.forwards if self._low_variance else None
             retaken = InnerStep(networks, self._inner.head, step.blocks, next(step_sizes), sampled)
-            networks = retaken.adapted
-            if index in self._surrogates:
-                total += self._surrogates[index].gain_and_kl(networks)
-        gain, kl = (total / self._terms).tolist()
+            networks = depths[index] = retaken.adapted
+        sums = [term.gain_and_kl(depths[n]) for n, term in self._surrogates.items()]
+        gain, kl = (reduce(torch.add, sums) / self._terms).tolist()
         return gain, kl
 
     def gradient(self) -> Tensor:
@@ -88,17 +93,17 @@ class MetaObjective:
 
     def fisher(self, vector: Tensor) -> Tensor:
         """The Hessian of the KL divergence times `vector`."""
-        config, products = self._inner.config, {}
+        config = self._inner.config
         direction, log_scales = self._inner.unpack(vector)
+        depths = {-1: direction}
         for index, step in enumerate(self._steps):
             if not config.first_order:
                 direction = direction.plus(step.hessian(direction, self._low_variance), step.sizes)
             if config.learn_step_sizes:
                 growth = log_scales[index] * vector.new_tensor(step.sizes)
                 direction = direction.plus(step.gradient, growth.tolist())
-            if index in self._surrogates:
-                products[index] = self._surrogates[index].fisher(direction)
-        return self._pull_back(products)
+            depths[index] = direction
+        return self._pull_back({n: term.fisher(depths[n]) for n, term in self._surrogates.items()})
 
     def _pull_back(self, after: Mapping[int, TaskParams]) -> Tensor:
         """The flat gradient, given those at each task's parameters after the scored steps."""

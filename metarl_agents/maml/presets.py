@@ -26,7 +26,13 @@ _REFERENCE_CONTINUOUS: Settings = {
     "inner_step_size": 0.1,
 }
 
-_ANY_ENV: Settings = {"learn_step_sizes": True, "max_kl": 0.03, "kl_decay": 0.1, "cg_damping": 1e-3}
+_ANY_ENV: Settings = {
+    "learn_step_sizes": True,
+    "max_kl": 0.03,
+    "limit_initial_kl": True,
+    "kl_decay": 0.1,
+    "cg_damping": 1e-3,
+}
 _TABULAR: Settings = {
     "iterations": 200,
     "tasks": 50,
@@ -36,11 +42,12 @@ _TABULAR: Settings = {
     "average_visits": True,
     "discount": 0.85,
     "gae_lambda": 0.5,
+    "limit_initial_kl": True,
     "kl_decay": 0.05,
     "decay_iterations": 200,
     "cg_damping": 1e-3,
 }
-_BANDIT = _TABULAR | {"iterations": 100, "decay_iterations": 100, "tasks": 200, "max_kl": 0.002}
+_BANDIT = _TABULAR | {"iterations": 100, "decay_iterations": 100, "tasks": 200}
 _GRID = _TABULAR | {
     "iterations": 150,
     "decay_iterations": 150,
@@ -49,6 +56,7 @@ _GRID = _TABULAR | {
     "gae_lambda": 0.6,
     "fixed_exploration": True,
     "max_kl": 0.05,
+    "limit_initial_kl": False,
 }
 _NAVIGATION: Settings = {
     "iterations": 100,

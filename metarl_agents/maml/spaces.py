@@ -74,7 +74,7 @@ class Spaces:
         """The policy's samples as members of the action space."""
         space = self.actions
         if isinstance(space, Discrete):
-            return actions + space.start
+            return np.asarray(actions + space.start)
         actions = actions.reshape(actions.shape[:-1] + space.shape)
         if self.scale_actions and space.is_bounded():
             actions = space.low + (actions + 1) * (space.high - space.low) / 2

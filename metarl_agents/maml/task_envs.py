@@ -31,7 +31,7 @@ class TaskEnvs:
 
     @cached_property
     def lanes(self) -> Any:
-        """Our batched twin of the env if it has one, else a copy of it, wrappers and all, a lane."""
+        """The env's batched twin if it has one, else a copy a lane, wrappers and all."""
         count, mode = self._tasks * self._episodes, AutoresetMode.SAME_STEP
         twin = metarl_envs.native_vector(self._env, count, autoreset_mode=mode)
         if twin is not None:

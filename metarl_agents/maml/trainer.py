@@ -68,16 +68,16 @@ class MAMLTrainer:
     def finished(self) -> bool:
         return self.iteration >= self.config.iterations
 
-    @torch.inference_mode()
     def step(self) -> dict[str, float]:
         """One outer step on new tasks. Every random stream comes from (seed, iteration)."""
         rng = generator(self.config.seed, "maml", "train", self.iteration)
         _, steps, played = self._try_new_tasks(rng, "train")
         scored = range(len(steps)) if self.config.score_every_step else [len(steps) - 1]
         after = {index: self._batch(played[index + 1], outer=True) for index in scored}
-        objective = MetaObjective(self._inner, steps, after)
         max_kl = self.config.kl_limit(self.iteration)
-        outcome = trust_region_step(objective, self._inner.flat(), max_kl, self.config)
+        with torch.inference_mode():
+            objective = MetaObjective(self._inner, steps, after)
+            outcome = trust_region_step(objective, self._inner.flat(), max_kl, self.config)
         self._inner.assign(self._inner.named(outcome.params))
         self.iteration += 1
         return {
@@ -100,14 +100,12 @@ class MAMLTrainer:
         """
         check_is_env(env)
         self._spaces.check_same(env.observation_space, env.action_space)
-        count = whole(
-            "episodes", self.config.episodes if episodes is None else episodes, 1, MAX_LANES
-        )
+        episodes = self.config.episodes if episodes is None else episodes
+        count = whole("episodes", episodes, 1, MAX_LANES)
+        seed = self.config.seed if seed is None else seed
         twin = metarl_envs.native_vector(env, count, autoreset_mode=AutoresetMode.SAME_STEP)
         play = partial(run_in_turn, env, count) if twin is None else partial(run_lanes, twin)
-        return AdaptedPolicy(
-            self._adapt(play, 1, steps, self.config.seed if seed is None else seed)
-        )
+        return AdaptedPolicy(self._adapt(play, 1, steps, seed))
 
     def adapt_batch(
         self,
@@ -120,16 +118,20 @@ class MAMLTrainer:
 
         Each gradient step takes one episode from every lane.
         """
+        if not isinstance(envs, VectorEnv):
+            raise TypeError(
+                f"adapt_batch needs a vector env, as made by gym.make_vec, got {envs!r}"
+            )
         self._spaces.check_same(envs.single_observation_space, envs.single_action_space)
         if envs.num_envs % whole("num_tasks", num_tasks, 1):
             raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")
         return self._adapt(partial(run_lanes, envs), num_tasks, steps, seed)
 
-    @torch.inference_mode()
     def summary(self) -> dict[str, float]:
         """Mean returns on unseen tasks, beside their exact optimum if the env is one of ours."""
         rng = generator(self.config.seed, "maml", "summary")
-        rows, steps = [], 0
+        rows: list[dict[str, float]] = []
+        steps = 0
         most_steps = _SUMMARY_STEPS_NATIVE if self._envs.native else _SUMMARY_STEPS_COPIED
         while len(rows) < _SUMMARY_ROUNDS and steps < most_steps:
             tasks, _, played = self._try_new_tasks(rng, "validation")
@@ -176,7 +178,6 @@ class MAMLTrainer:
         policy = BatchPolicy(steps[-1].adapted, self._spaces, config.tasks, rng)
         return tasks, steps, (*played, play(policy, rng, config.max_steps))
 
-    @torch.inference_mode()
     def _adapt(self, play: Play, num_tasks: int, steps: int | None, seed: int) -> BatchPolicy:
         count = self.config.inner_steps if steps is None else steps
         count = whole("steps", count, 0, MAX_INNER_STEPS)
@@ -200,7 +201,7 @@ class MAMLTrainer:
             yield step, episodes
 
     def _batch(self, episodes: Episodes, outer: bool) -> list[Batch]:
-        config, like = self.config, self._inner.params["log_step_scales"]
+        config, like = self.config, next(self.policy.parameters())
         discount = config.discount
         if outer and config.outer_discount is not None:
             discount = config.outer_discount

@@ -88,6 +88,12 @@ class Problem:
             ratios = (after.log_prob(actions) - before.log_prob(actions)).exp()
             gain = gain + ((ratios - 1) * advantages).mean()
             kl = kl + kl_divergence(before, after).mean()
+        for task in range(TASKS if self.config.limit_initial_kl else 0):
+            observations, _, _ = self._real_steps(0, task)
+            before, after = (
+                self.policy(observations, self.inner.named(f)) for f in (self.flat, flat)
+            )
+            kl = kl + kl_divergence(before, after).mean()
         return gain / (TASKS * len(self.scored)), kl / (TASKS * len(self.scored))
 
     def _adapt(self, flat, task, steps, sampled):
@@ -132,6 +138,7 @@ VARIANTS = {
     "three steps": {"inner_steps": 3, "hidden_sizes": (13, 4, 12)},
     "learned sizes": {"inner_steps": 2, "learn_step_sizes": True},
     "every step": {"inner_steps": 3, "learn_step_sizes": True, "score_every_step": True},
+    "initial KL": {"limit_initial_kl": True},
     "low variance": {"inner_steps": 2, "estimator": "lvc"},
     "first order": {"inner_steps": 2, "first_order": True, "learn_step_sizes": True},
     "averaged visits": {"average_visits": True},

@@ -1,0 +1,123 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.vector import AutoresetMode
+
+from metarl_agents.maml import acting
+
+MDP = "metarl_envs:metarl/TabularMDP-v0"
+NAVIGATION = "metarl_envs:metarl/Navigation2D-v0"
+STATES = np.eye(10, dtype=np.float32)
+
+
+class OnlyResetAndStep(gym.Env):
+    """Action 3 alone pays. Counts what is asked of it."""
+
+    observation_space = gym.spaces.Box(0, 1, (10,))
+    action_space = gym.spaces.Discrete(5)
+    resets = steps = 0
+    closed = False
+
+    def reset(self, *, seed=None, options=None):
+        self.resets += 1
+        self.left = 1 + self.resets % 3
+        return STATES[0], {}
+
+    def step(self, action):
+        assert self.left > 0
+        self.steps, self.left = self.steps + 1, self.left - 1
+        return STATES[0], float(action == 3), self.left == 0, False, {}
+
+    def close(self):
+        self.closed = True
+
+
+def lanes(name, tasks, episodes):
+    envs = gym.make_vec(name, tasks * episodes, autoreset_mode=AutoresetMode.SAME_STEP)
+    envs.set_tasks(envs.sample_tasks(tasks, seed=0, split="validation"))
+    return envs
+
+
+@pytest.mark.parametrize("steps", [0, 1, 3])
+def test_adapt_spends_exactly_its_budget_on_any_env(make_trainer, steps):
+    env = OnlyResetAndStep()
+    policy = make_trainer().adapt(env, steps=steps, episodes=12)
+    assert (env.resets, env.steps, env.closed) == (12 * steps, 24 * steps, False)
+    assert (policy.probabilities(STATES)[0, 3] > 0.9) == (steps > 0)
+
+
+def test_adapt_uses_the_task_of_our_own_env(make_trainer):
+    env = gym.make(MDP)
+    task = {
+        "transitions": np.full((10, 5, 10), 0.1),
+        "rewards_mean": np.tile(9 * np.eye(5)[2], (10, 1)),
+    }
+    env.unwrapped.set_task(task)
+    policy = make_trainer().adapt(env)
+    assert [policy.act(state, deterministic=True) for state in STATES] == [2] * 10
+
+
+def test_the_seed_decides_the_policy_and_later_training_does_not_reach_it(make_trainer):
+    trainer, env = make_trainer(tasks=4), gym.make(MDP)
+    first, same, other = (trainer.adapt(env, seed=seed).probabilities(STATES) for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, same)
+    assert not np.array_equal(first, other)
+    unadapted, expected = trainer.adapt(env, steps=0), trainer.policy(torch.eye(10)).probs.detach()
+    trainer.step()
+    np.testing.assert_allclose(unadapted.probabilities(STATES), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", [MDP, NAVIGATION])
+def test_act_takes_what_the_env_gave_and_returns_what_it_takes(make_trainer, name):
+    env = gym.make(name)
+    policy = make_trainer(env).adapt(env, steps=1, episodes=2)
+    observation, _ = env.reset(seed=0)
+    for deterministic in (False, True):
+        assert policy.act(observation, deterministic) in env.action_space
+    with pytest.raises(ValueError, match="shape"):
+        policy.act(np.zeros(7))
+    with pytest.raises(ValueError, match="finite"):
+        policy.act(observation * np.nan)
+
+
+def test_each_task_samples_from_its_own_probabilities(make_trainer):
+    policy = make_trainer(inner_step_size=8.0).adapt_batch(lanes(MDP, 3, 20), 3)
+    actions = policy.act(np.broadcast_to(STATES[4], (3, 20_000, 10)))
+    frequencies = np.eye(5)[actions].mean(1)
+    np.testing.assert_allclose(frequencies, policy.probabilities(STATES)[:, 4], atol=0.012)
+    assert np.ptp(frequencies, axis=0).max() > 0.1
+
+
+def test_the_table_of_one_hot_observations_acts_as_the_network_does(make_trainer, monkeypatch):
+    observations = STATES[np.random.default_rng(0).integers(10, size=(3, 100))]
+    tabulated = make_trainer().adapt_batch(lanes(MDP, 3, 20), 3).act(observations)
+    monkeypatch.setattr(acting, "_MOST_TABULATED_STATES", 0)
+    plain = make_trainer().adapt_batch(lanes(MDP, 3, 20), 3).act(observations)
+    np.testing.assert_array_equal(tabulated, plain)
+
+
+def test_continuous_actions_have_the_policy_s_mean_and_deviation_scaled_to_the_box(make_trainer):
+    trainer = make_trainer("Navigation2D")
+    known = {"mu.bias": torch.tensor([0.5, -0.2]), "sigma": torch.tensor([0.1, 0.2]).log()}
+    trainer.load_state_dict(trainer.state_dict() | known)
+    policy = trainer.adapt_batch(lanes(NAVIGATION, 1, 1), 1, steps=0)
+    actions = policy.act(np.zeros((1, 20_000, 2)))[0]
+    np.testing.assert_allclose(actions.mean(0), [0.05, -0.02], atol=5e-4)
+    np.testing.assert_allclose(actions.std(0), [0.01, 0.02], rtol=0.03)
+
+
+def test_bad_requests_are_named(make_trainer):
+    trainer = make_trainer()
+    for call, message in [
+        (lambda: trainer.adapt(gym.make(MDP, num_states=7)), "observations"),
+        (lambda: trainer.adapt(gym.make(MDP, num_actions=7)), "actions"),
+        (lambda: trainer.adapt(gym.make(MDP), steps=-1), "steps"),
+        (lambda: trainer.adapt(gym.make(MDP), episodes=0), "episodes"),
+        (lambda: trainer.adapt(lanes(MDP, 2, 5)), "one Gymnasium env"),
+        (lambda: trainer.adapt_batch(gym.make(MDP), 1), "vector env"),
+        (lambda: trainer.adapt_batch(lanes(MDP, 2, 5), 3), "divide the 10 lanes"),
+        (lambda: trainer.adapt_batch(lanes(MDP, 2, 5), 2).act(STATES), "2 tasks"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            call()

@@ -1,0 +1,90 @@
+"""Both estimators' expected values against the exact meta-gradient of a tiny MDP.
+
+Every trajectory is enumerated and weighed by its probability, so nothing here is sampled.
+"""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from metarl_agents.maml.batches import Batch
+from metarl_agents.maml.config import MAMLConfig
+from metarl_agents.maml.inner_loop import InnerLoop, InnerStep
+from metarl_agents.maml.objective import MetaObjective
+from metarl_agents.maml.policies import CategoricalMLPPolicy
+
+STEP_SIZE = 1.0
+STATES = torch.eye(2, dtype=torch.float64)
+
+
+class TinyMDP:
+    def __init__(self, horizon, seed, actions_move=True):
+        rng = np.random.default_rng(seed)
+        moves = rng.dirichlet([1, 1], (2, 2 if actions_move else 1))
+        self.transitions = torch.from_numpy(moves).expand(2, 2, 2)
+        self.rewards = torch.from_numpy(rng.normal(size=(2, 2)))
+        self.horizon = horizon
+        self.policy = CategoricalMLPPolicy(2, 2, (3,), torch.tanh, seed=seed).double()
+
+    def value(self, params):
+        """By dynamic programming, differentiably."""
+        probs, values = self.policy(STATES, params).probs, torch.zeros(2, dtype=torch.float64)
+        for _ in range(self.horizon):
+            values = (probs * (self.rewards + self.transitions @ values)).sum(-1)
+        return values[0]
+
+    def exact_meta_gradient(self):
+        """∇ V(θ + α ∇V(θ)), with the weights first and then the biases."""
+        adapted = self.policy.update_params(-self.value(None), step_size=STEP_SIZE)
+        layers = (self.policy.layer1, self.policy.layer2)
+        leaves = [layer.weight for layer in layers] + [layer.bias for layer in layers]
+        return torch.cat(
+            [part.ravel() for part in torch.autograd.grad(self.value(adapted), leaves)]
+        )
+
+    def expected_batch(self, networks):
+        """The limit of a batch of many episodes, with the reward to go as the advantage."""
+        probs = networks.forward(STATES).outputs.softmax(-1).view(2, 2)
+        weights = torch.zeros(2, 2, dtype=torch.float64)
+        for path in product(product(range(2), range(2)), repeat=self.horizon):
+            chance, arrival = 1.0, STATES[0]
+            for state, action in path:
+                chance = chance * arrival[state] * probs[state, action]
+                arrival = self.transitions[state, action]
+            for step, pair in enumerate(path):
+                weights[pair] += chance * sum(self.rewards[later] for later in path[step:])
+        return [Batch(STATES, torch.empty(1, 2, 0), weights[None], torch.ones(1, 2, 1))]
+
+    def relative_error(self, estimator):
+        config = MAMLConfig(hidden_sizes=(3,), inner_step_size=STEP_SIZE, estimator=estimator)
+        inner = InnerLoop(self.policy, config)
+        networks, sizes = inner.start(inner.flat())
+        step = InnerStep(networks, inner.head, self.expected_batch(networks), next(sizes))
+        estimate = MetaObjective(inner, [step], {0: self.expected_batch(step.adapted)}).gradient()
+        exact = self.exact_meta_gradient()
+        return float((estimate[: len(exact)] - exact).norm() / exact.norm())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lvc_is_exact_for_one_step_episodes_and_the_plain_estimator_is_not(seed):
+    mdp = TinyMDP(1, seed)
+    assert mdp.relative_error("lvc") < 1e-10
+    assert mdp.relative_error("maml") > 1e-3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_lvc_is_exact_when_actions_do_not_decide_later_states(seed):
+    """The one term that it drops pairs an action with the choice of a later one."""
+    mdp = TinyMDP(3, seed, actions_move=False)
+    assert mdp.relative_error("lvc") < 1e-10
+    assert mdp.relative_error("maml") > 1e-3
+
+
+def test_lvc_is_the_closer_on_general_mdps():
+    mdps = [TinyMDP(3, seed) for seed in range(10)]
+    low_variance, plain = (
+        np.mean([m.relative_error(name) for m in mdps]) for name in ("lvc", "maml")
+    )
+    assert 1e-6 < low_variance < plain / 3

@@ -1,0 +1,260 @@
+import random
+import threading
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from metarl_agents.maml.config import MAMLConfig
+
+SMALL = {"tasks": 4, "episodes": 5}
+MDP = "metarl_envs:metarl/TabularMDP-v0"
+
+
+def same_state(first, second):
+    return first.keys() == second.keys() and all(np.array_equal(first[k], second[k]) for k in first)
+
+
+class Corridor(gym.Env):
+    """Discrete spaces that do not start at 0, episodes of varying length, its own task format."""
+
+    observation_space = gym.spaces.Discrete(5, start=-2)
+    action_space = gym.spaces.Discrete(2, start=3)
+    exit = 2
+
+    def sample_tasks(self, count):
+        return [{"exit": side} for side in self.np_random.choice([-2, 2], count)]
+
+    def set_task(self, task):
+        self.exit = task["exit"]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return self.place, {}
+
+    def step(self, action):
+        self.place += {3: -1, 4: 1}[int(action)]
+        return self.place, float(self.place == self.exit), abs(self.place) == 2, False, {}
+
+
+def corridor():
+    return gym.wrappers.TimeLimit(Corridor(), 12)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": "TabularMDP"},
+        {"env": "TabularMDP", "preset": "reference", "inner_steps": 2, "estimator": "lvc"},
+        {"env": gym.make("metarl_envs:metarl/Navigation2D-v0", horizon=10)},
+        {"env": gym.Wrapper(gym.make(MDP))},
+        {"env": corridor()},
+    ],
+    ids=["tabular", "reference", "navigation", "wrapped", "third party"],
+)
+def test_resuming_is_bit_identical_and_summary_and_adapt_change_nothing(make_trainer, settings):
+    straight, resumed = (
+        make_trainer(trained=2, **settings, **SMALL),
+        make_trainer(**settings, **SMALL),
+    )
+    resumed.load_state_dict(straight.state_dict())
+    resumed.summary()
+    resumed.adapt(resumed._envs._env)
+    assert [straight.step(), straight.step()] == [resumed.step(), resumed.step()]
+    assert same_state(straight.state_dict(), resumed.state_dict())
+
+
+def test_seeds_differ_and_no_global_generator_is_touched(make_trainer):
+    def global_states():
+        legacy = np.random.get_state()  # noqa: NPY002
+        return torch.get_rng_state().tolist(), legacy[1].tolist(), legacy[2], random.getstate()
+
+    before = global_states()
+    assert make_trainer(seed=0, **SMALL).step() != make_trainer(seed=1, **SMALL).step()
+    assert global_states() == before
+
+
+def test_first_order_changes_the_outer_update_but_not_the_episodes(make_trainer):
+    second, first = (make_trainer(first_order=flag, **SMALL) for flag in (False, True))
+    assert second.step()["return_after_adaptation"] == first.step()["return_after_adaptation"]
+    assert (second.policy.layer1.weight - first.policy.layer1.weight).abs().max() > 1e-4
+
+
+def test_metrics_say_which_return_is_before_adaptation_and_which_after(make_trainer):
+    row = make_trainer(inner_steps=2, inner_step_size=10.0).step()
+    assert row["return_before_adaptation"] == pytest.approx(10, abs=0.7)
+    assert (
+        row["return_before_adaptation"]
+        < row["return_after_step_1"]
+        < row["return_after_adaptation"]
+    )
+
+
+def test_the_trust_region_shrinks_on_schedule(make_trainer):
+    trainer = make_trainer(max_kl=0.01, kl_decay=0.01, decay_iterations=2, iterations=4, **SMALL)
+    for limit in (1e-2, 1e-3, 1e-4, 1e-4):
+        assert not trainer.finished
+        assert limit / 5 < trainer.step()["kl"] <= limit
+    assert trainer.finished
+
+
+def test_fixed_exploration_stays_uniform_while_the_hidden_layer_learns(make_trainer):
+    trainer = make_trainer("GridWorld", trained=3)
+    np.testing.assert_allclose(trainer.policy(torch.eye(25)).probs.detach(), 0.2, rtol=1e-6)
+    assert not torch.equal(
+        trainer.policy.layer1.weight, make_trainer("GridWorld").policy.layer1.weight
+    )
+
+
+def test_training_draws_only_training_tasks_and_the_summary_only_validation_tasks(make_trainer):
+    splits = []
+
+    class Recorded(gym.Wrapper):
+        def sample_tasks(self, count, seed=None, split="train"):
+            splits.append(split)
+            return self.unwrapped.sample_tasks(count, seed, split)
+
+    make_trainer(Recorded(gym.make(MDP)), trained=2, tasks=1, episodes=2).summary()
+    assert splits[:2] == ["train", "train"]
+    assert set(splits[2:]) == {"validation"}
+
+
+def test_summary_sets_returns_beside_the_exact_optimum(make_trainer):
+    summary = make_trainer().summary()
+    assert summary["optimal_return"] == pytest.approx(21.83, abs=0.3)
+    assert summary["return_before_adaptation"] == pytest.approx(10, abs=0.3)
+    assert 13 < summary["return_after_adaptation"] < 17
+
+
+def test_wrappers_take_effect_and_the_users_env_is_left_alone(make_trainer):
+    env = gym.wrappers.TransformReward(gym.make(MDP), lambda reward: 7.0)
+    task, metadata = env.unwrapped.get_task(), dict(env.metadata)
+    trainer = make_trainer(env, **SMALL)
+    assert trainer.step()["return_after_adaptation"] == 70
+    assert "optimal_return" not in trainer.summary()
+    np.testing.assert_array_equal(env.unwrapped.get_task().rewards_mean, task.rewards_mean)
+    assert env.metadata == metadata
+
+
+def test_a_time_limit_on_our_env_is_honoured(make_trainer):
+    row = make_trainer(gym.make(MDP, max_episode_steps=2), tasks=10, episodes=10).step()
+    assert row["return_before_adaptation"] == pytest.approx(2, abs=0.8)
+
+
+def test_a_third_party_env_with_ragged_episodes_is_learned(make_trainer):
+    summary = make_trainer(corridor(), trained=10, tasks=6, episodes=10).summary()
+    assert summary["return_before_adaptation"] < 0.6
+    assert summary["return_after_adaptation"] > 0.9
+
+
+def test_an_env_without_the_task_methods_is_told_which_it_lacks(make_trainer):
+    env = gym.make("CartPole-v1")
+    with pytest.raises(TypeError, match="has no sample_tasks and no set_task"):
+        make_trainer(env)
+    env.sample_tasks = list
+    with pytest.raises(TypeError, match=r"has no set_task$"):
+        make_trainer(env)
+
+
+def test_envs_that_cannot_be_served_say_why(make_trainer):
+    with pytest.raises(TypeError, match="one Gymnasium env"):
+        make_trainer(gym.make_vec(MDP, 2))
+    env = Corridor()
+    env.action_space = gym.spaces.MultiBinary(2)
+    with pytest.raises(TypeError, match="MultiBinary"):
+        make_trainer(env)
+    env = Corridor()
+    env.lock = threading.Lock()
+    with pytest.raises(TypeError, match="deepcopy failed"):
+        make_trainer(env).step()
+    with pytest.raises(ValueError, match="did not end within max_steps=9"):
+        make_trainer(max_steps=9).step()
+    with pytest.raises(ValueError, match="16,384"):
+        make_trainer(corridor(), tasks=1000, episodes=100).step()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda env: gym.wrappers.TransformReward(env, lambda reward: np.nan),
+        lambda env: gym.wrappers.TransformObservation(env, lambda o: o * np.nan, None),
+    ],
+    ids=["reward", "observation"],
+)
+def test_nan_stops_training_and_keeps_the_last_good_state(make_trainer, spoil):
+    trainer = make_trainer(spoil(gym.make(MDP)), **SMALL)
+    before = trainer.state_dict()
+    with pytest.raises(FloatingPointError, match="env"):
+        trainer.step()
+    assert same_state(trainer.state_dict(), before)
+
+
+def test_5000_iterations_with_a_wide_trust_region_stay_finite(make_trainer):
+    settings = {"hidden_sizes": (), "cg_iterations": 1, "line_search_steps": 1, "max_kl": 1.0}
+    trainer = make_trainer("BernoulliBandit", 5000, kl_decay=1.0, tasks=2, episodes=4, **settings)
+    assert all(np.isfinite(np.asarray(value)).all() for value in trainer.state_dict().values())
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"layer2.bias": torch.zeros(3)},
+        {"layer2.bias": torch.full((5,), np.nan)},
+        {"extra": 1},
+        {"iteration": -1},
+    ],
+)
+def test_a_state_that_does_not_fit_is_refused_whole(make_trainer, change):
+    trainer = make_trainer()
+    before = trainer.state_dict()
+    with pytest.raises(ValueError, match=next(iter(change))):
+        trainer.load_state_dict(make_trainer(seed=1).state_dict() | change)
+    assert same_state(trainer.state_dict(), before)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"inner_stepsize": 1}, "did you mean 'inner_step_size'"),
+        ({"preset": "referense"}, "did you mean 'reference'"),
+        ({"nonlinearity": "rellu"}, "did you mean 'relu'"),
+        ({"discount": 1.5}, "discount"),
+        ({"outer_discount": float("nan")}, "outer_discount"),
+        ({"tasks": 0}, "tasks"),
+        ({"tasks": 2**15, "episodes": 2**15}, "tasks × episodes"),
+        ({"hidden_sizes": 64}, "hidden_sizes"),
+        ({"hidden_sizes": (4096,) * 3}, "the limit is"),
+        ({"first_order": "false"}, "first_order"),
+        ({"first_order": True, "estimator": "lvc"}, "second-order term"),
+        ({"fixed_exploration": True, "hidden_sizes": (), "learn_step_sizes": False}, "nothing"),
+        ({"env": "Navigation2D", "average_visits": True}, "Discrete actions"),
+    ],
+)
+def test_bad_settings_are_named(make_trainer, settings, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make_trainer(**settings)
+
+
+def test_the_reference_preset_is_plain_maml_at_the_usual_sizes():
+    assert MAMLConfig.for_env(gym.make(MDP), "reference") == MAMLConfig(
+        iterations=500,
+        tasks=30,
+        episodes=20,
+        hidden_sizes=(100, 100),
+        nonlinearity="relu",
+        inner_steps=1,
+        inner_step_size=0.1,
+        learn_step_sizes=False,
+        average_visits=False,
+        discount=0.95,
+        gae_lambda=1.0,
+        first_order=False,
+        max_kl=0.01,
+        kl_decay=1.0,
+        cg_iterations=10,
+        cg_damping=1e-5,
+        line_search_steps=15,
+        backtrack_ratio=0.8,
+    )
