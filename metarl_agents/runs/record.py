@@ -8,7 +8,7 @@ from typing import Any
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_envs.checks import known_keys, one_of, whole
-from metarl_envs.files import StrPath, read_json
+from metarl_envs.files import StrPath, check_format, read_json
 
 FORMAT = "metarl-run"
 FORMAT_VERSION = 1
@@ -41,18 +41,6 @@ def blaming(path: StrPath) -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
-
-
-def check_format(data: Any, name: str, newest: int) -> None:
-    """Refuse JSON that is not of the format `name`, or is of a later version than `newest`."""
-    if not isinstance(data, dict) or data.get("format") != name:
-        raise ValueError(f'not a {name} file: it lacks "format": "{name}"')
-    version = whole("format_version", data.get("format_version"), 1)
-    if version > newest:
-        raise ValueError(
-            f"format version {version} is newer than this metarl-suite reads ({newest}); "
-            "upgrade metarl-suite"
-        )
 
 
 def json_bytes(data: Any) -> bytes:

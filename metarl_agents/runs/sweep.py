@@ -18,10 +18,10 @@ from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.environments import make_env, plan_run
 from metarl_agents.runs.folder import Snapshot, check_unused, claim, locked, read_run
 from metarl_agents.runs.outcomes import Outcome, Sweep, spell
-from metarl_agents.runs.record import blaming, check_format, json_bytes
+from metarl_agents.runs.record import blaming, json_bytes
 from metarl_agents.runs.workers import Job, run_locally, run_on
 from metarl_envs.checks import one_of, whole
-from metarl_envs.files import StrPath, atomic_write, library_versions, read_json
+from metarl_envs.files import StrPath, atomic_write, check_format, library_versions, read_json
 
 MANIFEST = "sweep.json"
 FORMAT = "metarl-sweep"
