@@ -14,7 +14,6 @@ from metarl_agents.runs.workers import run_on
 from metarl_envs import DISTRIBUTIONS
 
 TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args horizon=2"
-TEAM = "--iterations 3 --width 8"
 
 
 @pytest.fixture
@@ -59,9 +58,9 @@ class TestTrain:
         assert load("runs/maml").config.discount == MAMLConfig().discount
 
     def test_none_can_be_given(self, metarl):
-        metarl(f"train dial {TEAM} --restart-every 2 --out a")
-        metarl("train --config a --restart-every None --out b")
-        assert [load(name).config.restart_every for name in "ab"] == [2, None]
+        metarl(f"train {TINY} --outer-discount 0.5 --out a")
+        metarl("train --config a --outer-discount None --out b")
+        assert [load(name).config.outer_discount for name in "ab"] == [0.5, None]
 
     @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
     def test_the_same_command_resumes_after_a_signal(self, metarl, monkeypatch, number):
