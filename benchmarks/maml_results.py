@@ -2,7 +2,7 @@
 
     python benchmarks/maml_results.py [PICTURE]
 
-It prints the tables of docs/maml.md and draws docs/images/maml-curves.png, in about 6 CPU minutes.
+It prints the tables of docs/maml.md and draws docs/images/maml-curves.png, in about 5 CPU minutes.
 """
 
 import runpy
