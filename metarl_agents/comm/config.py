@@ -21,7 +21,7 @@ class CommConfig:
 
     seed: int = 0
     """Seeds the weights, the games and the exploration."""
-    iterations: int = 2_000
+    iterations: int = 1_000
     """Epochs in a run. An epoch is one batch of games and one gradient step."""
     device: str = "cpu"
     """The torch device, such as cpu or cuda."""
@@ -35,6 +35,8 @@ class CommConfig:
     outside: Outside = "act"
     """An agent whose observation starts with 0, as outside the riddle's room, may act as usual,
     wait (its network runs, but its action is 0) or skip the step (its network does not run)."""
+    toggle: bool = False
+    """The network chooses which bits of the riddle's switch to flip, not how to set them."""
 
     width: int = 64
     """Units in the embedding, in each GRU layer and in the output MLP."""
@@ -42,36 +44,38 @@ class CommConfig:
     """GRU layers."""
     share_parameters: bool = True
     """One network for all agents, instead of one each."""
+    agent_number: bool = True
+    """Give the network the agent's number. Without it, agents that share one act alike."""
     previous_action: bool = True
     """Give the network the agent's own last action and, in RIAL, its own last message."""
     clock: int = 0
     """Give the network the step number, one-hot among this many. Later steps share the last."""
     batch_norm: bool = False
     """Normalise the observation and the output MLP's hidden layer by running batch statistics."""
-    layer_norm: bool = True
-    """Normalise the output MLP's hidden layer across its units."""
     dropout: float = 0.0
     """Share of each GRU layer's outputs dropped in training."""
 
-    epsilon: float = 0.1
+    epsilon: float = 0.5
     """Chance of a uniformly random action in training."""
-    discount: float = 0.9
+    discount: float = 0.8
     """Discount for assigning credit. Reported returns are never discounted."""
-    trace_decay: float = 0.8
+    trace_decay: float = 0.5
     """Lambda of Watkins's Q(lambda); 0 gives one-step targets."""
     double_q: bool = True
     """Value the online network's best choice with the target network, instead of its own best."""
-    target_every: int = 20
+    target_every: int = 5
     """Epochs between copies of the weights into the target network."""
 
     learning_rate: float = 1e-3
     """RMSProp's step size."""
-    momentum: float = 0.0
+    momentum: float = 0.8
     """RMSProp's momentum."""
+    warm_up: bool = True
+    """Shorten RMSProp's first steps as Adam does. At up to ten times the rate, they kill ReLUs."""
     max_gradient_norm: float = 10.0
     """Each network's gradient is clipped to this length."""
-    decay_from: float = 0.5
-    """Share of an attempt after which the learning rate and the epsilons fall linearly."""
+    decay_from: float = 0.2
+    """Share of the epochs after the tryouts from which learning rate and epsilons fall linearly."""
     decay_to: float = 0.1
     """Share of their first values at which they end."""
 
@@ -81,8 +85,12 @@ class CommConfig:
     """Games in a score that is not exact."""
     keep_best: bool = True
     """The team is the best one scored so far, and a run ends once that is exactly optimal."""
-    restart_every: int | None = None
-    """Begin a new attempt from new weights after this many epochs. Needs keep_best."""
+    tryouts: int = 0
+    """Short trainings from new weights that open the run. The best one is then trained on."""
+    tryout_epochs: int = 400
+    """Epochs in each tryout. Fewer tryouts are held if they would fill over 80% of the run."""
+    blind_epochs: int = 0
+    """For this many epochs of each tryout, the clock tells only the first step from the rest."""
 
     def __post_init__(self) -> None:
         values = vars(self)
@@ -97,13 +105,10 @@ class CommConfig:
         one_of("value of outside", self.outside, get_args(Outside))
         if not isinstance(values["device"], str):
             raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
-        if self.restart_every is not None:
-            values["restart_every"] = whole("restart_every", self.restart_every, 1)
-            if not self.keep_best:
-                raise ValueError(
-                    "restart_every would throw training away with keep_best=False; "
-                    "use keep_best=True or restart_every=None"
-                )
+        if self.tryouts and not self.keep_best:
+            raise ValueError(
+                "tryouts would be thrown away with keep_best=False; use keep_best=True or tryouts=0"
+            )
 
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
@@ -132,6 +137,10 @@ class DIALConfig(CommConfig):
 
     channel_noise: float = 2.0
     """Standard deviation of the noise added to each message bit's logit in training."""
+    message_gain: float = 1.0
+    """A bit's logit is this many times the network's output, so that it soon outgrows the noise."""
+    message_spread: float = 1.0
+    """Scales the messages' first output weights. If large, a new team already speaks in bits."""
 
 
 _WHOLE_NUMBERS = {
@@ -146,6 +155,9 @@ _WHOLE_NUMBERS = {
     "target_every": (1, None),
     "score_every": (1, None),
     "score_games": (2, MAX_LANES),
+    "tryouts": (0, None),
+    "tryout_epochs": (1, None),
+    "blind_epochs": (0, None),
 }
 _REAL_NUMBERS = {
     "dropout": (0, 0.99),
@@ -159,4 +171,6 @@ _REAL_NUMBERS = {
     "decay_from": (0, 1),
     "decay_to": (0, 1),
     "channel_noise": (0, 1e3),
+    "message_gain": (1e-3, 1e3),
+    "message_spread": (0, 1e3),
 }

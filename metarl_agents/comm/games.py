@@ -23,12 +23,14 @@ class Games(Protocol):
     def step(self, actions: Indices) -> Floats:
         """Take `actions` (games, agents); return the team's rewards (games,), 0 once it is over."""
 
-    def sights(self, observations: Floats, games: Indices) -> Indices:
+    def sights(self, observations: Floats, seats: Indices) -> Indices:
         """Numbers that, after one history, are equal only where `observations` are."""
 
 
 def make_games(env: Any, layout: Layout, count: int) -> Games:
-    fits(f"the inputs of {count:,} games", count * len(layout.agents) * layout.input_size)
+    config = layout.config
+    row = layout.input_size + layout.output_size + 8 * config.depth * config.width
+    fits(f"one step of the network for {count:,} games", count * len(layout.agents) * row)
     twin = native_vector(env, count, AutoresetMode.NEXT_STEP)
     return CopiedGames(env, layout, count) if twin is None else RiddleGames(twin)
 
@@ -51,7 +53,7 @@ class RiddleGames:
         self.playing[np.flatnonzero(over)] = False
         return counted
 
-    def sights(self, observations: Floats, games: Indices) -> Indices:
+    def sights(self, observations: Floats, seats: Indices) -> Indices:
         # 0 outside the room, else 1 + the switch. Self-knowledge follows from the history.
         return (observations[:, : len(self._places)] @ self._places).astype(np.intp)
 
@@ -88,8 +90,8 @@ class CopiedGames:
             self._look(game, seen)
         return rewards
 
-    def sights(self, observations: Floats, games: Indices) -> Indices:
-        return games
+    def sights(self, observations: Floats, seats: Indices) -> Indices:
+        return seats
 
     def _look(self, game: int, seen: dict[Any, Any]) -> None:
         self.playing[game] = False

@@ -56,14 +56,6 @@ def dropout(share: float, rng: np.random.Generator, inputs: Tensor) -> tuple[Ten
     return inputs * scale, scale.mul
 
 
-def layer_norm(inputs: Tensor) -> tuple[Tensor, Backward]:
-    shape = inputs.shape[-1:]
-    outputs, mean, scale = torch.native_layer_norm(inputs, shape, None, None, 1e-5)
-    return outputs, lambda gradient: _aten.native_layer_norm_backward.default(
-        gradient, inputs, shape, mean, scale, None, None, (True, False, False)
-    )[0]
-
-
 def batch_norm(layer: Affine, moments: Tensor, inputs: Tensor) -> tuple[Tensor, Backward]:
     """Normalise by the running mean and variance, `moments` (networks, 2, units).
 

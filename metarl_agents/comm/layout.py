@@ -43,25 +43,37 @@ class Layout:
         self.num_actions = int(self.action_counts.max())
         self.observation_size = max(math.prod(shape) for shape in self.shapes)
 
+        self.switch = slice(1, 1 + config.num_messages)
+        """Where the riddle's observations show the switch."""
+        self._settings = np.arange(config.num_messages, dtype=np.float32)
+
         self.message_values = self.message_bits = 0
         if not isinstance(config, RIALConfig):
             self.message_bits = config.num_messages.bit_length() - 1
             if config.num_messages != 1 << self.message_bits:
                 raise ValueError(
-                    f"DIAL sends bits, so num_messages must be a power of 2, got {config.num_messages}"
+                    f"DIAL sends bits: num_messages must be a power of 2, got {config.num_messages}"
                 )
         elif config.num_messages > 1 and not config.mute:
             self.message_values = config.num_messages
         self.output_size = self.num_actions + self.message_values + self.message_bits
 
         previous = config.previous_action * np.array([self.num_actions, self.message_values])
-        sizes = [self.observation_size, len(self.agents), config.clock, *previous + (previous > 0)]
+        numbers = config.agent_number * len(self.agents)
+        sizes = [self.observation_size, numbers, config.clock, *previous + (previous > 0)]
         *self._offsets, self.input_size = np.cumsum(sizes).tolist()
+        self.clock = slice(*self._offsets[1:3])
+        """Where the inputs hold the step number."""
         fits("the inputs of one game", len(self.agents) * self.input_size)
 
     def flatten(self, agent: int, observation: Any) -> Floats:
         """One observation as a row of `observation_size`."""
-        given = np.asarray(observation, np.float32)
+        try:
+            given = np.asarray(observation, np.float32)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"the observation of {self.agents[agent]} must be numbers, got {observation!r}"
+            ) from None
         if given.shape != self.shapes[agent]:
             raise ValueError(
                 f"the observation of {self.agents[agent]} must have shape {self.shapes[agent]}, "
@@ -76,7 +88,8 @@ class Layout:
         agent_at, clock_at, action_at, message_at = self._offsets
         inputs, rows = np.zeros((len(agents), self.input_size), np.float32), np.arange(len(agents))
         inputs[:, :agent_at] = observations
-        inputs[rows, agent_at + agents] = 1
+        if self.config.agent_number:
+            inputs[rows, agent_at + agents] = 1
         if self.config.clock:
             inputs[:, clock_at + min(day, self.config.clock - 1)] = 1
         if self.config.previous_action:
@@ -103,14 +116,19 @@ class Layout:
         best *= choosing[:, None]
         return best
 
-    def env_actions(self, choices: Indices, agents: Indices) -> Indices:
-        """What the env takes, given actions and messages (..., 2)."""
-        numbers: Indices = choices[..., 1] * self.action_counts[agents] + choices[..., 0]
+    def heard(self, observations: Floats) -> Indices:
+        """The setting of the riddle's switch (rows,), or 0 outside the room."""
+        return (observations[:, self.switch] @ self._settings).astype(np.intp)
+
+    def env_actions(self, choices: Indices, agents: Indices, observations: Floats) -> Indices:
+        """What the env takes, given actions and messages (rows, 2)."""
+        messages = choices[:, 1] ^ self.heard(observations) if self.config.toggle else choices[:, 1]
+        numbers: Indices = messages * self.action_counts[agents] + choices[:, 0]
         return numbers + self.idle_actions[agents]
 
 
 def whole_bits(logits: Floats) -> Indices:
-    """The message (rows,) whose bits, lowest first, are set where `logits` (rows, bits) exceed 0."""
+    """Messages (rows,) whose bits, lowest first, are set where `logits` (rows, bits) exceed 0."""
     return np.dot(logits > 0, 1 << np.arange(logits.shape[1]))  # type: ignore[no-any-return]
 
 

@@ -13,7 +13,7 @@ from metarl_agents.comm.wire import Wire
 
 def replay(target: Network, days: Sequence[Day]) -> list[Floats]:
     """The target network's outputs for each seat, on the very inputs that the agent had."""
-    table, outputs = NodeTable(target, _node_count(days)), []
+    table, outputs = NodeTable(target, days[-1].nodes.stop), []
     for day in days:
         forward = target.step(day.inputs, table.read(day.parents))
         table.write(day.first_node, forward.memory)
@@ -35,11 +35,11 @@ def targets(layout: Layout, days: Sequence[Day], later: Sequence[Floats]) -> lis
         future = day.rewards.repeat(team_size) + np.float32(config.discount) * future
         found.append(future.take(day.seats))
         best = day.best if config.double_q else layout.best(outputs, day.agents, day.choosing)
-        value = outputs.take(_places(layout, best)[0])
+        values = outputs.take(_places(layout, best))
+        value = values[0]
         greedy = day.chosen[:, 0] == day.best[:, 0]
         if layout.message_values:
-            spoken = outputs.take(_places(layout, best)[1])
-            value = np.where(day.choosing, (value + spoken) / 2, value)
+            value = np.where(day.choosing, (value + values[1]) / 2, value)
             greedy &= day.chosen[:, 1] == day.best[:, 1]
         future[day.seats] = value + config.trace_decay * greedy * (found[-1] - value)
     return found[::-1]
@@ -55,8 +55,7 @@ def backpropagate(
     """
     layout, games = network.layout, len(days[0].rewards)
     scale, loss = 1 / (games * len(layout.agents)), 0.0
-    d_memory = NodeTable(network, _node_count(days))
-    d_sent = np.zeros((games, layout.message_bits), np.float32)
+    d_memory = NodeTable(network, days[-1].nodes.stop)
     network.gradient.zero_()
     for number, day in reversed(list(enumerate(days))):
         places = _places(layout, day.chosen)
@@ -66,21 +65,18 @@ def backpropagate(
         d_seats = np.zeros_like(day.outputs)
         d_seats.put(places, 2 * scale * errors)
         if wire is not None:
-            room = np.flatnonzero(to_numpy(day.inputs)[day.rows, 0])
-            occupied = day.seats[room] // len(layout.agents)
-            d_seats[room, layout.num_actions :] = d_sent[occupied]
+            room = to_numpy(day.inputs)[day.rows, 0].nonzero()[0]
+            d_seats[room, layout.num_actions :] = wire.send_backward(number)
 
-        size = len(day.parents)
-        cells = day.rows[:, None] * layout.output_size + np.arange(layout.output_size)
-        d_nodes = np.bincount(cells.ravel(), d_seats.ravel(), size * layout.output_size)
+        size = day.parents.shape[0]
+        cells = np.arange(layout.output_size)[:, None] + day.rows * layout.output_size
+        d_nodes = np.bincount(cells.ravel(), d_seats.T.ravel(), size * layout.output_size)
         d_outputs = torch.from_numpy(d_nodes).to(network.gradient).view_as(day.forward.outputs)
-        today = d_memory.read(slice(day.first_node, day.first_node + size))
-        d_seen, d_parents = day.forward.backward(d_outputs, today)
+        d_seen, d_parents = day.forward.backward(d_outputs, d_memory.read(day.nodes))
         for table, gradient in zip(d_memory.layers, d_parents, strict=True):
             table.index_add_(0, day.parents, gradient.flatten(0, 1))
         if wire is not None:  # after the first day, an occupant has a node to itself
-            d_heard = to_numpy(d_seen)[day.rows[room], wire.columns]
-            d_sent[occupied] = wire.backward(number, occupied, d_heard)
+            wire.hear_backward(number, to_numpy(d_seen).take(day.rows[room], 0)[:, layout.switch])
     return loss
 
 
@@ -97,7 +93,3 @@ def _places(layout: Layout, choices: Indices) -> Indices:
     if not layout.message_values:
         return (starts + choices[:, 0])[None]
     return np.array([starts + choices[:, 0], starts + choices[:, 1] + layout.num_actions])
-
-
-def _node_count(days: Sequence[Day]) -> int:
-    return days[-1].first_node + len(days[-1].parents)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from metarl_agents.comm import layers
+from metarl_agents.comm.config import DIALConfig
 from metarl_agents.comm.layout import Layout
 from metarl_envs.checks import fits
 
@@ -48,16 +49,20 @@ class Network:
         self.parameters = torch.zeros(self.count, sum(sizes), dtype=torch.float32, device=device)
         self.gradient = torch.zeros_like(self.parameters)
         self.layers: dict[str, layers.Affine] = {}
-        blocks = zip(self.parameters.split(sizes, 1), self.gradient.split(sizes, 1), strict=True)
+        flat = self.parameters, self.gradient
+        blocks = zip(*(vector.split_with_sizes(sizes, 1) for vector in flat), strict=True)
         for (name, (fan_in, fan_out)), pair in zip(shapes.items(), blocks, strict=True):
-            views = [block.view(-1, fan_in + 1, fan_out).split([fan_in, 1], 1) for block in pair]
+            views = [block.view(-1, fan_in + 1, fan_out).tensor_split([-1], 1) for block in pair]
             self.layers[name] = layers.Affine(*views[0], *views[1])
         self.moments = {
             name: self.parameters.new_zeros(self.count, 2, units) for name, units in norms.items()
         }
 
     def initialise(self, rng: np.random.Generator) -> None:
-        """Uniform weights within ±1/√fan_in, normal embeddings, and zero biases."""
+        """Uniform weights within ±1/√fan_in, normal embeddings, and zero biases.
+
+        The embeddings of the steps after the first are zero too: these look alike until trained.
+        """
         self.parameters.zero_()
         for name, layer in self.layers.items():
             shape = tuple(layer.weight.shape)
@@ -65,9 +70,13 @@ class Network:
                 layer.weight.fill_(1)
                 self.moments[name].zero_()[:, 1] = 1
             elif name == "embedding":
-                layer.weight.copy_(torch.from_numpy(rng.normal(0, EMB, shape)))
+                layer.weight.copy_(torch.from_numpy(rng.standard_normal(shape)))
+                layer.weight[:, self.layout.clock][:, 1:] = 0
             else:
                 layer.weight.copy_(torch.from_numpy(rng.uniform(-1, 1, shape) / shape[1] ** 0.5))
+        if isinstance(self.config, DIALConfig):
+            messages = self.layers["output"].weight[..., self.layout.num_actions :]
+            messages.mul_(self.config.message_spread)
 
     def tensors(self) -> dict[str, Tensor]:
         """Every weight, bias and running moment by name, as views."""
@@ -122,8 +131,6 @@ class Network:
             if rng is not None and config.dropout:
                 values = record(layers.dropout(config.dropout, rng, values))
         values = normalise("head_norm", record(layers.linear(named["head"], values)))
-        if config.layer_norm:
-            values = record(layers.layer_norm(values))
         outputs = record(layers.linear(named["output"], record(layers.relu(values))))
 
         def backward(gradient: Tensor, d_new: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
@@ -146,6 +153,3 @@ class Network:
             mean = shares @ values
             variance = shares @ values.sub_(mean).square_()
             moments.lerp_(torch.cat([mean, variance], 1), _MOMENT_RATE * (total > 0).to(moments))
-
-
-EMB = 0.3

@@ -19,26 +19,75 @@ _REFERENCE: Settings = {
     "depth": 2,
     "clock": 0,
     "batch_norm": True,
-    "layer_norm": False,
     "epsilon": 0.05,
     "discount": 1.0,
     "trace_decay": 0.0,
     "double_q": False,
     "target_every": 100,
     "learning_rate": 5e-4,
+    "momentum": 0.0,
+    "warm_up": False,
     "decay_to": 1.0,
     "keep_best": False,
 }
 _REFERENCE_EXTRAS: dict[str, Settings] = {"RIAL": {"message_epsilon": 0.05}, "DIAL": {}}
 
-_RIDDLE: Settings = {"discount": 1.0, "score_games": 8_192, "epsilon": 0.05}
-_SMALL_RIDDLE: dict[str, Settings] = {
-    "RIAL": {"iterations": 6_000, "restart_every": 1_000, "batch_size": 256, "score_every": 25},
-    "DIAL": {"iterations": 6_000, "restart_every": 1_000, "batch_size": 128, "score_every": 25},
+_RIDDLE: Settings = {
+    "agent_number": False,
+    "discount": 1.0,
+    "target_every": 10,
+    "learning_rate": 3e-3,
+    "momentum": 0.0,
+    "decay_from": 0.3,
 }
-_LARGE_RIDDLE: dict[str, Settings] = {
-    "RIAL": {"iterations": 10_000, "batch_size": 512, "score_every": 500},
-    "DIAL": {"iterations": 10_000, "batch_size": 256, "score_every": 500},
+_RIAL: Settings = {
+    "batch_size": 256,
+    "width": 48,
+    "epsilon": 0.05,
+    "message_epsilon": 0.05,
+    "blind_epochs": 400,
+}
+_DIAL: Settings = {"batch_size": 128, "width": 32, "message_gain": 4.0}
+_FEW_PRISONERS: dict[str, Settings] = {
+    "RIAL": {**_RIAL, "iterations": 4_500, "tryouts": 9, "trace_decay": 0.0, "score_every": 25},
+    "DIAL": {
+        **_DIAL,
+        "iterations": 4_500,
+        "tryouts": 18,
+        "tryout_epochs": 200,
+        "blind_epochs": 200,
+        "epsilon": 0.2,
+        "score_every": 25,
+    },
+}
+_MORE_PRISONERS: dict[str, Settings] = {
+    "RIAL": {
+        **_RIAL,
+        "iterations": 12_000,
+        "tryouts": 12,
+        "tryout_epochs": 800,
+        "score_every": 200,
+    },
+    "DIAL": {
+        **_DIAL,
+        "iterations": 7_500,
+        "tryouts": 60,
+        "tryout_epochs": 100,
+        "toggle": True,
+        "message_spread": 10.0,
+        "batch_norm": True,
+        "epsilon": 0.05,
+        "target_every": 5,
+        "learning_rate": 6e-4,
+        "momentum": 0.8,
+    },
+}
+_NO_CHANNEL: Settings = {
+    "iterations": 2_000,
+    "tryouts": 6,
+    "tryout_epochs": 250,
+    "blind_epochs": 0,
+    "epsilon": 0.1,
 }
 
 
@@ -67,7 +116,7 @@ def preset_for(algorithm: str, env: Any, preset: str, given: Mapping[str, Any]) 
     if preset == "reference":
         settings |= _REFERENCE | _REFERENCE_EXTRAS[algorithm]
     if not given.get("keep_best", True):
-        settings.pop("restart_every", None)
+        settings.pop("tryouts", None)
     return settings
 
 
@@ -75,14 +124,14 @@ def _for_riddle(
     algorithm: str, env: Any, rules: SwitchRules, preset: str, given: Mapping[str, Any]
 ) -> Settings:
     small = rules.num_agents <= 3
-    settings = _RIDDLE | _lengths(rules.days) | {"num_messages": rules.num_messages}
+    settings = _lengths(rules.days) | {"num_messages": rules.num_messages, "score_games": 8_192}
     if preset == "reference":
-        settings |= {
-            "iterations": 5_000 if small else 50_000,
-            "score_every": 100 if small else 1000,
-        }
+        settings |= {"iterations": 5_000 if small else 50_000}
+        settings |= {"score_every": 100 if small else 1_000}
     else:
-        settings |= (_SMALL_RIDDLE if small else _LARGE_RIDDLE)[algorithm]
+        settings |= _RIDDLE | (_FEW_PRISONERS if small else _MORE_PRISONERS)[algorithm]
+        if not rules.message_bits or given.get("mute"):
+            settings |= _NO_CHANNEL
     if native_vector(env, 1) is None:
         # A wrapper may give meaning to actions outside the room, and each game costs Python calls.
         return settings | {"batch_size": 32, "score_games": 500, "score_every": 200}
@@ -100,6 +149,8 @@ def _for_other(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
             "DIAL must know where each message arrives, so it trains only on the switch riddle; "
             f"got {env}. RIAL trains on any cooperative ParallelEnv"
         )
+    if given.get("toggle"):
+        raise ValueError(f"toggle=True flips the riddle's switch, and {env} is not the riddle")
     if "num_messages" not in given:
         raise ValueError(
             f"RIAL needs num_messages for {env}, whose actions it reads as "

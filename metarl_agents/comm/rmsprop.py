@@ -7,7 +7,7 @@ three-prisoner riddle.
 import torch
 from torch import Tensor
 
-_SMOOTHING = 0.99
+SMOOTHING = 0.99
 
 
 class RMSProp:
@@ -26,7 +26,7 @@ class RMSProp:
         if not norms.isfinite().all():
             raise FloatingPointError("the gradient is not finite")
         gradient.mul_((self._max_norm / (norms + 1e-6)).clamp_(max=1))
-        self.mean_square.mul_(_SMOOTHING).addcmul_(gradient, gradient, value=1 - _SMOOTHING)
+        self.mean_square.mul_(SMOOTHING).addcmul_(gradient, gradient, value=1 - SMOOTHING)
         gradient.div_(self.mean_square.sqrt().add_(1e-8))
         torch.add(gradient, self.velocity, alpha=self._momentum, out=self.velocity)
         self._parameters.sub_(self.velocity, alpha=learning_rate)

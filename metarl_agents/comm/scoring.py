@@ -38,7 +38,7 @@ def score(network: Network, env: Any, games: Callable[[], Games], split: str) ->
         batch, played = games(), []
         for _ in range(math.ceil(config.score_games / batch.count)):
             batch.reset(rng)
-            played.append(returns(play(network, batch, None), batch.count))
+            played.append(returns(play(network, batch, None)))
         totals = np.concatenate(played)
         error = totals.std(ddof=1) / math.sqrt(len(totals))
         mean, margin = float(totals.mean()), float(NormalDist().inv_cdf(0.975) * error)

@@ -107,5 +107,7 @@ class Team:
             forward = network.step(torch.from_numpy(inputs)[None], before)
             hidden.index_copy_(0, index, torch.stack(forward.memory, 2)[0])
             previous[rows] = layout.best(forward.outputs[0].numpy(), agents[rows], choosing[rows])
-        actions[stepping] = layout.env_actions(previous[stepping], agents[stepping])
+        actions[stepping] = layout.env_actions(
+            previous[stepping], agents[stepping], observations[stepping]
+        )
         return actions, Memory(memory.day + 1, hidden, previous)

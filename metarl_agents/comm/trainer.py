@@ -14,6 +14,7 @@ from metarl_agents.comm.games import Games, make_games
 from metarl_agents.comm.layout import Layout
 from metarl_agents.comm.network import Network
 from metarl_agents.comm.rmsprop import RMSProp
+from metarl_agents.comm.schedule import Schedule
 from metarl_agents.comm.team import Team
 from metarl_agents.comm.unroll import Exploration, play, returns
 from metarl_agents.comm.wire import Wire
@@ -40,7 +41,8 @@ class CommTrainer:
         )
         self._best_return: float | None = None
         self._optimal = False
-        self._begin_attempt()
+        self._schedule = Schedule(config)
+        self._begin_stage()
 
     @property
     def finished(self) -> bool:
@@ -51,16 +53,14 @@ class CommTrainer:
         """One epoch. Every random stream comes from (seed, iteration)."""
         config, games = self.config, self._batch()
         rng = generator(config.seed, "comm", "train", self.iteration)
-        decay = self._decay()
+        decay = self._schedule.decay(self.iteration)
         message_epsilon = config.message_epsilon if isinstance(config, RIALConfig) else 0.0
         exploration = Exploration(rng, decay * config.epsilon, decay * message_epsilon)
         wire = None
         if isinstance(config, DIALConfig) and self._layout.message_bits:
-            wire = Wire(self._layout, games.count, config.channel_noise, rng)
+            wire = Wire(self._layout, config, rng)
 
         games.reset(rng)
-        if not games.playing.any():
-            raise ValueError(f"{self._env} has no agents after reset, so there is nothing to learn")
         days = play(self.network, games, exploration, wire)
         with np.errstate(all="ignore"):  # reported just below, as an error
             wanted = learning.targets(self._layout, days, learning.replay(self.target, days))
@@ -70,7 +70,10 @@ class CommTrainer:
                 f"the loss is {loss}; check that the env's observations and rewards are finite, "
                 "or lower learning_rate"
             )
-        self._optimizer.step(self.network.gradient, decay * config.learning_rate)
+        if self._schedule.blind(self.iteration):
+            clock = self.network.layers["embedding"].weight_gradient[:, self._layout.clock]
+            clock[:, 1:] = 0  # so these embeddings stay zero
+        self._optimizer.step(self.network.gradient, self._schedule.learning_rate(self.iteration))
         if config.batch_norm:
             counts = learning.node_counts(self.network, days)
             self.network.track_moments([day.forward for day in days], counts)
@@ -78,16 +81,11 @@ class CommTrainer:
         self.iteration += 1
         if self.iteration % config.target_every == 0:
             self.target.copy_from(self.network)
-        row = {"training_return": float(returns(days, games.count).mean()), "loss": loss}
-        restart = self.iteration == self._attempt()[0]
-        if (
-            restart
-            or self.iteration % config.score_every == 0
-            or self.iteration == config.iterations
-        ):
+        row = {"training_return": float(returns(days).mean()), "loss": loss}
+        if self._schedule.scores_after(self.iteration):
             row |= self._score_and_keep()
-        if restart and not self.finished:
-            self._begin_attempt()
+        if self._schedule.ends_tryout(self.iteration) and not self._optimal:
+            self._begin_stage()
         return row
 
     def team(self) -> Team:
@@ -145,30 +143,19 @@ class CommTrainer:
             self._games = make_games(self._env, self._layout, self.config.batch_size)
         return self._games
 
-    def _attempt(self) -> tuple[int, int]:
-        """The iterations at which the current attempt begins and ends. The last one may overrun."""
-        planned = max(self.config.iterations, 1)
-        length = self.config.restart_every or planned
-        first = min(self.iteration, planned - 1) // length * length
-        return first, min(first + length, planned)
-
-    def _decay(self) -> float:
-        """The share of the learning rate and of the epsilons that is left."""
-        first, end = self._attempt()
-        done, config = (self.iteration - first) / (end - first), self.config
-        return float(np.interp(done, (config.decay_from, 1), (1, config.decay_to)))
-
-    def _begin_attempt(self) -> None:
-        self.network.initialise(generator(self.config.seed, "comm", "weights", self.iteration))
+    def _begin_stage(self) -> None:
+        """New weights, unless tryouts have just ended and their winner goes on."""
+        if self._best_return is None or self._schedule.in_tryout(self.iteration):
+            self.network.initialise(generator(self.config.seed, "comm", "weights", self.iteration))
+        else:
+            self.network.copy_from(self._best)
         self.target.copy_from(self.network)
         self._optimizer.reset()
 
     def _score_and_keep(self) -> dict[str, float]:
         found = scoring.score(self.network, self._env, self._batch, "validation")
         mean = found["greedy_return"]
-        if self.config.keep_best and mean > (
-            -math.inf if self._best_return is None else self._best_return
-        ):
+        if self.config.keep_best and (self._best_return is None or mean > self._best_return):
             self._best.copy_from(self.network)
             self._best_return = mean
             self._optimal = "ci95_low" not in found and found.get("score") == 1

@@ -7,10 +7,10 @@ Finished games cost nothing, and the pass that acts is the pass that is differen
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from metarl_agents.comm.games import Games
@@ -48,6 +48,10 @@ class Day:
     inputs: Tensor
     forward: Pass
 
+    @property
+    def nodes(self) -> slice:
+        return slice(self.first_node, self.first_node + self.parents.shape[0])
+
 
 class NodeTable:
     """For each GRU layer, a row for each node. Node 0, all zeros, is the empty history."""
@@ -67,8 +71,8 @@ class NodeTable:
     def write(self, first: int, memory: Sequence[Tensor]) -> None:
         for layer, (table, hidden) in enumerate(zip(self.layers, memory, strict=True)):
             rows = hidden.flatten(0, 1)
-            end = first + len(rows)
-            if end > len(table):
+            end = first + rows.shape[0]
+            if end > table.shape[0]:
                 fits("the hidden states of a batch of games", end * table.shape[1] * len(memory))
                 table = self.layers[layer] = torch.cat([table, table.new_empty(end, rows.shape[1])])
             table[first:end] = rows
@@ -84,49 +88,52 @@ def play(
 ) -> list[Day]:
     """Play `games`, just reset, to their ends; greedily and in whole bits if given nothing else."""
     layout, config, device = network.layout, network.config, network.parameters.device
-    team_size = len(layout.agents)
-    nodes = np.zeros(games.count * team_size, np.intp)
-    previous = np.full((len(nodes), 2), NOTHING_YET)
+    team_size, rng = len(layout.agents), None if exploration is None else exploration.rng
+    idle = np.tile(layout.idle_actions, games.count)
+    nodes, previous = np.zeros_like(idle), np.full((len(idle), 2), NOTHING_YET)
     table, first_node = NodeTable(network, games.count + 1), 1
     days: list[Day] = []
+    if not games.playing.any():
+        raise ValueError("the env has no agents after reset, so there is no game to play")
     while len(days) < config.max_steps and games.playing.any():
+        # Who takes a step, and what they see.
         stepping = games.playing
         if config.outside == "skip":
             stepping = stepping & layout.choosing(games.observations)
-        seats = np.flatnonzero(stepping)
-        game, agents = np.divmod(seats, team_size)
-        observations = games.observations.reshape(len(nodes), -1).take(seats, 0)
-        choosing, before = layout.choosing(observations), previous.take(seats, 0)
-        sights = games.sights(observations, game)
+        seats = stepping.ravel().nonzero()[0]
+        game = seats // team_size
+        agents = seats - game * team_size
+        shown = observations = games.observations.reshape(len(nodes), -1).take(seats, 0)
+        sights = games.sights(observations, seats)
         if wire is not None:
-            room = np.flatnonzero(observations[:, 0])
-            observations[room, wire.columns] = wire.hear(game[room], observations[room])
+            room = observations[:, 0].nonzero()[0]
+            observations = shown.copy()
+            observations[room, layout.switch] = wire.hear(game[room], shown.take(room, 0))
             if days:  # no two real-valued messages are alike
                 sights = sights + (observations[:, 0] != 0) * (config.num_messages + 1) * game
 
-        parents = nodes.take(seats)
-        known = [before[:, 0] - NOTHING_YET] if config.previous_action else []
-        known += [before[:, 1] - NOTHING_YET] if known and layout.message_values else []
-        rows, examples = _distinct(network.count, agents, [parents, sights, *known])
+        # The network, on the distinct histories.
+        parents, before = nodes.take(seats), previous.take(seats, 0)
+        rows, examples = _distinct(network, agents, parents, sights, before)
         features = layout.inputs(
             observations.take(examples, 0), agents[examples], len(days), before.take(examples, 0)
         )
-        inputs = torch.from_numpy(features).to(device).view(network.count, -1, layout.input_size)
+        inputs = torch.from_numpy(features.reshape(network.count, -1, layout.input_size)).to(device)
         parent_nodes = torch.from_numpy(parents[examples]).to(device)
-        forward = network.step(inputs, table.read(parent_nodes), exploration and exploration.rng)
+        forward = network.step(inputs, table.read(parent_nodes), rng)
         table.write(first_node, forward.memory)
         nodes[seats] = first_node + rows
 
-        outputs = to_numpy(forward.outputs).take(rows, 0)
-        best = layout.best(outputs, agents, choosing)
-        chosen = (
-            best if exploration is None else _explore(best, agents, choosing, layout, exploration)
-        )
+        # Their choices, and the env's answer.
+        outputs, choosing = to_numpy(forward.outputs).take(rows, 0), layout.choosing(observations)
+        best = chosen = layout.best(outputs, agents, choosing)
+        if exploration is not None:
+            chosen = _explore(best, agents, choosing, layout, exploration)
         if wire is not None:
-            chosen[room, 1] = wire.send(game[room], outputs[room, layout.num_actions :])
-        previous[seats] = chosen
-        actions = np.tile(layout.idle_actions, games.count)
-        actions[seats] = layout.env_actions(chosen, agents)
+            chosen[room, 1] = wire.send(game[room], outputs.take(room, 0)[:, layout.num_actions :])
+        previous[seats, 0], previous[seats, 1] = chosen.T
+        actions = idle.copy()
+        actions[seats] = layout.env_actions(chosen, agents, shown)
         rewards = games.step(actions.reshape(games.count, team_size))
         choices = choosing, outputs, best, chosen
         days.append(
@@ -136,19 +143,26 @@ def play(
     return days
 
 
-def returns(days: Sequence[Day], games: int) -> Any:
+def returns(days: Sequence[Day]) -> NDArray[np.float64]:
     """Each game's undiscounted return."""
-    return sum((day.rewards for day in days), np.zeros(games))
+    return np.sum([day.rewards for day in days], 0, np.float64)
 
 
-def _distinct(networks: int, agents: Indices, parts: list[Indices]) -> tuple[Indices, Indices]:
-    """Each seat's row among the distinct (agent, *parts), and a seat for each row.
+def _distinct(
+    network: Network, agents: Indices, parents: Indices, sights: Indices, previous: Indices
+) -> tuple[Indices, Indices]:
+    """Each seat's row among today's distinct histories, and a seat for each row.
 
     With a network for each agent, each gets an equal block of rows. No seat uses the spare ones.
     """
-    keys = agents
-    for part in parts:
-        keys = keys * (part.max(initial=0) + 1) + part
+    layout, networks = network.layout, network.count
+    keys = parents * (sights.max(initial=0) + 1) + sights
+    if layout.config.previous_action:
+        keys = keys * (layout.num_actions + 1) + previous[:, 0] - NOTHING_YET
+        if layout.message_values:
+            keys = keys * (layout.message_values + 1) + previous[:, 1] - NOTHING_YET
+    if layout.config.agent_number or networks > 1:
+        keys += agents * (keys.max(initial=0) + 1)
     distinct, rows = np.unique(keys, return_inverse=True)
     size = len(distinct)
     if networks > 1:
@@ -170,7 +184,7 @@ def _explore(
     epsilons = [exploration.epsilon] + [exploration.message_epsilon] * (layout.message_values > 0)
     for column, epsilon in enumerate(epsilons):
         draws = rng.random(len(best))
-        seats = np.flatnonzero((draws < epsilon) & choosing)
+        seats = ((draws < epsilon) & choosing).nonzero()[0]
         options = layout.message_values if column else layout.action_counts[agents[seats]]
         chosen[seats, column] = draws[seats] / epsilon * options  # below ε, a draw is uniform again
     return chosen

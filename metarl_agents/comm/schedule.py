@@ -1,0 +1,47 @@
+"""The stages of a run: tryouts from new weights, then one stretch in which the rates decay."""
+
+import math
+
+import numpy as np
+
+from metarl_agents.comm.config import CommConfig
+from metarl_agents.comm.rmsprop import SMOOTHING
+
+
+class Schedule:
+    """Every method takes the number of epochs done so far."""
+
+    def __init__(self, config: CommConfig) -> None:
+        self._config = config
+        room = config.iterations * 4 // 5 // config.tryout_epochs
+        self._tryouts_end = min(config.tryouts, room) * config.tryout_epochs
+
+    def in_tryout(self, done: int) -> bool:
+        """Whether the next epoch belongs to a tryout."""
+        return done < self._tryouts_end
+
+    def blind(self, done: int) -> bool:
+        config = self._config
+        return self.in_tryout(done) and done % config.tryout_epochs < config.blind_epochs
+
+    def ends_tryout(self, done: int) -> bool:
+        return 0 < done <= self._tryouts_end and done % self._config.tryout_epochs == 0
+
+    def scores_after(self, done: int) -> bool:
+        config = self._config
+        return done % config.score_every == 0 or done == config.iterations or self.ends_tryout(done)
+
+    def decay(self, done: int) -> float:
+        """The share of the learning rate and of the epsilons that the next epoch uses."""
+        config = self._config
+        progress = (done - self._tryouts_end) / max(config.iterations - self._tryouts_end, 1)
+        return float(np.interp(progress, (config.decay_from, 1), (1, config.decay_to)))
+
+    def learning_rate(self, done: int) -> float:
+        config = self._config
+        rate = config.learning_rate * self.decay(done)
+        if not config.warm_up:
+            return rate
+        # Each stage starts RMSProp's mean square at 0, so it is too small by this factor.
+        in_stage = done % config.tryout_epochs if self.in_tryout(done) else done - self._tryouts_end
+        return rate * math.sqrt(1 - SMOOTHING ** (in_stage + 1))

@@ -1,0 +1,264 @@
+"""Settings, schedules, state, and the envs that the trainers refuse."""
+
+import dataclasses
+import threading
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from pettingzoo.utils import BaseParallelWrapper
+
+from metarl_agents.comm.config import DIALConfig, RIALConfig
+from metarl_agents.comm.trainer import DIALTrainer, RIALTrainer
+from metarl_envs import exact, switch_riddle_v0
+
+BOTH = pytest.mark.parametrize("algorithm", ["rial", "dial"])
+SMALL = {"width": 8, "batch_size": 8, "iterations": 12, "score_every": 4, "target_every": 5}
+
+
+def make(algorithm="rial", env=None, **settings):
+    env = switch_riddle_v0.parallel_env() if env is None else env
+    trainer, config = (
+        (RIALTrainer, RIALConfig) if algorithm == "rial" else (DIALTrainer, DIALConfig)
+    )
+    return trainer(env, config.for_env(env, **SMALL | settings))
+
+
+def run(trainer, steps):
+    return [trainer.step() for _ in range(steps)]
+
+
+def assert_same(first, second):
+    assert first.keys() == second.keys()
+    for name, value in first.items():
+        assert torch.equal(value, second[name]) if torch.is_tensor(value) else value == second[name]
+
+
+class Changed(BaseParallelWrapper):
+    def __init__(self, env, reward=lambda paid: paid, observation=lambda seen: seen):
+        super().__init__(env)
+        self.reward, self.observation = reward, observation
+
+    def step(self, actions):
+        seen, paid, *rest = self.env.step(actions)
+        seen = {agent: self.observation(value) for agent, value in seen.items()}
+        return seen, {agent: self.reward(value) for agent, value in paid.items()}, *rest
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "settings",
+    [{"tryouts": 2, "tryout_epochs": 3}, {"preset": "reference", "dropout": 0.2, "momentum": 0.5}],
+    ids=str,
+)
+@pytest.mark.parametrize("stop", [0, 3, 6, 7])
+def test_resuming_is_bit_identical(algorithm, settings, stop):
+    whole, first, second = (make(algorithm, **settings) for _ in range(3))
+    rows = run(first, stop)
+    first.summary()
+    second.load_state_dict(first.state_dict())
+    assert rows + run(second, 12 - stop) == run(whole, 12)
+    assert second.finished
+    assert_same(second.state_dict(), whole.state_dict())
+
+
+def test_resuming_is_bit_identical_on_a_foreign_env(relay):
+    whole, first, second = (make(env=relay, num_messages=3, score_games=9) for _ in range(3))
+    rows = run(first, 6)
+    second.load_state_dict(first.state_dict())
+    assert rows + run(second, 6) == run(whole, 12)
+
+
+@BOTH
+def test_only_the_seed_decides_a_run(algorithm):
+    before = torch.get_rng_state()
+    assert run(make(algorithm, dropout=0.1), 3) == run(make(algorithm, dropout=0.1), 3)
+    assert run(make(algorithm, seed=1), 3) != run(make(algorithm), 3)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@BOTH
+def test_the_target_network_starts_as_a_copy_and_is_renewed_on_schedule(algorithm):
+    trainer = make(algorithm, batch_norm=True)
+    start = {name: value.clone() for name, value in trainer.network.tensors().items()}
+    assert_same(trainer.target.tensors(), start)
+    run(trainer, 4)
+    assert_same(trainer.target.tensors(), start)
+    assert not torch.equal(trainer.network.parameters, trainer.target.parameters)
+    trainer.step()
+    assert_same(trainer.target.tensors(), trainer.network.tensors())
+
+
+def test_the_learning_rate_falls_linearly_after_the_tryouts_and_then_stays():
+    settings = {"tryouts": 2, "tryout_epochs": 2, "decay_from": 0.5, "decay_to": 0.2}
+    trainer = make(**settings, learning_rate=0.01, warm_up=False)
+    rates = []
+    trainer._optimizer.step = lambda gradient, rate: rates.append(100 * rate)
+    run(trainer, 14)
+    assert rates == pytest.approx([1] * 9 + [0.8, 0.6, 0.4, 0.2, 0.2])
+
+
+@pytest.mark.parametrize(("warm_up", "longest"), [(True, 0.001), (False, 0.01)])
+def test_warming_up_makes_the_first_step_as_long_as_the_rate(warm_up, longest):
+    trainer = make(learning_rate=0.001, warm_up=warm_up)
+    before = trainer.network.parameters.clone()
+    trainer.step()
+    assert (trainer.network.parameters - before).abs().max() == pytest.approx(longest, rel=1e-3)
+
+
+@BOTH
+def test_tryouts_start_afresh_and_the_best_goes_on(algorithm):
+    trainer = make(algorithm, tryouts=99, tryout_epochs=1, iterations=10, learning_rate=0)
+    weights, scores = [], []
+    for _ in range(8):  # 80% of the run
+        weights.append(trainer.network.parameters.clone())
+        scores.append(trainer.step()["greedy_return"])
+    assert len(torch.cat(weights).unique(dim=0)) == 8
+    assert len(set(scores)) > 1
+    assert torch.equal(trainer.network.parameters, weights[np.argmax(scores)])
+    assert torch.equal(trainer.target.parameters, trainer.network.parameters)
+
+
+def test_later_days_look_alike_in_the_blind_epochs():
+    trainer = make(tryouts=1, tryout_epochs=9, blind_epochs=5, epsilon=0.5, batch_size=200)
+    days = trainer.network.layers["embedding"].weight[0, trainer.network.layout.clock]
+    run(trainer, 5)
+    assert days.any(1).tolist() == [True, False, False, False, False, False]
+    run(trainer, 3)
+    assert days.any(1).all()
+
+
+@pytest.mark.parametrize("keep_best", [True, False])
+def test_the_team_is_the_best_scored_or_the_latest(keep_best):
+    trainer = make(keep_best=keep_best, score_every=1)
+    scores = []
+    for tell_bias in (0, -100, 100):  # telling at once is the worst team, and it comes last
+        trainer.network.layers["output"].bias[..., 1] = tell_bias
+        scores.append(trainer.step()["greedy_return"])
+    assert scores[-1] < max(scores)
+    expected = max(scores) if keep_best else scores[-1]
+    assert exact.team_value(trainer.team(), switch_riddle_v0.parallel_env().rules).mean == expected
+    assert trainer.summary()["score"] == pytest.approx(expected / (540 / 729))
+
+
+def test_a_slim_state_holds_the_team_and_trains_on():
+    trainer, other = make(), make(seed=1)
+    run(trainer, 6)
+    state = trainer.state_dict()
+    other.load_state_dict(
+        {k: v for k, v in state.items() if not k.startswith(trainer.training_only)}
+    )
+    assert other.summary() == trainer.summary()
+    assert torch.equal(other.target.layers["head"].weight, state["team.head.weight"])
+    assert np.isfinite(other.step()["loss"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"team.head.bias": torch.zeros(3)}, r"team.head.bias must be .*\(1, 1, 8\), got"),
+        ({"target.head.bias": None}, "target.head.bias must be"),
+        ({"online.head.bias": torch.full((1, 1, 8), torch.nan)}, "must be finite"),
+        ({"iteration": -1}, "iteration must be"),
+        ({"team.haed.bias": 1}, "did you mean 'team.head.bias'"),
+    ],
+)
+def test_a_bad_state_is_refused_and_changes_nothing(change, message):
+    trainer = make()
+    before = trainer.state_dict()
+    with pytest.raises(ValueError, match=message):
+        trainer.load_state_dict(make(seed=1).state_dict() | change)
+    assert_same(trainer.state_dict(), before)
+
+
+@BOTH
+def test_a_wrapper_takes_effect(algorithm):
+    env = Changed(switch_riddle_v0.parallel_env(), reward=lambda paid: 100 + paid)
+    trainer = make(algorithm, env, score_games=8)
+    assert trainer.step()["training_return"] >= 99
+    assert trainer.summary()["ci95_high"] >= trainer.summary()["greedy_return"] >= 99
+
+
+@BOTH
+def test_a_non_finite_loss_leaves_the_last_good_state(algorithm):
+    env = Changed(switch_riddle_v0.parallel_env(), reward=lambda paid: np.inf)
+    trainer = make(algorithm, env, batch_norm=True)
+    before = trainer.state_dict()
+    with pytest.raises(FloatingPointError, match="rewards are finite"):
+        trainer.step()
+    assert_same(trainer.state_dict(), before)
+
+
+def test_dial_refuses_a_wrapper_that_changes_the_switch():
+    env = Changed(switch_riddle_v0.parallel_env(), observation=lambda seen: seen[[0, 2, 1]])
+    with pytest.raises(ValueError, match="DIAL needs observations that begin as the riddle's do"):
+        run(make("dial", env, epsilon=1.0), 3)
+
+
+@BOTH
+def test_a_riddle_too_large_to_enumerate_is_scored_with_an_interval(algorithm):
+    env = switch_riddle_v0.parallel_env(num_agents=6, self_knowledge=True)
+    trainer = make(algorithm, env, score_games=200)
+    run(trainer, 4)
+    assert trainer.summary().keys() >= {"ci95_low", "ci95_high", "score"}
+
+
+def test_an_endless_game_is_cut(relay):
+    relay.step = lambda actions: (relay.reset()[0], dict.fromkeys(actions, 1.0), {}, {}, {})
+    trainer = make(env=relay, num_messages=3, batch_size=1, max_steps=7)
+    assert trainer.step()["training_return"] == 7
+
+
+@pytest.mark.parametrize(
+    ("attribute", "value", "error", "message"),
+    [
+        ("observation_space", lambda agent: spaces.Discrete(3), TypeError, "Box observations"),
+        ("action_space", lambda agent: spaces.Box(0, 1), TypeError, "Discrete actions"),
+        ("action_space", lambda agent: spaces.Discrete(4), ValueError, "no multiple of num_mess"),
+        ("possible_agents", [], ValueError, "possible_agents"),
+        ("lock", threading.Lock(), TypeError, "copyable, or use batch_size=1"),
+    ],
+)
+def test_an_env_that_cannot_be_served_is_told_why(relay, attribute, value, error, message):
+    setattr(relay, attribute, value)
+    with pytest.raises(error, match=message):
+        make(env=relay, num_messages=3).step()
+
+
+def test_the_wrong_kind_of_env_is_told_what_would_work(relay):
+    with pytest.raises(TypeError, match="got an AEC env; use its parallel_env"):
+        make(env=switch_riddle_v0.env())
+    with pytest.raises(TypeError, match="need a PettingZoo ParallelEnv, such as"):
+        make(env=switch_riddle_v0.vector_env(num_envs=2))
+    with pytest.raises(ValueError, match="RIAL needs num_messages"):
+        make(env=relay)
+    with pytest.raises(ValueError, match="is not the riddle"):
+        make(env=relay, num_messages=3, toggle=True)
+    with pytest.raises(ValueError, match="only on the switch riddle"):
+        make("dial", relay, num_messages=3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"epsilom": 0.1}, "did you mean 'epsilon'"),
+        ({"preset": "refrence"}, "did you mean 'reference'"),
+        ({"outside": "skipp"}, "did you mean 'skip'"),
+        ({"num_messages": 1}, "this riddle has 2 messages"),
+        ({"keep_best": False, "tryouts": 5}, "tryouts would be thrown away"),
+        ({"width": 4096, "depth": 32}, "the networks would hold"),
+        ({"batch_size": 10**6, "width": 1024}, "1,000,000 games would hold"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        make(**settings).step()
+
+
+@pytest.mark.parametrize("kind", [RIALConfig, DIALConfig])
+def test_every_setting_is_checked(kind):
+    for field in dataclasses.fields(kind):
+        for bad in (-1, float("nan"), [1]):
+            with pytest.raises((ValueError, TypeError), match=field.name):
+                kind(**{field.name: bad})
