@@ -61,7 +61,7 @@ def test_reformatting_and_renaming_are_harmless(tmp_path, encoding):
         (lambda text: text[:-40], "is not valid JSON"),
         (lambda text: "", "is not valid JSON"),
         (lambda text: "{}", "is not a results file"),
-        (lambda text: "[1]", 'result 1: not a metarl-result file'),
+        (lambda text: "[1]", "result 1: not a metarl-result file"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "upgrade"),
         (lambda text: text.replace('"mean": 0.48', '"mean": 0.58'), "result 3: .* checksum"),
         (lambda text: text.replace('"num_tasks": 4', '"num_tasks": 40'), "result 1: .* checksum"),

@@ -128,7 +128,10 @@ def test_json_and_plain_npz_read_the_same(tmp_path, encoding):
     ("change", "message"),
     [
         ({"rewards_mean": np.zeros((2, 3, 2))}, "was edited"),
-        ({"metadata": json.dumps({"format": "metarl-tasks", "format_version": 2})}, "format version 2"),
+        (
+            {"metadata": json.dumps({"format": "metarl-tasks", "format_version": 2})},
+            "format version 2",
+        ),
         ({"metadata": "[1]"}, "not a readable task file"),
         ({"rewards_mean": np.array([print], object)}, "not a readable task file.*pickle"),
     ],
