@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metarl_agents.comm.layout import Floats, Indices, Layout, Mask
+from metarl_agents.comm.network import KEPT_PER_UNIT
 from metarl_envs import native_vector
 from metarl_envs.checks import fits
 
@@ -29,7 +30,7 @@ class Games(Protocol):
 
 def make_games(env: Any, layout: Layout, count: int) -> Games:
     config = layout.config
-    row = layout.input_size + layout.output_size + 8 * config.depth * config.width
+    row = layout.input_size + layout.output_size + KEPT_PER_UNIT * config.depth * config.width
     fits(f"one step of the network for {count:,} games", count * len(layout.agents) * row)
     twin = native_vector(env, count, AutoresetMode.NEXT_STEP)
     return CopiedGames(env, layout, count) if twin is None else RiddleGames(twin)

@@ -12,6 +12,8 @@ from metarl_agents.comm.config import DIALConfig
 from metarl_agents.comm.layout import Layout
 from metarl_envs.checks import fits
 
+KEPT_PER_UNIT = 8
+"""About how many numbers a step keeps for its backward pass, for each GRU unit."""
 _MOMENT_RATE = 0.1
 
 

@@ -34,52 +34,45 @@ _REFERENCE_EXTRAS: dict[str, Settings] = {"RIAL": {"message_epsilon": 0.05}, "DI
 
 _RIDDLE: Settings = {
     "agent_number": False,
+    "batch_size": 128,
+    "width": 32,
+    "epsilon": 0.05,
     "discount": 1.0,
-    "target_every": 10,
-    "learning_rate": 3e-3,
-    "momentum": 0.0,
     "decay_from": 0.3,
 }
-_RIAL: Settings = {
-    "batch_size": 256,
-    "width": 48,
-    "epsilon": 0.05,
-    "message_epsilon": 0.05,
-    "blind_epochs": 400,
+_RIDDLE_EXTRAS: dict[str, Settings] = {
+    "RIAL": {"message_epsilon": 0.05},
+    "DIAL": {"message_gain": 4.0},
 }
-_DIAL: Settings = {"batch_size": 128, "width": 32, "message_gain": 4.0}
+_FEW: Settings = {"target_every": 10, "learning_rate": 3e-3, "momentum": 0.0, "score_every": 25}
 _FEW_PRISONERS: dict[str, Settings] = {
-    "RIAL": {**_RIAL, "iterations": 4_500, "tryouts": 9, "trace_decay": 0.0, "score_every": 25},
+    "RIAL": {
+        "iterations": 4_500,
+        "tryouts": 9,
+        "tryout_epochs": 400,
+        "blind_epochs": 400,
+        "batch_size": 256,
+        "width": 48,
+        "trace_decay": 0.0,
+    },
     "DIAL": {
-        **_DIAL,
         "iterations": 4_500,
         "tryouts": 18,
         "tryout_epochs": 200,
         "blind_epochs": 200,
         "epsilon": 0.2,
-        "score_every": 25,
     },
 }
 _MORE_PRISONERS: dict[str, Settings] = {
-    "RIAL": {
-        **_RIAL,
-        "iterations": 12_000,
-        "tryouts": 12,
-        "tryout_epochs": 800,
-        "score_every": 200,
-    },
+    "RIAL": {"iterations": 11_250, "tryouts": 60, "tryout_epochs": 150, "score_every": 150},
     "DIAL": {
-        **_DIAL,
         "iterations": 7_500,
         "tryouts": 60,
         "tryout_epochs": 100,
-        "toggle": True,
         "message_spread": 10.0,
         "batch_norm": True,
-        "epsilon": 0.05,
-        "target_every": 5,
+        "epsilon": 0.1,
         "learning_rate": 6e-4,
-        "momentum": 0.8,
     },
 }
 _NO_CHANNEL: Settings = {
@@ -129,7 +122,11 @@ def _for_riddle(
         settings |= {"iterations": 5_000 if small else 50_000}
         settings |= {"score_every": 100 if small else 1_000}
     else:
-        settings |= _RIDDLE | (_FEW_PRISONERS if small else _MORE_PRISONERS)[algorithm]
+        settings |= _RIDDLE | _RIDDLE_EXTRAS[algorithm]
+        if small:
+            settings |= _FEW | _FEW_PRISONERS[algorithm]
+        else:
+            settings |= {"toggle": True} | _MORE_PRISONERS[algorithm]
         if not rules.message_bits or given.get("mute"):
             settings |= _NO_CHANNEL
     if native_vector(env, 1) is None:

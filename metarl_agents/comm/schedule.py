@@ -27,6 +27,10 @@ class Schedule:
     def ends_tryout(self, done: int) -> bool:
         return 0 < done <= self._tryouts_end and done % self._config.tryout_epochs == 0
 
+    def refining(self, done: int) -> bool:
+        """Whether the last epoch trained the winner of the tryouts."""
+        return 0 < self._tryouts_end < done
+
     def scores_after(self, done: int) -> bool:
         config = self._config
         return done % config.score_every == 0 or done == config.iterations or self.ends_tryout(done)

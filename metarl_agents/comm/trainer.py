@@ -159,6 +159,10 @@ class CommTrainer:
             self._best.copy_from(self.network)
             self._best_return = mean
             self._optimal = "ci95_low" not in found and found.get("score") == 1
+        elif self._schedule.refining(self.iteration):
+            # One wrong message can undo a protocol, and its listeners then soon stop listening.
+            self.network.copy_from(self._best)
+            self.target.copy_from(self._best)
         return {name: found[name] for name in ("greedy_return", "score") if name in found}
 
     def _chosen(self) -> Network:

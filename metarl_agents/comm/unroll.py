@@ -15,7 +15,7 @@ from torch import Tensor
 
 from metarl_agents.comm.games import Games
 from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices, Layout, Mask
-from metarl_agents.comm.network import Network, Pass
+from metarl_agents.comm.network import KEPT_PER_UNIT, Network, Pass
 from metarl_agents.comm.wire import Wire
 from metarl_envs.checks import fits
 
@@ -73,7 +73,8 @@ class NodeTable:
             rows = hidden.flatten(0, 1)
             end = first + rows.shape[0]
             if end > table.shape[0]:
-                fits("the hidden states of a batch of games", end * table.shape[1] * len(memory))
+                kept = KEPT_PER_UNIT * table.shape[1] * len(memory)
+                fits("the steps of one batch of games (lower batch_size)", end * kept)
                 table = self.layers[layer] = torch.cat([table, table.new_empty(end, rows.shape[1])])
             table[first:end] = rows
 
@@ -145,7 +146,8 @@ def play(
 
 def returns(days: Sequence[Day]) -> NDArray[np.float64]:
     """Each game's undiscounted return."""
-    return np.sum([day.rewards for day in days], 0, np.float64)
+    totals: NDArray[np.float64] = np.sum([day.rewards for day in days], 0, np.float64)
+    return totals
 
 
 def _distinct(

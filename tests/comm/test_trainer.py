@@ -204,6 +204,16 @@ def test_a_riddle_too_large_to_enumerate_is_scored_with_an_interval(algorithm):
     assert trainer.summary().keys() >= {"ci95_low", "ci95_high", "score"}
 
 
+@pytest.mark.parametrize("share", [True, False])
+def test_a_step_in_which_nobody_takes_part_is_passed_over(relay, share):
+    # Both observations start with 0 unless the first door pays or the scout says 0.
+    settings = {"outside": "skip", "batch_size": 1, "batch_norm": True, "score_games": 2}
+    trainer = make(env=relay, num_messages=3, share_parameters=share, **settings)
+    losses = [row["loss"] for row in run(trainer, 12)]
+    assert min(losses) >= 0
+    assert max(losses) > 0
+
+
 def test_an_endless_game_is_cut(relay):
     relay.step = lambda actions: (relay.reset()[0], dict.fromkeys(actions, 1.0), {}, {}, {})
     trainer = make(env=relay, num_messages=3, batch_size=1, max_steps=7)
