@@ -9,11 +9,11 @@ from metarl_agents.runs import loop
 from metarl_agents.runs.environments import env_of, plan_run
 from metarl_agents.runs.folder import CHECKPOINT, CHECKPOINT_SECONDS, claim, read_run
 from metarl_agents.runs.metrics import Metrics
-from metarl_agents.runs.record import Record, blaming
+from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.run import Run, torch_threads
 from metarl_agents.runs.tracking import Callback
 from metarl_envs.checks import one_of, whole
-from metarl_envs.files import StrPath
+from metarl_envs.files import StrPath, blaming, expanded
 
 if TYPE_CHECKING:
     import gymnasium as gym
@@ -57,7 +57,7 @@ class Agent:
         return self._run.metrics
 
     @property
-    def record(self) -> Record:
+    def record(self) -> RunRecord:
         """What `config.json` holds: the env, the settings and the command that made the agent."""
         return self._run.record
 
@@ -186,7 +186,7 @@ _AGENTS: dict[str, type[Agent]] = {cls.algorithm: cls for cls in (MAML, RIAL, DI
 
 
 def _find(source: StrPath) -> Path:
-    shipped, path = shipped_agents(), Path(source).expanduser()
+    shipped, path = shipped_agents(), expanded(source)
     if source in shipped:
         return shipped[str(source)]
     if path.is_file():

@@ -14,7 +14,8 @@ Name = TypeVar("Name")
 
 
 def _span(low: float, high: float | None) -> str:
-    return f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+    first, last = (f"{end or 0:,}".removesuffix(".0") for end in (low, high))
+    return f"of at least {first}" if high is None else f"from {first} to {last}"
 
 
 def whole(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -4,7 +4,8 @@ import json
 import os
 import secrets
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,20 @@ from metarl_envs.checks import whole
 from metarl_envs.limits import MAX_JSON_BYTES
 
 StrPath = str | os.PathLike[str]
+
+
+def expanded(path: StrPath) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would raise on a name such as `~old`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+@contextmanager
+def blaming(place: StrPath) -> Iterator[None]:
+    """Name the file in which a bad value was found."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{place}: {error}") from error
 
 
 def atomic_write(path: StrPath, data: bytes) -> None:

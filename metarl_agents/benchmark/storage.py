@@ -14,7 +14,7 @@ from metarl_agents.benchmark.results import Record, as_list
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import Protocol, Split
 from metarl_envs.checks import known_keys, one_of, whole
-from metarl_envs.files import StrPath, atomic_write, check_format, read_json
+from metarl_envs.files import StrPath, atomic_write, blaming, check_format, expanded, read_json
 
 FORMAT = "metarl-result"
 FORMAT_VERSION = 1
@@ -128,18 +128,16 @@ def dumps(results: Iterable[Record]) -> str:
 
 def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     """Write results for `load_results` and `metarl report`. All of it is written, or none."""
-    atomic_write(path, dumps(as_list(results)).encode())
+    atomic_write(expanded(path), dumps(as_list(results)).encode())
 
 
 def load_results(path: StrPath) -> list[Record]:
     """Read a results file, such as the output of `metarl bench --json`."""
-    data = read_json(path)
+    data = read_json(expanded(path))
     if not isinstance(data, list):
         raise ValueError(f"{path} is not a results file, which is a JSON list of results")
     records = []
     for number, entry in enumerate(data, 1):
-        try:
+        with blaming(f"{path}, result {number}"):
             records.append(_from_object(entry))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{path}, result {number}: {error}") from None
     return records

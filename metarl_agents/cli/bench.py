@@ -16,8 +16,9 @@ from metarl_agents.benchmark.cells import printable
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.formats import Format, check_one_column
 from metarl_agents.benchmark.suites import Split
-from metarl_agents.cli.entries import entries_for, expanded, resolve_entries, resolve_suites
+from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
 from metarl_envs.checks import one_of, whole
+from metarl_envs.files import expanded
 
 
 def bench(

@@ -2,7 +2,6 @@
 
 import fnmatch
 import glob
-import os
 import sys
 from collections.abc import Iterable
 from importlib import import_module
@@ -17,16 +16,12 @@ from metarl_agents.benchmark.suites import RiddleSuite, find_suite
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import read_record
 from metarl_envs.checks import one_of
+from metarl_envs.files import expanded
 
 
 class Entry(NamedTuple):
     name: str
     agent: Any
-
-
-def expanded(path: str | Path) -> Path:
-    """With `~` as the home folder, where the shell left it; `Path.expanduser` raises on `~x`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def import_object(text: str) -> Any:

@@ -6,8 +6,9 @@ from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import control
 from metarl_agents.benchmark.suites import SUITES
+from metarl_agents.runs.folder import CONFIG
+from metarl_agents.runs.record import read_record
 from metarl_envs import DISTRIBUTIONS, SwitchRules
-from metarl_envs.files import read_json
 from metarl_envs.registry import RIDDLE_ID
 
 
@@ -18,7 +19,7 @@ def _first_line(documented: object) -> str:
 def show() -> None:
     """List the envs, the suites and the agents."""
     envs = {**DISTRIBUTIONS, RIDDLE_ID: SwitchRules}
-    shipped = {name: read_json(path / "config.json") for name, path in shipped_agents().items()}
+    shipped = {name: read_record(path / CONFIG) for name, path in shipped_agents().items()}
     sections = {
         "Envs (metarl train --env ID)": {name: _first_line(cls) for name, cls in envs.items()},
         "Suites (metarl bench SUITE)": {name: suite.description for name, suite in SUITES.items()},
@@ -28,8 +29,8 @@ def show() -> None:
             control.NAME: control.DESCRIPTION,
         },
         "Trained agents (metarl bench SUITE AGENT, or load(name) in Python)": {
-            name: f"{config['algorithm'].upper()} on {config['env']['id']}"
-            for name, config in shipped.items()
+            name: f"{record.algorithm.upper()} on {record.env.id}"
+            for name, record in shipped.items()
         },
     }
     width = max(len(name) for rows in sections.values() for name in rows)

@@ -6,9 +6,10 @@ from typing import Annotated
 import tyro
 
 from metarl_agents.baselines import BASELINES
-from metarl_agents.cli.entries import expanded, resolve_agent
+from metarl_agents.cli.entries import resolve_agent
 from metarl_envs import SwitchRules
 from metarl_envs.exact import Strategy
+from metarl_envs.files import expanded
 from metarl_envs.registry import RIDDLE_ID
 
 

@@ -11,11 +11,10 @@ from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.benchmark import Record, html_report, load_results, render
 from metarl_agents.benchmark.curves import TrainingRun
 from metarl_agents.benchmark.formats import Format
-from metarl_agents.cli.entries import expanded
 from metarl_agents.runs.curve import binned
 from metarl_agents.runs.folder import CHECKPOINT, CONFIG, read_run
 from metarl_agents.runs.sweep import MANIFEST
-from metarl_envs.files import atomic_write
+from metarl_envs.files import atomic_write, expanded
 
 
 def report(

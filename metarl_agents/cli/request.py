@@ -18,9 +18,10 @@ from metarl_agents.cli.entries import import_object
 from metarl_agents.cli.flags import parse_with_settings, read_pairs, read_value
 from metarl_agents.runs.environments import can_rebuild, describe_env, make_env
 from metarl_agents.runs.folder import CONFIG
-from metarl_agents.runs.record import Record, as_keywords, blaming, differences, read_record
+from metarl_agents.runs.record import RunRecord, as_keywords, differences, read_record
 from metarl_envs import DISTRIBUTIONS
 from metarl_envs.checks import one_of
+from metarl_envs.files import blaming, expanded
 from metarl_envs.registry import RIDDLE_ID
 
 _T = TypeVar("_T")
@@ -67,7 +68,7 @@ class Request:
 
 
 def _config_file(path: Path) -> Path:
-    path = path.expanduser()
+    path = expanded(path)
     return path / CONFIG if path.is_dir() else path
 
 
@@ -104,7 +105,7 @@ def _split_algorithm(name: str, arguments: list[str]) -> tuple[str, list[str]]:
     )
 
 
-def _stored(path: Path, algorithm: str, options: Options) -> Record:
+def _stored(path: Path, algorithm: str, options: Options) -> RunRecord:
     record = read_record(path)
     with blaming(path):
         record.config()

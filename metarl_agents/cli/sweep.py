@@ -12,6 +12,7 @@ from metarl_agents.cli.flags import read_pairs, read_values
 from metarl_agents.cli.request import Maybe, Options, Pairs, read_request, resumable
 from metarl_agents.runs.sweep import plan_sweep, run_sweep
 from metarl_envs.extras import require_extra
+from metarl_envs.files import expanded
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _dask(address: str) -> Iterator[Executor]:
 def sweep(arguments: list[str]) -> int:
     request = read_request("sweep", SweepOptions, arguments, hidden=["seed"])
     options: SweepOptions = request.options
-    out = (options.out or Path("runs", f"{request.algorithm}-sweep")).expanduser()
+    out = expanded(options.out or Path("runs", f"{request.algorithm}-sweep"))
     grid = read_pairs("--grid", [item for group in options.grid for item in group], read_values)
     plan = plan_sweep(
         request.algorithm,

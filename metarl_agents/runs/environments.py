@@ -12,7 +12,7 @@ from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.folder import Snapshot
-from metarl_agents.runs.record import EnvRecord, Record, as_keywords, differences, settings_of
+from metarl_agents.runs.record import EnvRecord, RunRecord, as_keywords, differences, settings_of
 from metarl_agents.runs.spaces import describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector, switch_riddle_v0
 from metarl_envs.adapters.task_env import TaskEnv
@@ -97,10 +97,10 @@ def plan_run(
     preset: str,
     settings: Mapping[str, Any],
     env_args: Mapping[str, Any] | None = None,
-) -> Record:
+) -> RunRecord:
     """The record of a new run, with every setting filled in. `env_args` made `env`, if known."""
     config = ALGORITHMS[algorithm].config.for_env(env, preset, **as_keywords(settings))
-    return Record(algorithm, describe_env(env, env_args), settings_of(config))
+    return RunRecord(algorithm, describe_env(env, env_args), settings_of(config))
 
 
 def can_rebuild(record: EnvRecord) -> bool:

@@ -16,8 +16,8 @@ from filelock import FileLock, Timeout
 
 from metarl_agents.runs import checkpoint
 from metarl_agents.runs.metrics import Metrics
-from metarl_agents.runs.record import Record, blaming, differences, json_bytes, read_record
-from metarl_envs.files import StrPath, atomic_write
+from metarl_agents.runs.record import RunRecord, differences, json_bytes, read_record
+from metarl_envs.files import StrPath, atomic_write, blaming, expanded
 
 CONFIG = "config.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -33,7 +33,7 @@ CHECKPOINT_SECONDS = 5.0
 class Snapshot:
     """Everything in a run folder. It needs no torch, and can be sent to another machine."""
 
-    record: Record
+    record: RunRecord
     iteration: int
     spaces: dict[str, Any]
     arrays: checkpoint.Arrays
@@ -54,7 +54,7 @@ def read_run(path: StrPath) -> Snapshot:
     visible = read_record(folder / CONFIG)
     header, arrays = checkpoint.read(folder / CHECKPOINT)
     with blaming(folder / CHECKPOINT):
-        record = Record.from_json(header.get("record"))
+        record = RunRecord.from_json(header.get("record"))
         trained = record.identity()
     with blaming(folder / CONFIG):
         if changes := differences(visible.identity(), trained):
@@ -110,7 +110,7 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _check_same_run(folder: Path, record: Record) -> None:
+def _check_same_run(folder: Path, record: RunRecord) -> None:
     if not (folder / CONFIG).is_file():
         check_unused(folder, CONFIG, "run")
         return
@@ -208,9 +208,9 @@ class RunFolder:
 
 
 @contextmanager
-def claim(path: StrPath, record: Record) -> Iterator[RunFolder]:
+def claim(path: StrPath, record: RunRecord) -> Iterator[RunFolder]:
     """Lock a folder that is new, empty or holds the same run. Any other is refused untouched."""
-    folder = Path(path).expanduser()
+    folder = expanded(path)
     _check_same_run(folder, record)  # before the lock, which is itself a file
     with locked(folder):
         _check_same_run(folder, record)

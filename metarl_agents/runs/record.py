@@ -1,14 +1,13 @@
 """`config.json`: what a run trains, on which env, and the command that started it."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_envs.checks import known_keys, one_of, whole
-from metarl_envs.files import StrPath, check_format, read_json
+from metarl_envs.files import StrPath, blaming, check_format, read_json
 
 FORMAT = "metarl-run"
 FORMAT_VERSION = 1
@@ -32,15 +31,6 @@ def _checked_keys(name: str, data: Any, cls: type) -> dict[str, Any]:
         if required and entry.name not in data:
             raise ValueError(f"{name} lacks the key {entry.name!r}")
     return dict(data)
-
-
-@contextmanager
-def blaming(path: StrPath) -> Iterator[None]:
-    """Name the file in which a bad value was found."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
 def json_bytes(data: Any) -> bytes:
@@ -84,7 +74,7 @@ class EnvRecord:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """The contents of `config.json`. The keys are described in docs/file-formats.md."""
 
     algorithm: str
@@ -104,7 +94,7 @@ class Record:
             whole("stop_at", self.stop_at, 0)
 
     @classmethod
-    def from_json(cls, data: Any) -> "Record":
+    def from_json(cls, data: Any) -> "RunRecord":
         check_format(data, FORMAT, FORMAT_VERSION)
         body = {key: data[key] for key in data if key not in ("format", "format_version")}
         body = _checked_keys("the file", body, cls)
@@ -136,7 +126,7 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
     return "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if len(found) > 3 else "")
 
 
-def read_record(path: StrPath) -> Record:
+def read_record(path: StrPath) -> RunRecord:
     data = read_json(path)
     with blaming(path):
-        return Record.from_json(data)
+        return RunRecord.from_json(data)

@@ -11,7 +11,7 @@ from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.curve import draw_curves
 from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.metrics import Metrics, json_numbers
-from metarl_agents.runs.record import Record, settings_of
+from metarl_agents.runs.record import RunRecord, settings_of
 from metarl_agents.runs.spaces import describe_spaces
 from metarl_envs.checks import whole
 from metarl_envs.files import library_versions
@@ -45,7 +45,7 @@ def _check_device(device: str) -> None:
 class Run:
     """What `MAML`, `RIAL` and `DIAL` share, whichever the algorithm."""
 
-    def __init__(self, record: Record, env: Any) -> None:
+    def __init__(self, record: RunRecord, env: Any) -> None:
         config = record.config()
         _check_device(config.device)
         with torch_threads():

@@ -18,10 +18,18 @@ from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.environments import make_env, plan_run
 from metarl_agents.runs.folder import Snapshot, check_unused, claim, locked, read_run
 from metarl_agents.runs.outcomes import Outcome, Sweep, spell
-from metarl_agents.runs.record import blaming, json_bytes
+from metarl_agents.runs.record import json_bytes
 from metarl_agents.runs.workers import Job, run_locally, run_on
 from metarl_envs.checks import one_of, whole
-from metarl_envs.files import StrPath, atomic_write, check_format, library_versions, read_json
+from metarl_envs.files import (
+    StrPath,
+    atomic_write,
+    blaming,
+    check_format,
+    expanded,
+    library_versions,
+    read_json,
+)
 
 MANIFEST = "sweep.json"
 FORMAT = "metarl-sweep"
@@ -207,6 +215,6 @@ def sweep(
         progress: Print a line to standard error as each run ends.
         settings: Settings shared by all runs.
     """
-    folder = Path(out).expanduser()
+    folder = expanded(out)
     plan = plan_sweep(algorithm, folder, seeds, grid or {}, env, env_args or {}, preset, settings)
     return run_sweep(folder, plan, workers, executor, progress)

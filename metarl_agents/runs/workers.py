@@ -14,7 +14,7 @@ import cloudpickle
 import loky
 
 from metarl_agents.runs.folder import Snapshot
-from metarl_agents.runs.record import Record
+from metarl_agents.runs.record import RunRecord
 
 Calls = Mapping[Path, Callable[[], Any]]
 Completions = Generator[tuple[Path, Future[Any]], None, None]
@@ -26,7 +26,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 class Job:
     """One run of a sweep. Only its methods import torch, so only workers do."""
 
-    record: Record
+    record: RunRecord
     pickled_env: bytes
     """In memory only, on its way to a worker, which thus needs no registration of the env."""
 

@@ -12,8 +12,10 @@ import numpy as np
 from metarl_envs.files import (
     StrPath,
     atomic_write,
+    blaming,
     check_format,
     check_size,
+    expanded,
     library_versions,
     read_json,
 )
@@ -40,25 +42,23 @@ def save_tasks(path: StrPath, tasks: TasksLike, env_id: str | None = None) -> No
     members: dict[str, Any] = {**stacked.arrays, "metadata": json.dumps(metadata)}
     buffer = io.BytesIO()
     np.savez(buffer, **members)
-    atomic_write(path, buffer.getvalue())
+    atomic_write(expanded(path), buffer.getvalue())
 
 
 def load_tasks(path: StrPath) -> Tasks:
     """Read tasks from `.npz` or `.json`. Nothing in the file is unpickled or executed."""
-    contents, metadata = (
-        (read_json(path), None) if Path(path).suffix.lower() == ".json" else _read_npz(path)
-    )
-    try:
+    path = expanded(path)
+    by_hand = path.suffix.lower() == ".json"
+    contents, metadata = (read_json(path), None) if by_hand else _read_npz(path)
+    with blaming(path):
         tasks = as_tasks(contents)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path}: {error}") from error
     if metadata is not None and metadata.get("checksum") != tasks.checksum():
         raise ValueError(f"{path} was edited: its tasks do not match its checksum")
     return tasks
 
 
-def _read_npz(path: StrPath) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    with Path(path).open("rb") as file:
+def _read_npz(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 size = sum(member.file_size for member in archive.infolist())

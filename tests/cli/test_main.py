@@ -78,6 +78,7 @@ def test_a_closed_pipe_is_not_an_error_message():
         ("train maml --seed one", "--seed"),
         ("train maml --seed -1", "seed must be"),
         ("train maml --discount nan", "discount must be"),
+        ("train maml --inner-step-size -1", "from 0 to 1,000,000,000, got"),
         ("train maml --nonlinearity rleu", "relu"),
         ("train maml --hidden-sizes 99999999", "hidden_sizes must be"),
         ("train maml --device gpu", "device 'gpu'"),

@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metarl_agents import load
+from metarl_agents.benchmark import evaluate, load_results, save_results
 from metarl_agents.runs import checkpoint
 from metarl_agents.runs.folder import read_run
+from metarl_envs import load_tasks, save_tasks
 
 FIXTURES = Path(__file__).parent / "fixtures"
 NEEDED = ["config.json", "checkpoint.safetensors", "metrics.jsonl"]
@@ -140,3 +142,19 @@ def test_arrays_of_any_layout_come_back_the_same(tmp_path):
     assert read_header == header
     for name, array in arrays.items():
         np.testing.assert_array_equal(read_arrays[name], array, strict=True)
+
+
+def test_a_tilde_is_the_home_folder_for_every_format(maml, mdp, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    home = tmp_path / "home"
+    home.mkdir()
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home))
+    maml().save("~/run")
+    save_tasks("~/tasks.npz", mdp.unwrapped.sample_tasks(2, seed=0))
+    save_results("~/results.json", evaluate("random", "mdp-10-v0", num_tasks=2))
+    assert {path.name for path in home.iterdir()} == {"run", "tasks.npz", "results.json"}
+    assert load("~/run").iteration == 0
+    assert (len(load_tasks("~/tasks.npz")), len(load_results("~/results.json"))) == (2, 1)
+    maml().save("~no-such-user")
+    assert load("~no-such-user").iteration == 0
