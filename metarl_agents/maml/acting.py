@@ -97,6 +97,8 @@ class AdaptedPolicy:
 
     def act(self, observation: Any, deterministic: bool = False) -> Any:
         """An action for the env: sampled, or with `deterministic` the likeliest."""
+        if isinstance(observation, tuple) and observation and isinstance(observation[-1], dict):
+            raise TypeError("act takes the observation alone, got all that reset or step returned")
         shape = self._batch.spaces.observations.shape
         if np.shape(observation) != shape:
             raise ValueError(f"an observation must have shape {shape}, got {np.shape(observation)}")

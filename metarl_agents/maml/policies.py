@@ -1,7 +1,7 @@
 """Policy networks as ordinary torch modules, with the parameter names that MAML code saves."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import torch
@@ -9,10 +9,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Categorical, Independent, Normal
 
-from metarl_envs.checks import real, whole
+from metarl_envs.checks import fits, real, whole
 from metarl_envs.streams import generator
 
 Parameters = Mapping[str, Tensor]
+
+
+def _widths(hidden_sizes: Sequence[int]) -> tuple[int, ...]:
+    if not isinstance(hidden_sizes, Iterable):
+        raise TypeError(f"hidden_sizes must be widths such as (64, 64) or (), got {hidden_sizes!r}")
+    return tuple(whole("each of hidden_sizes", size, 1) for size in hidden_sizes)
 
 
 class _Linear(nn.Linear):
@@ -39,11 +45,12 @@ class MLPPolicy(nn.Module):
             raise TypeError(f"nonlinearity must be a function like F.relu, got {nonlinearity!r}")
         self.input_size = whole("input_size", input_size, 1)
         self.output_size = whole("output_size", output_size, 1)
-        self.hidden_sizes = tuple(whole("each of hidden_sizes", size, 1) for size in hidden_sizes)
+        self.hidden_sizes = _widths(hidden_sizes)
         self.nonlinearity = nonlinearity
         self.layer_names = (*(f"layer{n + 1}" for n in range(len(self.hidden_sizes))), output_name)
         rng = generator(whole("seed", seed, 0), "policy")
-        sizes = pairwise((self.input_size, *self.hidden_sizes, self.output_size))
+        sizes = list(pairwise((self.input_size, *self.hidden_sizes, self.output_size)))
+        fits("the policy's weights", sum(map(math.prod, sizes)))
         for name, (fan_in, fan_out) in zip(self.layer_names, sizes, strict=True):
             layer = _Linear(fan_in, fan_out)
             bound = math.sqrt(6 / (fan_in + fan_out))
@@ -93,8 +100,9 @@ class CategoricalMLPPolicy(MLPPolicy):
         nonlinearity: Callable[[Tensor], Tensor] = F.relu,
         seed: int = 0,
     ) -> None:
-        last = f"layer{len(hidden_sizes) + 1}"
-        super().__init__(input_size, output_size, hidden_sizes, nonlinearity, seed, last)
+        widths = _widths(hidden_sizes)
+        last = f"layer{len(widths) + 1}"
+        super().__init__(input_size, output_size, widths, nonlinearity, seed, last)
 
     def forward(self, observations: Tensor, params: Parameters | None = None) -> Categorical:
         """The action distribution for `observations` (…, input_size), under `params` if given."""

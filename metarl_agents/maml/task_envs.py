@@ -1,8 +1,6 @@
 """The user's env as a source of tasks, and as lanes to play many of them at once."""
 
 import copy
-import inspect
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +10,16 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import metarl_envs
 from metarl_envs.checks import whole
+from metarl_envs.wrappers.resample import refuse_resampling
+from metarl_envs.wrappers.task_stream import takes_keyword
 
 _TASK_METHODS = ("sample_tasks", "set_task")
 MAX_COPIES = 2**14
+
+
+def check_keeps_task(env: Any) -> None:
+    """Refuse a single or vector env that would play each episode on another task."""
+    refuse_resampling(env, "MAML adapts to one task, so make it with resample_task=False")
 
 
 class TaskEnvs:
@@ -27,6 +32,7 @@ class TaskEnvs:
                 f"MAML trains on an env with sample_tasks(count) and set_task(task); "
                 f"{env} has no {' and no '.join(missing)}"
             )
+        check_keeps_task(env)
         self._env, self._tasks, self._episodes = env, tasks, episodes
 
     @cached_property
@@ -55,10 +61,8 @@ class TaskEnvs:
             return tasks
         self._source.unwrapped.np_random = rng
         sample = self._source.get_wrapper_attr("sample_tasks")
-        taken = inspect.signature(sample).parameters
-        sampled: Sequence[Any] = list(
-            sample(self._tasks, **{key: offered[key] for key in offered if key in taken})
-        )
+        taken = {key: value for key, value in offered.items() if takes_keyword(sample, key)}
+        sampled = list(sample(self._tasks, **taken))
         if len(sampled) != self._tasks:
             raise ValueError(f"sample_tasks({self._tasks}) returned {len(sampled)} tasks")
         for lane, env in enumerate(self.lanes.envs):

@@ -23,7 +23,7 @@ from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
 from metarl_agents.maml.presets import check_is_env
 from metarl_agents.maml.rollouts import Episodes, run_in_turn, run_lanes
 from metarl_agents.maml.spaces import Spaces
-from metarl_agents.maml.task_envs import TaskEnvs
+from metarl_agents.maml.task_envs import TaskEnvs, check_keeps_task
 from metarl_agents.maml.trust_region import trust_region_step
 from metarl_envs import exact
 from metarl_envs.checks import fits, whole
@@ -99,6 +99,7 @@ class MAMLTrainer:
         All three default to their values in training, and the trainer is left as it was.
         """
         check_is_env(env)
+        check_keeps_task(env)
         self._spaces.check_same(env.observation_space, env.action_space)
         episodes = self.config.episodes if episodes is None else episodes
         count = whole("episodes", episodes, 1, MAX_LANES)
@@ -116,12 +117,13 @@ class MAMLTrainer:
     ) -> BatchPolicy:
         """`adapt` to many tasks at once. The lanes of `envs` are `num_tasks` equal runs.
 
-        Each gradient step takes one episode from every lane.
+        Each gradient step takes one episode from every lane. Lanes that end early must autoreset.
         """
         if not isinstance(envs, VectorEnv):
             raise TypeError(
                 f"adapt_batch needs a vector env, as made by gym.make_vec, got {envs!r}"
             )
+        check_keeps_task(envs)
         self._spaces.check_same(envs.single_observation_space, envs.single_action_space)
         if envs.num_envs % whole("num_tasks", num_tasks, 1):
             raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")

@@ -13,6 +13,12 @@ _LARGEST_BLOCK = 256
 _BLOCK_ENTRIES = 2**17
 
 
+def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    """By that name, or through `**kwargs` as a wrapper that forwards its arguments does."""
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
 class TaskStream:
     """Draws ahead in blocks, since one call of `sample_tasks` costs as much as many small tasks.
 
@@ -21,7 +27,7 @@ class TaskStream:
 
     def __init__(self, sample_tasks: Callable[..., Sequence[Any]]) -> None:
         self._sample_tasks = sample_tasks
-        self.seedable = "seed" in inspect.signature(sample_tasks).parameters
+        self.seedable = takes_keyword(sample_tasks, "seed")
         # Made at the first draw: copies of an unseeded env must not share their tasks.
         self._rng: np.random.Generator | None = None
         self._tasks: Sequence[Any] = ()

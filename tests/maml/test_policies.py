@@ -74,6 +74,8 @@ def test_normal_policy_has_the_usual_names_and_density():
         ((0, 2), "input_size"),
         ((3, 2.5), "output_size"),
         ((3, 2, (0,)), "hidden_sizes"),
+        ((3, 2, 64), "hidden_sizes"),
+        ((3, 2, (10**5, 10**5)), "the limit is"),
         ((3, 2, (), "relu"), "nonlinearity"),
     ],
 )

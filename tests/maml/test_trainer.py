@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from metarl_agents.maml.config import MAMLConfig
+from metarl_envs.adapters.task_api import TaskAPI
 
 SMALL = {"tasks": 4, "episodes": 5}
 MDP = "metarl_envs:metarl/TabularMDP-v0"
@@ -108,15 +109,24 @@ def test_fixed_exploration_stays_uniform_while_the_hidden_layer_learns(make_trai
     )
 
 
-def test_training_draws_only_training_tasks_and_the_summary_only_validation_tasks(make_trainer):
-    splits = []
+class Forwarding(gym.Wrapper):
+    def sample_tasks(self, *args, **kwargs):
+        return self.unwrapped.sample_tasks(*args, **kwargs)
 
-    class Recorded(gym.Wrapper):
-        def sample_tasks(self, count, seed=None, split="train"):
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper, Forwarding])
+def test_training_draws_only_training_tasks_and_the_summary_only_validation_tasks(
+    make_trainer, monkeypatch, wrap
+):
+    splits, sample_tasks = [], TaskAPI.sample_tasks
+
+    def recorded(self, count, seed=None, split="train"):
+        if count == 2:  # not the one task that a new env starts with
             splits.append(split)
-            return self.unwrapped.sample_tasks(count, seed, split)
+        return sample_tasks(self, count, seed, split)
 
-    make_trainer(Recorded(gym.make(MDP)), trained=2, tasks=1, episodes=2).summary()
+    monkeypatch.setattr(TaskAPI, "sample_tasks", recorded)
+    make_trainer(wrap(gym.make(MDP)), trained=2, tasks=2, episodes=2).summary()
     assert splits[:2] == ["train", "train"]
     assert set(splits[2:]) == {"validation"}
 
@@ -161,6 +171,8 @@ def test_an_env_without_the_task_methods_is_told_which_it_lacks(make_trainer):
 def test_envs_that_cannot_be_served_say_why(make_trainer):
     with pytest.raises(TypeError, match="one Gymnasium env"):
         make_trainer(gym.make_vec(MDP, 2))
+    with pytest.raises(ValueError, match="resample_task=False"):
+        make_trainer(gym.make(MDP, trial_episodes=2))
     env = Corridor()
     env.action_space = gym.spaces.MultiBinary(2)
     with pytest.raises(TypeError, match="MultiBinary"):

@@ -160,3 +160,13 @@ def test_setting_a_task_that_reset_would_replace_is_refused():
         env.get_wrapper_attr("set_task")(env.unwrapped.task)
     with pytest.raises(ValueError, match="without resample_task"):
         gym.make_vec(BANDIT, resample_task=True).set_tasks(env.unwrapped.task)
+
+
+def test_the_seed_reaches_through_a_wrapper_that_forwards_its_keywords():
+    class Forwarding(gym.Wrapper):
+        def sample_tasks(self, *args, **kwargs):
+            return self.unwrapped.sample_tasks(*args, **kwargs)
+
+    first, second = (ResampleTask(Forwarding(gym.make(BANDIT))) for _ in range(2))
+    assert first_arms(first, 3, seed=1) != first_arms(second, 3, seed=2)
+    assert first_arms(first, 3, seed=1) == first_arms(ResampleTask(gym.make(BANDIT)), 3, seed=1)
