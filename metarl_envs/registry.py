@@ -25,6 +25,8 @@ def register_distribution(env_id: str, distribution: type[Distribution]) -> None
             "a distribution is a dataclass (the class itself) with methods dynamics() and "
             f"sample(rng, count), got {distribution!r}"
         )
+    if not isinstance(env_id, str):
+        raise TypeError(f"env_id must be a name such as 'mine/Name-v0', got {env_id!r}")
     if env_id.startswith("metarl/") and DISTRIBUTIONS.get(env_id) is not distribution:
         raise ValueError(f"ids under 'metarl/' are reserved, got {env_id!r}; try 'mine/Name-v0'")
     gym.register(
@@ -82,7 +84,8 @@ def native_vector(
     if type(env) is ParallelRiddle:
         rules = dataclasses.asdict(env.rules)
         return VectorRiddle(num_envs, autoreset_mode=autoreset_mode, **rules)
-    if type(env) is TaskEnv:
+    # The twin is made by id, which may since have been registered again.
+    if type(env) is TaskEnv and type(env.distribution) is DISTRIBUTIONS.get(env.env_id):
         envs = TaskVectorEnv(
             env.env_id, num_envs, env.task_seed, env.time_feature, autoreset_mode, **env.arguments
         )

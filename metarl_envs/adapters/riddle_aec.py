@@ -12,7 +12,7 @@ from metarl_envs.adapters.riddle_parallel import ParallelRiddle
 
 
 class AECRiddle(parallel_to_aec_wrapper[str, Any, Any]):
-    """PettingZoo's conversion, except that a bad action is refused on its own turn."""
+    """PettingZoo's conversion, which also refuses a bad action on its own turn, and early calls."""
 
     env: ParallelRiddle
 
@@ -28,7 +28,20 @@ class AECRiddle(parallel_to_aec_wrapper[str, Any, Any]):
     def max_cycles(self, days: int) -> None:
         self.env.max_cycles = days
 
+    def _require_reset(self) -> None:
+        if not hasattr(self, "agent_selection"):
+            raise ResetNeeded("no game has begun; call reset() first")
+
+    def agent_iter(self, max_iter: int = 2**63) -> Any:
+        self._require_reset()
+        return super().agent_iter(max_iter)
+
+    def last(self, observe: bool = True) -> Any:
+        self._require_reset()
+        return super().last(observe)  # type: ignore[no-untyped-call]
+
     def observe(self, agent: str) -> NDArray[np.float32]:
+        self._require_reset()
         return np.array(self._observations[agent])
 
     def step(self, action: int | None) -> None:

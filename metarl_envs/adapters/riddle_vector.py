@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
@@ -60,6 +61,8 @@ class VectorRiddle(AutoresetVectorEnv):
 
     def state(self) -> NDArray[np.float32]:
         """Full states (games, size), as the Parallel env gives them."""
+        if self._noise is None:
+            raise ResetNeeded("no game has begun; call reset() first")
         if self._ended is None:
             return self.rules.full_state(self._state)
         return self.rules.full_state(tuple(np.where(self._ended, self._yesterday, self._state)))

@@ -35,12 +35,15 @@ class TableProtocol:
 
     def start(self, prisoner: int) -> NDArray[np.int64]:
         """A row of memory is the history so far, and the place value of today's digit."""
+        whole("a prisoner of this protocol", prisoner, 0, self.rules.num_agents - 1)
         return np.array([[0, 1]], np.int64)
 
     def respond(
         self, prisoner: int, memory: NDArray[np.int64], observations: NDArray[np.float32]
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         base = self.rules.num_messages + 1
+        if (memory[:, 1] >= self.actions.shape[1]).any():
+            raise ValueError(f"this protocol is for {self.rules.days} days, got a longer game")
         sight = (observations[:, 1:base] @ np.arange(1, base)).astype(np.int64)
         history = memory[:, 0] + sight * memory[:, 1]
         actions = self.actions[prisoner].take(history) * (sight > 0)

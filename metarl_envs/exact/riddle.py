@@ -66,6 +66,7 @@ def team_value(
         exact = sum((Fraction(int(end.rewards.sum()), n**end.day) for end in endings), Fraction())
         return TeamValue(float(exact), (float(exact), float(exact)), exact)
     fits("the sampled games", count)
+    fits("one batch of sampled visits (lower samples)", min(count, _SAMPLED_AT_ONCE) * rules.days)
     rng, rewards = generator(seed, "scored visits"), np.empty(count)
     for part in np.array_split(rewards, math.ceil(count / _SAMPLED_AT_ONCE)):
         part[:] = play(strategy, rules, *rules.draw(rng, (len(part), rules.days)))
@@ -92,6 +93,7 @@ def play(strategy: Strategy, rules: SwitchRules, visits: ArrayLike) -> Floats:
 
 def losing_visits(strategy: Strategy, rules: SwitchRules, limit: int = 10) -> list[tuple[int, ...]]:
     """The shortest visit sequences on which the team tells too early, or misses a sure win."""
+    limit = whole("limit", limit, 0)
     if not enumerable(rules):
         raise ValueError(
             f"{rules.num_agents}^{rules.days} visit sequences are too many to list; "
@@ -131,7 +133,7 @@ def _endings(
             return
         if visits is None:
             occupants = np.tile(np.arange(n, dtype=rules.dtype), len(games))
-            games = games.repeat(n) * n + occupants
+            games = (games[:, None] * n + np.arange(n)).ravel()
             histories = histories.repeat(n, axis=1)
             state: Any = (*(part.repeat(n) for part in past), occupants)
         else:

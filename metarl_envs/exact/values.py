@@ -24,7 +24,7 @@ def optimal_values(tasks: TasksLike, horizon: int) -> Floats:
 
 def optimal_q_values(tasks: TasksLike, horizon: int) -> Floats:
     """Q*(tasks, steps, states, actions); its argmax over actions is an optimal policy."""
-    stacked = as_tasks(tasks)
+    stacked = _tabular(tasks)
     count, *pairs = stacked.rewards_mean.shape
     fits("the Q-values", stacked.rewards_mean.size * whole("horizon", horizon, 1, MAX_HORIZON))
     q_values = np.empty((count, horizon, *pairs))
@@ -37,7 +37,7 @@ def policy_values(tasks: TasksLike, policy: ArrayLike, horizon: int) -> Floats:
 
     `policy` is (states, actions), (tasks, states, actions) or (tasks, steps, states, actions).
     """
-    stacked = as_tasks(tasks)
+    stacked = _tabular(tasks)
     count, *pairs = stacked.rewards_mean.shape
     shape = (count, whole("horizon", horizon, 1, MAX_HORIZON), *pairs)
     given = np.asarray(policy, dtype=np.float64)
@@ -56,9 +56,16 @@ def policy_values(tasks: TasksLike, policy: ArrayLike, horizon: int) -> Floats:
 
 def uniform_values(tasks: TasksLike, horizon: int) -> Floats:
     """The expected return (tasks,) of acting uniformly at random."""
-    stacked = as_tasks(tasks)
+    stacked = _tabular(tasks)
     _, states, actions = stacked.rewards_mean.shape
     return policy_values(stacked, np.full((states, actions), 1 / actions), horizon)
+
+
+def _tabular(tasks: TasksLike) -> Tasks:
+    stacked = as_tasks(tasks)
+    if "transitions" not in stacked.arrays:
+        raise ValueError(f"this needs tabular tasks, got {stacked}; optimal_values takes any")
+    return stacked
 
 
 def _chunks(tasks: Tasks) -> Iterator[slice]:

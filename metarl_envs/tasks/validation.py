@@ -74,6 +74,8 @@ def _from_mapping(given: Mapping[str, Any]) -> Tasks:
     arrays = {name: _stacked(name, given[name]) for name in _AXES if name in given}
     if "transitions" in arrays:
         _check_tabular(**arrays)
+    elif arrays["goal"].shape[1] != 2:
+        raise ValueError(f"goal must be (x, y), got {arrays['goal'].shape[1]} coordinates")
     return Tasks(arrays)
 
 

@@ -116,3 +116,12 @@ def test_the_command_writes_a_protocol_in_the_form_of_the_stored_one(tmp_path, c
 def test_a_search_past_the_limit_is_refused(rules):
     with pytest.raises(ValueError, match="protocol search"):
         search_protocol(rules)
+
+
+@pytest.mark.parametrize(
+    ("other", "message"), [(SwitchRules(3, 1, 2), "prisoner"), (SwitchRules(2, 1, 3), "for 2 days")]
+)
+def test_a_protocol_refuses_a_game_beyond_its_table(other, message):
+    protocol, _ = search_protocol(SwitchRules(2), restarts=1)
+    with pytest.raises(ValueError, match=message):
+        team_value(protocol, other)

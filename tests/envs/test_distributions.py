@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
+from metarl_envs import TabularDynamics, Tasks
 from metarl_envs.dynamics.alias import COIN_SIDES, alias_tables
 
 LEVEL = 1e-3
@@ -107,3 +108,11 @@ def test_alias_tables_hold_each_probability_and_keep_zeros_impossible(rows):
         implied[row, column + shift] += 1 - thresholds[row, column] / COIN_SIDES
     np.testing.assert_allclose(implied / rows.shape[1], rows, rtol=0, atol=1e-9)
     assert (implied[rows == 0] == 0).all()
+
+
+@pytest.mark.parametrize("coin", [0, COIN_SIDES - 1])
+def test_not_even_the_most_extreme_draw_gives_an_impossible_successor(coin):
+    dynamics, row = TabularDynamics(4, 1, horizon=1), [0, 0.1, 0, 0.9]
+    task = {"transitions": np.tile(row, (1, 4, 1, 1)), "rewards_mean": np.zeros((1, 4, 1))}
+    successors, _, _ = dynamics.step(dynamics.tables(Tasks(task)), 0, 0, 0, (0, np.arange(4), coin))
+    assert set(successors) <= {1, 3}

@@ -151,3 +151,22 @@ def test_large_riddles_are_sampled_with_an_interval(count):
 def test_an_illegal_action_names_the_prisoner_and_the_day():
     with pytest.raises(ValueError, match="prisoner_0 on day 1"):
         exact.team_value(Arbitrary(SwitchRules(message_bits=8), 0), SwitchRules())
+
+
+def test_visitors_are_listed_when_their_mask_takes_64_bits():
+    rules = SwitchRules(num_agents=40, max_cycles=2)
+    assert exact.losing_visits(LastDay(rules), rules, limit=2) == [(0, 0), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: exact.optimal_values({"goal": [0.1, 0.2, 0.3, 0.4]}, 5), "got 4 coordinates"),
+        (lambda: exact.optimal_q_values({"goal": [0, 0]}, 5), "needs tabular tasks"),
+        (lambda: exact.uniform_values({"goal": [0, 0]}, 5), "needs tabular tasks"),
+        (lambda: exact.losing_visits(None, SwitchRules(), limit=-1), "limit must be"),
+    ],
+)
+def test_a_question_without_an_answer_is_refused(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -26,6 +26,7 @@ for attempt in [
     lambda: riddle.vector_env(2**20, num_agents=64, message_bits=8),
     lambda: exact.losing_visits(None, SwitchRules(6)),
     lambda: exact.team_value(None, SwitchRules(6), samples=10**12),
+    lambda: exact.team_value(None, SwitchRules(max_cycles=10**5)),
     lambda: exact.optimal_q_values(gym.make(MDP).sample_tasks(1000), 10**5),
 ]:
     try:

@@ -40,7 +40,7 @@ def visitors(env, days, seed=None):
 
 # The tests warn of any all-zero observation, which is what a cell shows.
 @pytest.mark.filterwarnings("error", "ignore:.*numpy array is all zeros")
-@pytest.mark.parametrize("arguments", VARIANTS[:3])
+@pytest.mark.parametrize("arguments", [*VARIANTS[:3], {"max_cycles": 1}])
 def test_passes_pettingzoos_tests(arguments):
     api_test(aec_env(**arguments), num_cycles=50)
     parallel_api_test(parallel_env(**arguments), num_cycles=50)
@@ -212,3 +212,51 @@ def test_writing_into_an_observation_or_info_has_no_effect():
 def test_a_bad_argument_is_named(form, arguments):
     with pytest.raises(ValueError, match=next(iter(arguments))):
         form(**arguments)
+
+
+def test_nothing_can_be_read_before_the_first_reset():
+    turns = aec_env()
+    for read in (turns.last, turns.agent_iter, turns.state, vector_env().state):
+        with pytest.raises(ResetNeeded):
+            read()
+    with pytest.raises(ResetNeeded):
+        turns.observe("prisoner_0")
+
+
+def batched_days(games, days=20):
+    return [games.step(np.full((games.num_envs, 3), 2))[:3] for _ in range(days)]
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_made_in_mid_game_goes_on_as_the_original(clone):
+    env, games = parallel_env(), vector_env(4)
+    visitors(env, 3, seed=1)
+    twin = clone(env)
+    assert (twin.state() == env.state()).all()
+    assert visitors(twin, 40) == visitors(env, 40)
+    games.reset(seed=1)
+    batched_days(games, 3)
+    np.testing.assert_equal(batched_days(clone(games)), batched_days(games))
+
+
+def test_reseeding_repeats_the_visitors():
+    env, games = parallel_env(), vector_env(4)
+    assert visitors(env, 23, seed=1) == visitors(env, 23, seed=1) != visitors(env, 23, seed=2)
+    np.testing.assert_equal(*([games.reset(seed=1), batched_days(games)] for _ in range(2)))
+
+
+@pytest.mark.parametrize("bad", [-1, 4, 1.5, np.nan])
+def test_batched_games_are_untouched_by_bad_actions_and_by_writes(bad):
+    games, twin = vector_env(2), vector_env(2)
+    games.reset(seed=0)[0].fill(7)
+    games.state().fill(7)
+    twin.reset(seed=0)
+    with pytest.raises(ValueError, match=f"(?s)actions.* must be .*integer.*{bad}"):
+        games.step([[2, 2, 2], [2, bad, 2]])
+    with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
+        games.step([2, 2])
+    for _ in range(15):
+        (ours,), (theirs,) = batched_days(games, 1), batched_days(twin, 1)
+        np.testing.assert_equal(ours, theirs)
+        for array in ours:
+            array[...] = array == 0

@@ -1,12 +1,15 @@
 import pickle
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
+from hypothesis import given
+from hypothesis import strategies as st
 
-from metarl_envs import native_vector
+from metarl_envs import DISTRIBUTIONS, native_vector
 
 MDP = "metarl/TabularMDP-v0"
 each_mode = pytest.mark.parametrize("mode", list(AutoresetMode))
@@ -183,3 +186,58 @@ def test_only_an_untouched_env_has_a_native_twin():
     assert native_vector(gym.make("CartPole-v1").unwrapped, 3) is None
     env.step = lambda action: None
     assert native_vector(env, 3) is None
+
+
+def test_an_env_whose_id_now_means_something_else_has_no_native_twin(monkeypatch):
+    @dataclass(frozen=True)
+    class Other(DISTRIBUTIONS[MDP]):
+        horizon: int = 3
+
+    env = gym.make(MDP)
+    monkeypatch.setitem(DISTRIBUTIONS, MDP, Other)
+    assert native_vector(env, 3) is None
+
+
+@given(st.tuples(*[st.integers(1, 4)] * 4), st.sampled_from(AutoresetMode), st.integers(0, 999))
+def test_lanes_of_any_sizes_walk_their_own_deterministic_mdps(sizes, mode, seed):
+    (lanes, states, actions, horizon), rng = sizes, np.random.default_rng(seed)
+    successors = rng.integers(states, size=(lanes, states, actions))
+    means = rng.normal(size=successors.shape)
+    arguments = {"num_states": states, "num_actions": actions, "horizon": horizon, "reward_std": 0}
+    envs = gym.make_vec(MDP, lanes, autoreset_mode=mode, **arguments)
+    given = {"transitions": np.eye(states)[successors], "rewards_mean": means.copy()}
+    envs.set_tasks(given)
+    for array in given.values():  # the env must have made its own copy
+        array[...] = 0
+    seen, _ = envs.reset(seed=seed)
+    for _ in range(3):
+        assert (seen == np.eye(states)[0]).all()
+        state = np.zeros(lanes, int)
+        for step, chosen in enumerate(rng.integers(actions, size=(horizon, lanes)), 1):
+            seen, rewards, terminated, _, info = envs.step(chosen)
+            assert (rewards == means[range(lanes), state, chosen]).all()
+            state = successors[range(lanes), state, chosen]
+            assert (info.get("final_obs", seen) == np.eye(states)[state]).all()
+            assert (terminated == (step == horizon)).all()
+        if mode is AutoresetMode.NEXT_STEP:
+            seen, rewards, *_ = envs.step(chosen)
+            assert not rewards.any()
+        elif mode is AutoresetMode.DISABLED:
+            seen, _ = envs.reset(options={"reset_mask": terminated})
+
+
+def test_reseeding_leaves_no_buffered_noise_and_no_pending_reset(env_id):
+    used, fresh = gym.make_vec(env_id, 3), gym.make_vec(env_id, 3)
+    used.reset(seed=5)
+    for _ in range(used.horizon):
+        used.step(np.zeros_like(used.action_space.sample()))
+    assert_same_run(used, fresh, 25)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_velocity_is_named_and_moves_no_lane(bad):
+    envs = gym.make_vec("metarl/Navigation2D-v0", 2)
+    envs.reset()
+    with pytest.raises(ValueError, match=rf"actions\[1, 0\] is {bad}"):
+        envs.step([[0.1, 0.1], [bad, 0]])
+    assert not envs.step(np.zeros((2, 2)))[0].any()
