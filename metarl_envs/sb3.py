@@ -109,6 +109,11 @@ class BatchedVecEnv(WholeBatchVecEnv):
                 "BatchedVecEnv takes what gym.make_vec or switch_riddle_v0.vector_env returns, "
                 f"got {type(envs).__name__}"
             )
+        if getattr(envs.unwrapped, "copy", True) is False:
+            raise ValueError(
+                "SB3 keeps each observation over the next step, which a vector env made with "
+                "copy=False overwrites; make it with copy=True"
+            )
         observations, actions = envs.single_observation_space, envs.single_action_space
         if observations.shape is None:
             raise TypeError(f"observations must be one array, got {observations}; flatten them")

@@ -53,12 +53,12 @@ def test_no_step_is_spent_on_a_reset_and_each_trial_has_a_new_task(mode):
 
 
 def test_only_a_users_step_limit_asks_sb3_to_bootstrap():
-    for limit, steps in ((None, 10), (4, 4)):
+    for limit, steps in ((None, 10), (4, 4), (10, 10)):
         envs = VecMonitor(BatchedVecEnv(gym.make_vec(MDP, 2, max_episode_steps=limit)))
         envs.reset()
         *_, (_, _, dones, infos) = (envs.step(np.zeros(2, int)) for _ in range(steps))
         assert dones.all()
-        assert [info["TimeLimit.truncated"] for info in infos] == [limit is not None] * 2
+        assert [info["TimeLimit.truncated"] for info in infos] == [steps < 10] * 2
         assert [info["episode"]["l"] for info in infos] == [steps] * 2
 
 
@@ -135,6 +135,11 @@ def test_it_renders_its_lanes_as_one_picture():
 def test_a_single_env_is_refused():
     with pytest.raises(TypeError, match=r"gym\.make_vec"):
         BatchedVecEnv(gym.make(MDP))
+
+
+def test_a_vector_env_that_overwrites_its_observations_is_refused():
+    with pytest.raises(ValueError, match="copy=True"):
+        BatchedVecEnv(SyncVectorEnv([lambda: gym.make(MDP)], copy=False))
 
 
 @pytest.mark.parametrize(("module", "extra"), [("sb3", "sb3"), ("supersuit", "supersuit")])
