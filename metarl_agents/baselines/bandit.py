@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats, gamma_sampler
 from metarl_agents.baselines.gittins import MAX_HORIZON, MAX_PULLS, gittins_indices
-from metarl_agents.baselines.yardsticks import Dithered, lanes
+from metarl_agents.baselines.yardsticks import MAX_SETTING, Dithered, lanes
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
 
@@ -59,7 +59,7 @@ def epsilon_greedy(spec: Spec, rng: Generator, *, epsilon: float = 0.05) -> Agen
 
 def ucb1(spec: Spec, rng: Generator, *, scale: float = 0.2) -> Agent:
     """Auer et al. (2002): mean + scale sqrt(2 log t / pulls), from one success and one failure."""
-    scale = real("scale", scale, 0)
+    scale = real("scale", scale, 0, MAX_SETTING)
 
     def index(arms: Arms) -> Floats:
         spread = 2 * scale**2 * math.log(arms.elapsed + 1)

@@ -14,7 +14,7 @@ from metarl_agents.baselines.gamma import Floats
 from metarl_agents.baselines.planning import backward_induction, optimistic_expectation, plan
 from metarl_agents.baselines.posterior import Indices, Posterior
 from metarl_agents.baselines.prior import fit_prior
-from metarl_agents.baselines.yardsticks import Dithered, lanes, states_of
+from metarl_agents.baselines.yardsticks import MAX_SETTING, Dithered, lanes, states_of
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
 
@@ -38,7 +38,7 @@ class Planner:
     ) -> None:
         prior = fit_prior(spec.distribution)
         if prior_mean is not None:
-            centre = real("prior_mean", prior_mean, -1e30)
+            centre = real("prior_mean", prior_mean, -MAX_SETTING, MAX_SETTING)
             prior = replace(prior, reward_mean=np.full_like(prior.reward_mean, centre))
         self.posterior = Posterior(prior, lanes(spec), rng)
         self._rule, self._every_step, self._horizon = rule, every_step, spec.horizon
@@ -101,7 +101,7 @@ def opsrl(
 
 def ucrl2(spec: Spec, rng: Generator, *, scale: float = 0.025) -> Agent:
     """Jaksch et al. (2010), with both confidence radii scaled, around the posterior mean."""
-    scale = real("scale", scale, 0)
+    scale = real("scale", scale, 0, MAX_SETTING)
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         num_actions, num_states, _ = posterior.visits.shape
@@ -117,7 +117,7 @@ def ucrl2(spec: Spec, rng: Generator, *, scale: float = 0.025) -> Agent:
 
 def beb(spec: Spec, rng: Generator, *, scale: float = 1.0) -> Agent:
     """Kolter and Ng (2009): plan in the posterior mean, with a bonus of scale / (1 + visits)."""
-    scale = real("scale", scale, 0)
+    scale = real("scale", scale, 0, MAX_SETTING)
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         bonus = scale * posterior.prior.reward_scale / (1 + posterior.visits)
@@ -134,7 +134,7 @@ def bayes_index(spec: Spec, rng: Generator, *, scale: float = 0.8) -> Agent:
     Visits left are the trial's remaining steps shared among the states, and evidence counts the
     pair's observations and its prior. Like a finite-horizon Gittins index, it is 0 at the end.
     """
-    scale = real("scale", scale, 0)
+    scale = real("scale", scale, 0, MAX_SETTING)
 
     def rule(posterior: Posterior, left: int, elapsed: int) -> list[Floats]:
         visits_left = (spec.episodes * spec.horizon - elapsed - 1) / posterior.visits.shape[1]

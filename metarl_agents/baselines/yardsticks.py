@@ -14,6 +14,9 @@ from metarl_envs.checks import real, whole
 from metarl_envs.dynamics.navigation import MAX_SPEED
 from metarl_envs.exact import optimal_q_values
 
+MAX_SETTING = 1e9
+"""For a bonus's scale and a prior's mean: the agents compute in float32, and square them."""
+
 
 def lanes(spec: Spec) -> int:
     """The number of tasks that a batched agent plays."""

@@ -211,3 +211,9 @@ def test_the_tables_script_puts_our_figure_beside_the_papers():
     output = python(BENCHMARKS / "rl2_tables.py", "--num-tasks", 200, "--suites", *suites)
     assert f"{evaluate('greedy', suites[0], num_tasks=200).mean:.1f} (134.8) ▲" in output
     assert f"{evaluate('random', suites[1], num_tasks=200).mean:.2f} (5.0) |" in output
+
+
+@pytest.mark.parametrize(("name", "setting"), [("beb", "scale"), ("psrl", "prior_mean")])
+def test_a_setting_that_would_overflow_float32_is_refused(name, setting, make_spec, rng):
+    with pytest.raises(ValueError, match=setting):
+        baseline(name, **{setting: 1e200})(make_spec(TabularMDP(), 10, 2), rng)
