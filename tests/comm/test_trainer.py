@@ -90,6 +90,15 @@ def test_the_target_network_starts_as_a_copy_and_is_renewed_on_schedule(algorith
     assert_same(trainer.target.tensors(), trainer.network.tensors())
 
 
+@BOTH
+def test_the_target_network_sets_the_targets_but_does_not_play(algorithm):
+    plain, raised = make(algorithm), make(algorithm)
+    raised.target.layers["output"].bias.add_(100)
+    before, after = plain.step(), raised.step()
+    assert after["training_return"] == before["training_return"]
+    assert after["loss"] > 10 * before["loss"]
+
+
 def test_the_learning_rate_falls_linearly_after_the_tryouts_and_then_stays():
     settings = {"tryouts": 2, "tryout_epochs": 2, "decay_from": 0.5, "decay_to": 0.2}
     trainer = make(**settings, learning_rate=0.01, warm_up=False)
