@@ -45,6 +45,8 @@ def sweep(arguments: list[str]) -> int:
     options: SweepOptions = request.options
     out = expanded(options.out or Path("runs", f"{request.algorithm}-sweep"))
     grid = read_pairs("--grid", [item for group in options.grid for item in group], read_values)
+    if "preset" in grid and options.config is not None:
+        raise ValueError("--config holds the settings, so a preset in --grid would have no effect")
     plan = plan_sweep(
         request.algorithm,
         out,

@@ -99,7 +99,15 @@ def plan_run(
     env_args: Mapping[str, Any] | None = None,
 ) -> RunRecord:
     """The record of a new run, with every setting filled in. `env_args` made `env`, if known."""
-    config = ALGORITHMS[algorithm].config.for_env(env, preset, **as_keywords(settings))
+    cls = ALGORITHMS[algorithm].config
+    names = {field.name for field in dataclasses.fields(cls)}
+    for name in settings.keys() - names:
+        if hasattr(env, "step") and name in describe_env(env, env_args).arguments:
+            raise ValueError(
+                f"{name} is an argument of the env, not a setting of {algorithm.upper()}; "
+                f"give it when making the env, or in a sweep's grid as env.{name}"
+            )
+    config = cls.for_env(env, preset, **as_keywords(settings))
     return RunRecord(algorithm, describe_env(env, env_args), settings_of(config))
 
 

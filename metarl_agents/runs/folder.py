@@ -110,17 +110,19 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _check_same_run(folder: Path, record: RunRecord) -> None:
+def check_same_run(folder: Path, record: RunRecord, ignoring: str | None = None) -> None:
+    """Refuse a folder that holds anything but this run, `ignoring` one setting."""
     if not (folder / CONFIG).is_file():
         check_unused(folder, CONFIG, "run")
         return
     existing = read_record(folder / CONFIG)
     with blaming(folder / CONFIG):
-        identity = existing.identity()
+        there = existing.identity()
     if existing.algorithm != record.algorithm:
         changes = f"its algorithm is {existing.algorithm}"
     else:
-        changes = differences(identity, record.identity())
+        here = record.identity()
+        changes = differences(there, here | {key: there[key] for key in there if key == ignoring})
     if changes:
         raise FileExistsError(
             f"{folder} holds a run with other settings ({changes}); "
@@ -211,7 +213,7 @@ class RunFolder:
 def claim(path: StrPath, record: RunRecord) -> Iterator[RunFolder]:
     """Lock a folder that is new, empty or holds the same run. Any other is refused untouched."""
     folder = expanded(path)
-    _check_same_run(folder, record)  # before the lock, which is itself a file
+    check_same_run(folder, record)  # before the lock, which is itself a file
     with locked(folder):
-        _check_same_run(folder, record)
+        check_same_run(folder, record)
         yield RunFolder(folder)

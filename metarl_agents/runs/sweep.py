@@ -16,7 +16,15 @@ import cloudpickle
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.runs.environments import make_env, plan_run
-from metarl_agents.runs.folder import Snapshot, check_unused, claim, locked, read_run
+from metarl_agents.runs.folder import (
+    CONFIG,
+    Snapshot,
+    check_same_run,
+    check_unused,
+    claim,
+    locked,
+    read_run,
+)
 from metarl_agents.runs.outcomes import Outcome, Sweep, spell
 from metarl_agents.runs.record import json_bytes
 from metarl_agents.runs.workers import Job, run_locally, run_on
@@ -81,6 +89,10 @@ def plan_sweep(
     one_of("algorithm", algorithm, ALGORITHMS)
     if "seed" in grid or "seed" in settings:
         raise ValueError("a sweep takes seeds, not seed")
+    if not isinstance(grid, Mapping) or not all(isinstance(key, str) for key in grid):
+        raise TypeError(f"grid must map names to lists of values, got {grid!r:.60}")
+    if "env" in grid:
+        raise ValueError("a sweep has one env; vary its arguments as env.NAME, or sweep each env")
     seeds = _values("seeds", seeds)
     axes = {key: _values(key, values) for key, values in grid.items()}
     if len(seeds) * math.prod(map(len, axes.values())) > MAX_RUNS:
@@ -112,6 +124,13 @@ def _check_sweep_folder(out: Path) -> None:
         check_unused(out, MANIFEST, "sweep")
 
 
+def _check_same_settings(plan: Plan) -> None:
+    """The seeds in a folder are read as runs of one method, so they may differ in nothing else."""
+    for folder, job in {planned.folder.parent: job for planned, job in plan}.items():
+        for file in sorted(folder.glob(f"seed-*/{CONFIG}")):
+            check_same_run(file.parent, job.record, ignoring="seed")
+
+
 def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> None:
     runs = [
         {
@@ -140,6 +159,11 @@ def run_sweep(
         whole("workers", workers, 1, 1024)
         if executor is not None:
             raise ValueError("workers counts local processes; a cluster or executor has its own")
+    if not isinstance(executor, Executor | None):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor, such as a Dask client's "
+            f"get_executor(), got {executor!r}"
+        )
     jobs = {planned.folder: job for planned, job in plan}
     outcomes = {planned.folder: planned for planned, _ in plan}
     ended = itertools.count(1)
@@ -155,6 +179,7 @@ def run_sweep(
 
     _check_sweep_folder(out)
     with locked(out):
+        _check_same_settings(plan)
         _write_manifest(out, plan, outcomes)
         calls: dict[Path, Callable[[], Any]] = {}
         for folder, job in jobs.items():

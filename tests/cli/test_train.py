@@ -187,4 +187,10 @@ class TestTrain:
             assert done.status == 0
             assert load("s/hidden_sizes=2x2/seed-1").config.hidden_sizes == (2, 2)
             assert metarl(line).err.count("already done") == 4
-            assert metarl(f"{line} --tasks 5").status == 1
+            assert "tasks is 3, not 5" in metarl(f"{line} --tasks 5").err
+            failed = metarl(f"{line} --iterations 2")
+            assert (failed.status, failed.out.count("failed: ")) == (1, 4)
+
+    def test_presets_cannot_be_compared_under_a_config(self, metarl):
+        metarl(f"train {TINY} --out a")
+        assert "no effect" in metarl("sweep --config a --grid preset=default,reference").err

@@ -84,15 +84,20 @@ class TestOnAnExecutor:
         assert [run.scores is None for run in result.runs] == [True, False]
         assert "env.broken=true/seed-0: ZeroDivisionError" in str(result).replace(os.sep, "/")
 
-    def test_other_and_busy_runs_are_reported_untouched(self, serial, maml, files, tmp_path):
+    def test_a_busy_run_is_reported_and_the_others_go_on(self, serial, maml, tmp_path):
         serial(tmp_path, seeds=[0])
-        before = files(tmp_path / "seed-0")
         with claim(tmp_path / "seed-1", maml().record):
-            result, jobs = serial(tmp_path, seeds=[0, 1, 2], tasks=5)
-        assert "tasks is 4, not 5" in result.runs[0].error
+            result, jobs = serial(tmp_path, seeds=[0, 1, 2])
         assert "in use" in result.runs[1].error
         assert (jobs, result.runs[2].error) == (1, None)
-        assert files(tmp_path / "seed-0") == before
+
+    @pytest.mark.parametrize("seeds", [[0], [1]])
+    def test_seeds_with_other_settings_never_share_a_folder(self, serial, files, tmp_path, seeds):
+        serial(tmp_path, seeds=[0])
+        before = files(tmp_path)
+        with pytest.raises(FileExistsError, match="tasks is 4, not 5"):
+            serial(tmp_path, seeds=seeds, tasks=5)
+        assert files(tmp_path) == before
 
     def test_presets_can_be_compared(self, serial, maml, tmp_path):
         serial(tmp_path, seeds=[0], grid={"preset": ["default", "reference"]})
@@ -115,6 +120,10 @@ class TestOnAnExecutor:
         ({"grid": {"tasks": 3}}, "list of values"),
         ({"grid": {"tasks": []}}, "at least one"),
         ({"grid": {"seed": [1]}}, "takes seeds"),
+        ({"grid": {"horizon": [1]}}, "argument of the env.* as env.horizon"),
+        ({"grid": {"env": ["metarl/GarnetMDP-v0"]}}, "has one env"),
+        ({"grid": [("tasks", [1])]}, "grid must map"),
+        ({"grid": {1: [1]}}, "grid must map"),
         ({"seeds": [1, 1]}, "twice"),
         ({"seeds": range(10**12)}, "limit of 10,000"),
         ({"workers": 2}, "workers counts local"),
@@ -123,6 +132,12 @@ class TestOnAnExecutor:
 def test_a_bad_sweep_is_refused_before_anything_is_written(serial, tmp_path, keywords, message):
     with pytest.raises((TypeError, ValueError), match=message):
         serial(tmp_path / "out", **keywords)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_address_is_not_an_executor(tmp_path):
+    with pytest.raises(TypeError, match="get_executor"):
+        sweep("maml", tmp_path / "out", executor="localhost")
     assert not (tmp_path / "out").exists()
 
 
