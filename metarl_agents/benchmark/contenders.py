@@ -1,5 +1,7 @@
 """Tell what kind of agent was given, and refuse one that does not fit the suite."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from metarl_agents.algorithms import shipped_agents
@@ -32,13 +34,15 @@ def is_learner(agent: Any) -> bool:
     return hasattr(agent, "adapt_batch") and not isinstance(agent, type)
 
 
-def contender(agent: Any, suite: Suite, seed: int) -> Any:
+def contender(agent: Any, name: str, suite: Suite, seed: int) -> Any:
     """What plays: a factory, an object with `adapt_batch`, or a `Strategy`."""
-    name, built = name_of(agent), not isinstance(agent, type)
-    if isinstance(agent, str):
-        agent = _built_in(name, suite, seed)
-    elif isinstance(agent, Baseline) and name in BASELINES:
-        _check_plays(name, suite)
+    built = not isinstance(agent, type)
+    if isinstance(agent, str | os.PathLike):
+        agent = _built_in(os.fspath(agent), suite, seed)
+    elif isinstance(agent, Baseline) and name_of(agent) in BASELINES:
+        _check_plays(name_of(agent), suite)
+    elif not built and hasattr(agent, "learn") and not hasattr(agent, "act"):
+        raise TypeError(f"give a trained {name_of(agent)}, not the class")
     if built and hasattr(agent, "strategy") and isinstance(suite, RiddleSuite):
         return agent.strategy(suite.rules)
     if is_learner(agent):
@@ -59,7 +63,7 @@ def contender(agent: Any, suite: Suite, seed: int) -> Any:
 
 
 def _built_in(name: str, suite: Suite, seed: int) -> Any:
-    if name in shipped_agents():
+    if name not in BUILT_IN and (name in shipped_agents() or Path(name, "config.json").exists()):
         raise ValueError(f"{name} is a trained agent; pass load({name!r})")
     if one_of("agent", name, BUILT_IN) != control.NAME or not isinstance(suite, AdaptationSuite):
         _check_plays(name, suite)

@@ -35,7 +35,7 @@ def evaluate(
     seed: int = 0,
     split: Split = "test",
     name: str | None = None,
-    progress: Callable[[float], object] | None = None,
+    callback: Callable[[float], object] | None = None,
 ) -> Result:
     """Score an agent on a suite's held-out tasks.
 
@@ -47,7 +47,7 @@ def evaluate(
         seed: Seeds the envs' noise and the agent's `rng`. The tasks never depend on it.
         split: "validation" gives other tasks of the same kind, to tune on.
         name: The agent's name in tables. Results of one name are runs of one method.
-        progress: Is called from time to time with the share of the tasks done.
+        callback: Is called from time to time with the share of the tasks done.
 
     Raises:
         AgentError: The agent raised an exception, chose an illegal action or overran its budget.
@@ -61,12 +61,12 @@ def evaluate(
     name = name_of(agent) if name is None else name
     if not isinstance(name, str) or not name.strip():
         raise TypeError(f"name must be some text, got {name!r}")
-    player = contender(agent, suite, seed)
+    player = contender(agent, name, suite, seed)
     if isinstance(suite, RiddleSuite):
         figures = _riddle(score_team(player, name, suite.rules, count, seed), suite)
     else:
         marks = yardsticks(suite, split, count)
-        sitting = Sitting(name, suite, marks.tasks, seed, progress or (lambda share: None))
+        sitting = Sitting(name, suite, marks.tasks, seed, callback or (lambda share: None))
         if isinstance(suite, AdaptationSuite):
             curves = _after_each_update(player, sitting, suite)
             returns = curves[:, 1:2]

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
@@ -126,9 +127,20 @@ def dumps(results: Iterable[Record]) -> str:
     return "[\n" + ",\n".join(lines) + "\n]\n"
 
 
+def check_replaceable(path: Path) -> None:
+    """Refuse a path that holds anything but results."""
+    if path.exists() and path.stat().st_size:
+        try:
+            load_results(path)
+        except ValueError as error:
+            raise FileExistsError(f"saving replaces only a results file: {error}") from None
+
+
 def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     """Write results for `load_results` and `metarl report`. All of it is written, or none."""
-    atomic_write(expanded(path), dumps(as_list(results)).encode())
+    text, path = dumps(as_list(results)), expanded(path)
+    check_replaceable(path)
+    atomic_write(path, text.encode())
 
 
 def load_results(path: StrPath) -> list[Record]:

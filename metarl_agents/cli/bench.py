@@ -11,37 +11,42 @@ from typing import Annotated
 
 import tyro
 
-from metarl_agents.benchmark import Record, evaluate, load_results, render, save_results
+from metarl_agents.benchmark import Record, evaluate, render, save_results
 from metarl_agents.benchmark.cells import printable
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.formats import Format, check_one_column
+from metarl_agents.benchmark.storage import check_replaceable
 from metarl_agents.benchmark.suites import Split
 from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
+from metarl_agents.cli.flags import Maybe
+from metarl_agents.cli.outputs import prepare_output
 from metarl_envs.checks import one_of, whole
-from metarl_envs.files import expanded
 
 
 def bench(
     suite: Annotated[str, tyro.conf.arg(metavar="SUITE")],
-    agents: Annotated[tuple[str, ...], tyro.conf.arg(metavar="[AGENT ...]")] = (),
+    agents: Annotated[
+        tuple[str, ...], tyro.conf.arg(metavar="[AGENT ...]", help_behavior_hint="")
+    ] = (),
     /,
     *,
     baselines: tyro.conf.FlagCreatePairsOff[bool] = False,
-    num_tasks: int | None = None,
+    num_tasks: Maybe[int] = None,
     seed: int = 0,
     split: Split = "test",
-    against: str | None = None,
+    against: Maybe[str] = None,
     format: Format = "table",
     json: tyro.conf.FlagCreatePairsOff[bool] = False,
-    out: Path | None = None,
+    out: Maybe[Path] = None,
 ) -> int:
     """Score agents on a suite's held-out tasks.
 
     Args:
-        suite: A name from `metarl list`; several, as mdp-10-v0,mdp-25-v0 or 'bandit-k*'; or your
-            own, as MODULE:NAME.
-        agents: Each a built-in name, a run or sweep folder, MODULE:FACTORY or FILE.py:FACTORY.
-            LABEL=AGENT names it; runs that share a label, as in 'maml=runs/maml-*', share a row.
+        suite: A name from `metarl list`, or your own as MODULE:NAME.
+            Several: mdp-10-v0,mdp-25-v0 or 'bandit-k*'.
+        agents: Each a built-in name, a run folder, a folder of runs,
+            MODULE:FACTORY or FILE.py:FACTORY. LABEL=AGENT names it, and
+            runs that share a label, as in 'maml=runs/maml-*', share a row.
             Without any, every built-in that fits.
         baselines: Also score every built-in that fits.
         num_tasks: Only the first so many tasks, for a quick look.
@@ -50,7 +55,7 @@ def bench(
         against: The agent that the others are compared with. By default the best.
         format: What to print.
         json: The same as --format json.
-        out: Also save the results here, for `metarl report`.
+        out: Also save the results in this .json file, for `metarl report`.
     """
     if json and format not in ("table", "json"):
         raise ValueError(f"--json and --format {format} ask for different output; give one")
@@ -68,12 +73,12 @@ def bench(
         if format == "csv":
             check_one_column(each.protocol for each in suites)
         if out is not None:
-            _prepare_results_path(out := expanded(out))
+            check_replaceable(out := prepare_output(out, ".json"))
         score = partial(evaluate, num_tasks=num_tasks, seed=seed, split=split)
         try:
             for each, (name, agent) in jobs:
                 with _carrying_on(each.name), _progress(f"{each.name} {name}") as progress:
-                    results.append(score(agent, each, name=name, progress=progress))
+                    results.append(score(agent, each, name=name, callback=progress))
         finally:  # also on Ctrl-C
             if out is not None and results:
                 save_results(out, results)
@@ -83,18 +88,6 @@ def bench(
     elif format == "json":
         print("[]")
     return 0 if len(results) == len(jobs) else 1
-
-
-def _prepare_results_path(out: Path) -> None:
-    """Before the work, so that it is not lost, and so that no other kind of file is replaced."""
-    if out.suffix.lower() != ".json":
-        raise ValueError(f"--out takes a .json file, got {out}; for others, use --format and >")
-    if out.exists() and out.stat().st_size:
-        try:
-            load_results(out)
-        except ValueError as error:
-            raise FileExistsError(f"--out replaces only a results file: {error}") from None
-    out.parent.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from metarl_agents.benchmark import SUITES, Suite, built_in_agents
 from metarl_agents.benchmark.contenders import BUILT_IN
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.suites import RiddleSuite, find_suite
-from metarl_agents.runs.folder import CONFIG
+from metarl_agents.runs.folder import CONFIG, runs_under
 from metarl_agents.runs.record import read_record
 from metarl_envs.checks import one_of
 from metarl_envs.files import expanded
@@ -31,7 +31,9 @@ def import_object(text: str) -> Any:
     if source.endswith(".py"):
         file = expanded(source).resolve()
         if not file.is_file():
-            raise FileNotFoundError(f"{text}: there is no file {source}")
+            raise FileNotFoundError(f"there is no file {source}")
+        if "." in file.stem:
+            raise ImportError(f"Python cannot import {file.name}, with two dots; rename it")
         folder, module = file.parent, file.stem
     if str(folder) not in sys.path:  # last, so that it hides no installed package
         sys.path.append(str(folder))
@@ -82,28 +84,41 @@ def resolve_agent(text: str) -> Any:
         one_of("agent", text, [*BUILT_IN, *shipped_agents(), *folders[:20]])
     from metarl_agents.agents import load
 
-    return load(text)
+    agent = load(text)
+    stop_at = agent.record.stop_at
+    if not (agent.trainer.finished if stop_at is None else agent.iteration >= stop_at):
+        print(f"note: {text} is unfinished, at iteration {agent.iteration}", file=sys.stderr)
+    return agent
 
 
 def resolve_entries(texts: Iterable[str]) -> list[Entry]:
     """`AGENT` or `LABEL=AGENT`, where a run folder may be a pattern. Repeats count once."""
-    pairs: dict[tuple[str, str], None] = {}
+    entries: dict[object, tuple[str, str]] = {}
     for text in texts:
         # A label may hold = too, and so do the names of a sweep's folders.
         cuts = [("", text), *((text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == "=")]
         label, source = next((cut for cut in cuts if _paths(cut[1])), cuts[-1])
         for each in _paths(source) or [source]:
-            seeds = {str(run): str(run.parent) for run in _sweep_runs(each)} or {each: each}
-            pairs.update({(label or name, run): None for run, name in seeds.items()})
-    return [Entry(name, resolve_agent(source)) for name, source in pairs]
+            for name, agent in _members(each):
+                identity = agent if _is_name(agent) else expanded(agent).resolve()
+                entries.setdefault((label, identity), (label or name, agent))
+    return [Entry(name, resolve_agent(source)) for name, source in entries.values()]
 
 
-def _sweep_runs(text: str) -> list[Path]:
-    """The runs of a sweep, or of one of its settings. Each is named after its setting's folder."""
-    if not text or text in (*BUILT_IN, *shipped_agents()):
-        return []
-    patterns = f"seed-*/{CONFIG}", f"*/seed-*/{CONFIG}"
-    return sorted(file.parent for pattern in patterns for file in expanded(text).glob(pattern))
+def _is_name(text: str) -> bool:
+    """A built-in or shipped name wins over a folder that is called the same."""
+    return text in (*BUILT_IN, *shipped_agents())
+
+
+def _members(text: str) -> list[tuple[str, str]]:
+    """The name and source of each run under a folder. A sweep's seeds take their folder's name."""
+    folder = expanded(text)
+    if not text or _is_name(text) or (folder / CONFIG).exists():
+        return [(text, text)]
+    return [
+        (str(run.parent if run.name.startswith("seed-") else run), str(run))
+        for run in runs_under(folder)
+    ] or [(text, text)]
 
 
 def _paths(text: str) -> list[str]:

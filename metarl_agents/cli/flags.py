@@ -1,18 +1,36 @@
 """Flags from functions and dataclasses, by tyro."""
 
+import ast
 import functools
 import io
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
 from dataclasses import fields, make_dataclass
-from typing import Annotated, Any, Literal, get_args, get_type_hints
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 
 import tyro
 
+_T = TypeVar("_T")
+
+Maybe = Annotated[_T | None, tyro.conf.DisallowNone, tyro.conf.arg(help_behavior_hint="")]
+"""A flag that may be left out."""
+Pairs = Annotated[
+    list[list[str]],
+    tyro.conf.UseAppendAction,
+    tyro.conf.arg(metavar="NAME=VALUE [...]", help_behavior_hint="(repeatable)"),
+]
+
 _DECORATION = re.compile(r"\x1b\[[0-9;]*m|[\u2500-\u257f]|-{4,}")  # colours, and boxes
+_FLAG = re.compile(r"--?\w[\w-]*")
 _FOOTER = re.compile("Argument helptext|For full helptext|Got errors")
+_REWORDINGS = {
+    r"no type matching (.*) could be instantiated from \[(.*)\]": r"expected \1, got \2",
+    r"Could not find valid parse for arguments: \[(.*)\]": r"give values with spaces, got \1",
+    r"Missing from metarl \w+: ([A-Z]+) .*": r"\1 is missing",
+}
 _UNSET = "default"
 
 
@@ -27,10 +45,12 @@ def parse(target: Callable[..., Any], command: str, arguments: Sequence[str]) ->
             raise
     _title, _, body = _DECORATION.sub("", complaint.getvalue()).strip().partition("\n")
     text = " ".join(_FOOTER.split(body)[0].split())
-    text = re.sub(r"Perhaps you meant: (--[\w-]+).*", r"(did you mean \1?)", text)
-    text = re.sub(
-        r"no type matching (.*) could be instantiated from \[(.*)\]", r"expected \1, got \2", text
-    )
+    text, _, offers = text.partition(" Perhaps you meant: ")  # in alphabetical order
+    if offers and (typed := _FLAG.findall(text)):
+        (nearest,) = get_close_matches(typed[0], _FLAG.findall(offers), 1, 0.0)
+        text += f" (did you mean {nearest}?)"
+    for pattern, wording in _REWORDINGS.items():
+        text = re.sub(pattern, wording, text)
     raise ValueError(f"{text.rstrip('.')}; see `metarl {command} --help`")
 
 
@@ -90,11 +110,11 @@ def parse_with_settings(
 
 
 def read_value(text: str) -> Any:
-    """A number, list, true, false or null as in JSON (or True, False, None); else the text."""
-    try:
-        return json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-    except (ValueError, RecursionError):
-        return text
+    """A value as in JSON, or a literal as in Python (.5, True, None); else the text."""
+    for read in (json.loads, ast.literal_eval):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError):
+            return read(text)
+    return text
 
 
 def read_values(text: str) -> list[Any]:

@@ -7,6 +7,8 @@ import tyro
 
 from metarl_agents.baselines import BASELINES
 from metarl_agents.cli.entries import resolve_agent
+from metarl_agents.cli.flags import Maybe
+from metarl_agents.cli.outputs import prepare_output
 from metarl_envs import SwitchRules
 from metarl_envs.exact import Strategy
 from metarl_envs.files import expanded
@@ -18,8 +20,8 @@ def protocol(
     /,
     *,
     max_leaves: int = 10,
-    num_agents: int | None = None,
-    out: Path | None = None,
+    num_agents: Maybe[int] = None,
+    out: Maybe[Path] = None,
 ) -> None:
     """Print and draw a riddle team's protocol as a decision tree.
 
@@ -29,10 +31,8 @@ def protocol(
         num_agents: The number of prisoners, for best-known and last-day. By default 3.
         out: The PNG to write. By default NAME-protocol.png, here.
     """
-    picture = expanded(out or f"{expanded(agent).resolve().name}-protocol.png")
-    if picture.suffix.lower() != ".png":
-        raise ValueError(f"--out takes a .png file, got {picture}")
     team, rules = _team(agent, num_agents)
+    picture = prepare_output(out or f"{expanded(agent).resolve().name}-protocol.png", ".png")
     from metarl_agents.protocol.explanation import explain
 
     explanation = explain(team, rules, max_leaves)

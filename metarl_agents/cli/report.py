@@ -11,38 +11,43 @@ from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.benchmark import Record, html_report, load_results, render
 from metarl_agents.benchmark.curves import TrainingRun
 from metarl_agents.benchmark.formats import Format
+from metarl_agents.cli.flags import Maybe
+from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.runs.curve import binned
-from metarl_agents.runs.folder import CHECKPOINT, CONFIG, read_run
+from metarl_agents.runs.folder import CONFIG, read_run, runs_under
 from metarl_agents.runs.sweep import MANIFEST
+from metarl_envs.checks import one_of
 from metarl_envs.files import atomic_write, expanded
 
 
 def report(
-    paths: Annotated[tuple[Path, ...], tyro.conf.arg(metavar="PATH [PATH ...]")],
+    paths: Annotated[
+        tuple[Path, ...], tyro.conf.arg(metavar="PATH [PATH ...]", help_behavior_hint="")
+    ],
     /,
     *,
-    out: Path = Path("report.html"),
+    out: Maybe[Path] = None,
     title: str = "Benchmark report",
-    against: str | None = None,
+    against: Maybe[str] = None,
     format: Literal["html"] | Format = "html",
 ) -> None:
     """Make one self-contained HTML page from results and training runs.
 
     Args:
-        paths: Each a results file from `metarl bench`, a run folder, a shipped agent's name, or a
-            folder that holds any of these, such as a sweep.
-        out: The page to write.
+        paths: Each a results file from `metarl bench`, a run folder,
+            a shipped agent, or a folder of results and runs.
+        out: The page to write. By default report.html.
         title: Its heading.
         against: The agent that the others are compared with. By default the best.
         format: Any but html prints the results' tables, and writes no page.
     """
     if not paths:
         raise ValueError("give at least one results file or run folder; see `metarl report --help`")
-    if out.suffix.lower() not in (".html", ".htm"):  # so that it never replaces an input
-        raise ValueError(f"--out takes an .html file, got {out}; for others, use --format and >")
     sources = {found.resolve(): found for path in paths for found in _sources(path)}.values()
     results = _results([source for source in sources if not source.is_dir()])
     if format != "html":
+        if out is not None:
+            raise ValueError(f"--format {format} prints its tables; use > in place of --out")
         if not results:
             raise ValueError(
                 f"--format {format} needs a results file; `metarl bench --out` makes one"
@@ -52,9 +57,9 @@ def report(
     runs = [_training_run(source) for source in sources if source.is_dir()]
     if not results and not runs:
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
+    out = out or Path("report.html")
     page = html_report(results, runs, title=title, against=against)
-    expanded(out).parent.mkdir(parents=True, exist_ok=True)
-    atomic_write(expanded(out), page.encode())
+    atomic_write(prepare_output(out, ".html", ".htm"), page.encode())
     print(f"wrote {out}")
 
 
@@ -62,11 +67,14 @@ def _sources(given: Path) -> Iterator[Path]:
     """Results files and run folders."""
     path = expanded(given)
     if not path.exists():
-        path = shipped_agents().get(str(given), path)
+        shipped = shipped_agents()
+        beside = sorted(str(file) for file in path.parent.glob("*.json"))[:20]
+        beside += sorted(str(file.parent) for file in path.parent.glob(f"*/{CONFIG}"))[:20]
+        path = shipped[one_of("file, folder or shipped agent", str(given), [*beside, *shipped])]
     if not path.is_dir() or (path / CONFIG).exists():
         yield path
         return
-    runs = sorted(checkpoint.parent for checkpoint in path.rglob(CHECKPOINT))
+    runs = runs_under(path)
     files = sorted(file for file in path.glob("*.json") if file.name != MANIFEST)
     if not runs and not files:
         raise FileNotFoundError(f"{path} holds no results file (.json) and no run folder")

@@ -8,14 +8,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, make_dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
 import gymnasium as gym
-import tyro
 
 from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.cli.entries import import_object
-from metarl_agents.cli.flags import parse_with_settings, read_pairs, read_value
+from metarl_agents.cli.flags import Maybe, Pairs, parse_with_settings, read_pairs, read_value
 from metarl_agents.runs.environments import can_rebuild, describe_env, make_env
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import RunRecord, as_keywords, differences, read_record
@@ -23,15 +22,6 @@ from metarl_envs import DISTRIBUTIONS
 from metarl_envs.checks import one_of
 from metarl_envs.files import blaming, expanded
 from metarl_envs.registry import RIDDLE_ID
-
-_T = TypeVar("_T")
-
-Maybe = Annotated[_T | None, tyro.conf.DisallowNone, tyro.conf.arg(help_behavior_hint="")]
-Pairs = Annotated[
-    list[list[str]],
-    tyro.conf.UseAppendAction,
-    tyro.conf.arg(metavar="NAME=VALUE [...]", help_behavior_hint="(repeatable)"),
-]
 
 
 @dataclass(frozen=True)
@@ -163,6 +153,8 @@ def read_request(
             if changes := differences(record.env.identity(), now):
                 print(f"note: this is not the file's env, whose {changes}", file=sys.stderr)
         stop_at = None if "iterations" in settings else record.stop_at
+        if stop_at is not None:
+            print(f"note: the file's stop_at, {stop_at}, decides the length", file=sys.stderr)
         kept = {key: value for key, value in record.settings.items() if key not in hidden}
         settings = {**kept, **settings}
     command = shlex.join(["metarl", name, *arguments])

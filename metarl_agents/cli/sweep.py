@@ -8,8 +8,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from metarl_agents.cli.flags import read_pairs, read_values
-from metarl_agents.cli.request import Maybe, Options, Pairs, read_request, resumable
+from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_values
+from metarl_agents.cli.request import Options, read_request, resumable
 from metarl_agents.runs.sweep import plan_sweep, run_sweep
 from metarl_envs.extras import require_extra
 from metarl_envs.files import expanded

@@ -46,7 +46,8 @@ def train(arguments: list[str]) -> None:
     early = (
         f" of at most {planned}: it met its goal" if done < planned and run.trainer.finished else ""
     )
-    print(f"{request.algorithm.upper()} on {record.env}, after {done} iterations{early}")
+    length = f"{done} iteration{'' if done == 1 else 's'}{early}"
+    print(f"{request.algorithm.upper()} on {record.env}, after {length}")
     scores = run.summary or {}
     width = max(map(len, scores), default=0)
     for name, value in scores.items():

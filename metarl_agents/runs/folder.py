@@ -75,6 +75,11 @@ def read_run(path: StrPath) -> Snapshot:
     )
 
 
+def runs_under(folder: Path) -> list[Path]:
+    """The run folders at any depth, such as those of a sweep."""
+    return sorted(file.parent for file in folder.rglob(CHECKPOINT))
+
+
 def _leftovers(folder: Path, names: tuple[str, ...]) -> list[Path]:
     """What `atomic_write` leaves behind when its process is killed."""
     return [path for name in names for path in folder.glob(f".{name}.*.partial")]

@@ -176,3 +176,12 @@ def test_navigation_reports_three_updates():
     result = evaluate("untrained", "navigation-adapt-v0", num_tasks=4)
     assert len(result.curve) == 4
     assert result.mean == pytest.approx(result.curve[1])
+
+
+def test_a_run_folder_or_an_algorithms_class_is_not_an_agent(tmp_path):
+    (tmp_path / "config.json").touch()
+    for folder in (tmp_path, str(tmp_path)):
+        with pytest.raises(ValueError, match=r"pass load\("):
+            evaluate(folder, "mdp-adapt-v0")
+    with pytest.raises(TypeError, match="give a trained MAML"):
+        evaluate(MAML, "mdp-adapt-v0")

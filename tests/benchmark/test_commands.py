@@ -152,6 +152,39 @@ def test_the_seeds_of_each_setting_of_a_sweep_share_a_row(metarl, runs):
     assert rows == {"a=1": "2", "a=2": "1"}
 
 
+def test_a_folder_of_runs_gives_every_run_once(metarl, runs):
+    shutil.copytree(runs / "seed=0", "all/first")
+    shutil.copytree(runs / "seed=1", "all/seed-1")
+    agents = "all", "twice=all/first", "twice=all/first/"
+    output = metarl("bench", "mdp-adapt-v0", *agents, *QUICK, "--format", "csv")[1]
+    rows = {Path(row["agent"]).name: row["runs"] for row in csv.DictReader(output.splitlines())}
+    assert rows == {"all": "1", "first": "1", "twice": "1"}
+
+
+def test_an_unfinished_run_is_scored_with_a_note(metarl):
+    def interrupt(row):
+        raise KeyboardInterrupt
+
+    maml = MAML(gym.make("metarl/TabularMDP-v0"), tasks=2, iterations=2)
+    with pytest.raises(KeyboardInterrupt):
+        maml.learn(out="run", callback=interrupt)
+    assert "run is unfinished, at iteration 1" in metarl("bench", "mdp-adapt-v0", "run", *QUICK)[2]
+    maml.learn().save("run")
+    assert "note" not in metarl("bench", "mdp-adapt-v0", "run", "maml-tabular-mdp", *QUICK)[2]
+    assert "run is scored after adapting" in metarl("bench", "mdp-10-v0", "run")[2]
+
+
+def test_a_read_only_folder_is_refused_before_the_work(metarl, monkeypatch):
+    monkeypatch.setattr("os.access", lambda *_: False)  # permissions do not bind root
+    status, _, errors = metarl("bench", "mdp-10-v0", "random", *QUICK, "--out", "r.json")
+    assert (status, errors) == (1, "metarl: error: cannot write r.json: its folder is read-only\n")
+
+
+def test_protocol_makes_the_folder_of_its_picture(metarl):
+    assert metarl("protocol", "last-day", "--out", "new/tree.png")[0] == 0
+    assert Path("new/tree.png").is_file()
+
+
 def test_a_shipped_agent_joins_the_suites_of_its_own_env(runs, monkeypatch):
     monkeypatch.setattr(entries, "shipped_agents", lambda: {str(runs / "seed=0"): runs / "seed=0"})
     shorter = AdaptationSuite("x", "metarl/TabularMDP-v0", episodes=2, env_kwargs={"horizon": 3})
@@ -174,7 +207,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
-        ("bench", "SUITE"),
+        ("bench", "SUITE is missing; see"),
         ("bench mdp-11-v0", "did you mean 'mdp-10-v0'"),
         ("bench nothing-*", "unknown suite"),
         ("bench mdp-10-v0 gredy", "did you mean 'greedy'"),
@@ -204,9 +237,13 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("bench mdp-10-v0 --json --format csv", "give one"),
         ("bench mdp-10-v0 --against prsl", "did you mean 'psrl'"),
         ("bench mdp-10-v0,switch-3-v0 --format csv", "cannot share a CSV"),
-        ("bench mdp-10-v0 --out r.csv", "takes a .json file"),
+        ("bench mdp-10-v0 --out r.csv", "must end in .json"),
         ("bench mdp-10-v0 --out notes.json", "replaces only a results file"),
-        ("bench mdp-10-v0 --out notes.json/r.json", "notes.json"),
+        ("bench mdp-10-v0 --out notes.json/r.json", "notes.json is a file"),
+        ("bench mdp-10-v0 agents.v2.py:Fine", "two dots"),
+        ("report god.json", "did you mean 'good.json'"),
+        ("report rial-swich-3", "did you mean 'rial-switch-3'"),
+        ("report good.json --format csv --out r.html", "use > in place of --out"),
         ("report", "at least one"),
         ("report missing.json", "missing.json"),
         ("report notes.json", "notes.json is not a results file"),
@@ -214,12 +251,13 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("report empty", "holds no results file"),
         ("report none.json", "there are no results"),
         ("report none.json --format csv", "needs a results file"),
-        ("report good.json --out good.json", "takes an .html file"),
+        ("report good.json --out good.json", "must end in .html"),
         ("report good.json --against oracel", "did you mean 'oracle'"),
     ],
 )
 def test_bad_input_is_one_line_and_changes_no_file(metarl, command, complaint):
     files = {"notes.json": "{}", "none.json": "[]", "typo.py": "def", "random.py": ""}
+    files["agents.v2.py"] = ""
     for name, text in {**files, "exits.py": "raise SystemExit(0)"}.items():
         Path(name).write_text(text)
     Path("empty").mkdir()

@@ -211,3 +211,9 @@ def test_an_agent_in_main_and_the_baselines_run_without_torch(examples):
     )
     (row,) = (line.split() for line in run.stdout.splitlines() if line.startswith("QLearner"))
     assert float(row[1]) > 140
+
+
+def test_the_callback_is_told_the_share_done():
+    shares = []
+    evaluate("random", "bandit-k5-n10-v0", num_tasks=2048, callback=shares.append)
+    assert shares == [0.5, 1.0]

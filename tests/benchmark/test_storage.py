@@ -89,3 +89,14 @@ def test_any_change_of_a_value_is_noticed(tmp_path_factory, key, new):
         (path := tmp_path_factory.getbasetemp() / "changed.json").write_text(json.dumps(data))
         with pytest.raises(ValueError, match=r"changed\.json, result 1"):
             load_results(path)
+
+
+def test_saving_replaces_results_and_no_other_file(tmp_path):
+    results, path = load_results(FIXTURE), tmp_path / "config.json"
+    path.write_text("{}")
+    with pytest.raises(FileExistsError, match="replaces only a results file"):
+        save_results(path, results)
+    assert path.read_text() == "{}"
+    path.write_bytes(FIXTURE.read_bytes())
+    save_results(path, results[0])
+    assert len(load_results(path)) == 1

@@ -9,6 +9,7 @@ from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import SUITES
 from metarl_agents.cli import COMMANDS
+from metarl_agents.cli.flags import read_value
 from metarl_envs import DISTRIBUTIONS
 
 
@@ -34,6 +35,21 @@ def test_every_setting_is_a_flag_with_its_docstring(metarl, algorithm):
         assert f"--{field.name.replace('_', '-')}" in text
     assert "The torch device" in text
     assert ("--num-agents" in text) == (algorithm != "maml")
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        (".5", 0.5),
+        ("1e-3", 0.001),
+        ("true", True),
+        ("None", None),
+        ("[.5,1]", [0.5, 1]),
+        ("a b", "a b"),
+    ],
+)
+def test_a_value_is_read_as_json_or_python_or_text(text, value):
+    assert read_value(text) == value
 
 
 def test_help_and_list_load_nothing_heavy_and_suit_an_ascii_console():
@@ -73,6 +89,10 @@ def test_a_closed_pipe_is_not_an_error_message():
         ("train", "needs an algorithm"),
         ("train mmal", "did you mean 'maml'"),
         ("train maml --iteratons 3", "did you mean --iterations"),
+        ("train maml --iter 3", "did you mean --iterations"),
+        ("train maml --env nowhere.py:make", "error: there is no file nowhere.py"),
+        ("sweep maml --seeds 0,1", "'0,1'"),
+        ("sweep rial --grid num_agents=3,4", "as env.num_agents"),
         ("train maml --num-agents 3", "--num-agents"),
         ("train maml --seed", "--seed"),
         ("train maml --seed one", "--seed"),

@@ -107,7 +107,7 @@ class TestTrain:
 
     def test_a_run_made_in_python_reruns_to_the_same_length(self, metarl):
         MAML(gym.make("metarl/BernoulliBandit-v0"), tasks=2).learn(1).learn(1).save("python")
-        metarl("train --config python/config.json --out again")
+        assert "stop_at, 2, decides" in metarl("train --config python/config.json --out again").err
         assert metrics("again") == metrics("python")
 
     @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ class TestTrain:
             "    return gym.wrappers.TransformReward(env, lambda r: 0 * r + scale)\n"
         )
         line = "train maml --iterations 1 --tasks 2 --env scaled_env:make --env-args scale="
-        assert metarl(f"{line}7").status == 0
+        assert "after 1 iteration\n" in metarl(f"{line}7").out
         assert json.loads(metrics("runs/maml"))["return_after_adaptation"] == 7
         assert "scale is 7, not 8" in metarl(f"{line}8").err
         assert "--env MODULE" in metarl("train --config runs/maml --out b").err
