@@ -1,11 +1,13 @@
 import random
 import threading
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
+from metarl_agents.maml import trainer as module
 from metarl_agents.maml.config import MAMLConfig
 from metarl_envs.adapters.task_api import TaskAPI
 
@@ -91,6 +93,23 @@ def test_metrics_say_which_return_is_before_adaptation_and_which_after(make_trai
         < row["return_after_step_1"]
         < row["return_after_adaptation"]
     )
+
+
+@pytest.mark.parametrize(("every_step", "scored"), [(False, [1]), (True, [0, 1])])
+def test_inner_and_outer_steps_each_get_their_own_settings(
+    make_trainer, monkeypatch, every_step, scored
+):
+    names = ("estimate_advantages", "make_batch", "MetaObjective")
+    spies = {name: Mock(wraps=getattr(module, name)) for name in names}
+    for name, spy in spies.items():
+        monkeypatch.setattr(module, name, spy)
+    settings = {"discount": 0.2, "outer_discount": 0.7, "gae_lambda": 0.4, "average_visits": True}
+    make_trainer(inner_steps=2, score_every_step=every_step, **settings, **SMALL).step()
+    advantages, batches, (objective,) = ([c.args for c in s.call_args_list] for s in spies.values())
+    assert [args[1:] for args in advantages] == [(0.2, 0.4)] * 2 + [(0.7, 0.4)] * len(scored)
+    assert [args[3] for args in batches] == [True] * 2 + [False] * len(scored)
+    assert list(objective[2]) == scored
+    assert not any(args[0] is batches[0][0] for args in batches[2:])  # only adapted play is scored
 
 
 def test_the_trust_region_shrinks_on_schedule(make_trainer):
