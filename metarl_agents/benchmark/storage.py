@@ -93,6 +93,8 @@ def _plain(value: Any) -> Any:
         return [_plain(float(f"{each:.7g}")) for each in value.tolist()]
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, str):  # a folder's name may hold bytes that are not text
+        return value.encode(errors="backslashreplace").decode()
     if isinstance(value, Fraction):
         return f"{value.numerator}/{value.denominator}"
     if isinstance(value, float):

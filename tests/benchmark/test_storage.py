@@ -100,3 +100,9 @@ def test_saving_replaces_results_and_no_other_file(tmp_path):
     path.write_bytes(FIXTURE.read_bytes())
     save_results(path, results[0])
     assert len(load_results(path)) == 1
+
+
+def test_a_name_from_a_path_in_another_encoding_reads_back(tmp_path):
+    result = dataclasses.replace(load_results(FIXTURE)[0], agent="caf\udce9")
+    save_results(tmp_path / "r.json", result)
+    assert load_results(tmp_path / "r.json")[0].agent == r"caf\udce9"

@@ -71,6 +71,12 @@ assert not {"torch", "scipy", "matplotlib"} & set(sys.modules)
     assert b"\\u25" not in done.stdout
 
 
+def test_a_closed_standard_output_is_not_an_error(metarl, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        assert metarl("--version").status == 0
+
+
 @pytest.mark.skipif(os.name != "posix", reason="closes a pipe")
 def test_a_closed_pipe_is_not_an_error_message():
     reading, writing = os.pipe()
