@@ -111,7 +111,9 @@ def cases() -> Iterator[Case]:
         for preset in ("reference", "default"):
             for count in (3, 4):
                 label = f"{name} {preset}, {count} prisoners"
-                yield case(label, "epochs", comm, name, count, preset=preset)
+                # The peer's test games are left out of its timing, and so are our scores.
+                scoring = {"score_every": 10**9} if preset == "reference" else {}
+                yield case(label, "epochs", comm, name, count, preset=preset, **scoring)
     yield case("RIAL default, 7 prisoners", "epochs", comm, "RIAL", 7)
     yield case("RIAL default, wrapped riddle", "epochs", comm, "RIAL", 3, wrapped=True)
     yield case("RIAL default, simple_reference", "epochs", speakers)

@@ -125,6 +125,8 @@ class RIALConfig(CommConfig):
 
     message_epsilon: float = 0.1
     """Chance of a uniformly random message in training."""
+    habits: bool = False
+    """In each tryout the speakers keep to a random rule, so that listeners can learn its sense."""
     mute: bool = False
     """Always send message 0: the control that shows what the channel is worth."""
 

@@ -64,7 +64,13 @@ _FEW_PRISONERS: dict[str, Settings] = {
     },
 }
 _MORE_PRISONERS: dict[str, Settings] = {
-    "RIAL": {"iterations": 11_250, "tryouts": 60, "tryout_epochs": 150, "score_every": 150},
+    "RIAL": {
+        "iterations": 15_000,
+        "tryouts": 48,
+        "tryout_epochs": 250,
+        "habits": True,
+        "score_every": 250,
+    },
     "DIAL": {
         "iterations": 7_500,
         "tryouts": 60,
@@ -117,6 +123,11 @@ def _for_riddle(
     algorithm: str, env: Any, rules: SwitchRules, preset: str, given: Mapping[str, Any]
 ) -> Settings:
     small = rules.num_agents <= 3
+    if isinstance(steps := given.get("max_steps"), int) and steps < rules.days:
+        raise ValueError(
+            f"max_steps={steps} would cut short this riddle's {rules.days} days; "
+            "leave out max_steps and clock, or change max_cycles"
+        )
     settings = _lengths(rules.days) | {"num_messages": rules.num_messages, "score_games": 8_192}
     if preset == "reference":
         settings |= {"iterations": 5_000 if small else 50_000}

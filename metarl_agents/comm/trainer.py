@@ -53,15 +53,12 @@ class CommTrainer:
         """One epoch. Every random stream comes from (seed, iteration)."""
         config, games = self.config, self._batch()
         rng = generator(config.seed, "comm", "train", self.iteration)
-        decay = self._schedule.decay(self.iteration)
-        message_epsilon = config.message_epsilon if isinstance(config, RIALConfig) else 0.0
-        exploration = Exploration(rng, decay * config.epsilon, decay * message_epsilon)
         wire = None
         if isinstance(config, DIALConfig) and self._layout.message_bits:
             wire = Wire(self._layout, config, rng)
 
         games.reset(rng)
-        days = play(self.network, games, exploration, wire)
+        days = play(self.network, games, self._exploration(rng), wire)
         with np.errstate(all="ignore"):  # reported just below, as an error
             wanted = learning.targets(self._layout, days, learning.replay(self.target, days))
             loss = learning.backpropagate(self.network, days, wanted, wire)
@@ -137,6 +134,20 @@ class CommTrainer:
             self.network.copy_from(self._best)
             self.target.copy_from(self._best)
             self._optimizer.reset()
+
+    def _exploration(self, rng: np.random.Generator) -> Exploration:
+        config, layout = self.config, self._layout
+        decay, message_epsilon, habit = self._schedule.decay(self.iteration), 0.0, None
+        if isinstance(config, RIALConfig) and layout.message_values:
+            message_epsilon = config.message_epsilon
+            # Until someone listens, all messages are worth the same, and the greedy one drifts.
+            if config.habits and self._schedule.in_tryout(self.iteration):
+                own = generator(
+                    config.seed, "comm", "habit", self.iteration // config.tryout_epochs
+                )
+                habit = own.standard_normal((layout.input_size, layout.message_values), np.float32)
+                habit[layout.clock] = 0
+        return Exploration(rng, decay * config.epsilon, decay * message_epsilon, habit)
 
     def _batch(self) -> Games:
         if self._games is None:

@@ -25,6 +25,8 @@ class Exploration:
     rng: np.random.Generator
     epsilon: float
     message_epsilon: float
+    habit: Floats | None = None
+    """(inputs, messages): if given, `inputs @ habit` ranks the messages, not their Q-values."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,8 @@ def play(
         outputs, choosing = to_numpy(forward.outputs).take(rows, 0), layout.choosing(observations)
         best = chosen = layout.best(outputs, agents, choosing)
         if exploration is not None:
+            if exploration.habit is not None:
+                best[:, 1] = (features @ exploration.habit).argmax(1).take(rows) * choosing
             chosen = _explore(best, agents, choosing, layout, exploration)
         if wire is not None:
             chosen[room, 1] = wire.send(game[room], outputs.take(room, 0)[:, layout.num_actions :])

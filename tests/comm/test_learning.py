@@ -53,6 +53,14 @@ def test_a_batch_of_one_game_learns(algorithm):
     assert agent.learn().summary()["score"] == 1
 
 
+@pytest.mark.parametrize("habits", [True, False])
+def test_listeners_learn_what_a_habit_means(habits):
+    """This seed's first habit is the parity rule. Without a channel, teams score about 0.73."""
+    env = switch_riddle_v0.parallel_env(num_agents=4)
+    score = RIAL(env, seed=141, habits=habits).learn(250).summary()["score"]
+    assert (score > 0.8) == habits
+
+
 @BOTH
 def test_without_a_channel_nothing_leaks(algorithm):
     env = switch_riddle_v0.parallel_env(num_agents=3, message_bits=0)

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.comm.config import DIALConfig, RIALConfig
+from metarl_agents.comm.team import Team
 from metarl_agents.comm.trainer import DIALTrainer, RIALTrainer
 from metarl_envs import exact, switch_riddle_v0
 
@@ -127,6 +128,16 @@ def test_tryouts_start_afresh_and_the_best_goes_on(algorithm):
     assert len(set(scores)) > 1
     assert torch.equal(trainer.network.parameters, weights[np.argmax(scores)])
     assert torch.equal(trainer.target.parameters, trainer.network.parameters)
+
+
+def test_refining_returns_to_the_best_team_unless_it_gains():
+    trainer = make(tryouts=1, tryout_epochs=2, score_every=1, learning_rate=0.1, iterations=30)
+    scores = [row["greedy_return"] for row in run(trainer, 2)]
+    for _ in range(28):
+        scores.append(trainer.step()["greedy_return"])
+        rules = trainer._env.rules
+        assert exact.team_value(Team(trainer.network), rules).mean == max(scores)
+    assert min(scores[2:]) < max(scores[:2])
 
 
 def test_later_days_look_alike_in_the_blind_epochs():
@@ -265,6 +276,7 @@ def test_the_wrong_kind_of_env_is_told_what_would_work(relay):
         ({"preset": "refrence"}, "did you mean 'reference'"),
         ({"outside": "skipp"}, "did you mean 'skip'"),
         ({"num_messages": 1}, "this riddle has 2 messages"),
+        ({"max_steps": 5}, "cut short this riddle's 6 days"),
         ({"keep_best": False, "tryouts": 5}, "tryouts would be thrown away"),
         ({"width": 4096, "depth": 32}, "the networks would hold"),
         ({"batch_size": 10**6, "width": 1024}, "1,000,000 games would hold"),
