@@ -78,7 +78,7 @@ def margins(suite: str, row: Row) -> list[str]:
     rival = max(paper(suite), key=lambda name: row[name].mean)
     lead = compare(ours, row[rival])
     best = max(PUBLISHED[suite], key=lambda figure: figure.mean or 0.0)
-    arms, pulls = SUITES[suite].env_kwargs.get("num_arms"), SUITES[suite].episodes
+    arms, pulls = SUITES[suite].env_args.get("num_arms"), SUITES[suite].episodes
     solvable = arms is not None and pulls <= MAX_PULLS
     return [
         suite,

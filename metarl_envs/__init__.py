@@ -9,7 +9,6 @@ from metarl_envs.dynamics.switch import SwitchRules
 from metarl_envs.dynamics.tabular import TabularDynamics
 from metarl_envs.registry import native_vector, register_built_ins, register_distribution
 from metarl_envs.tasks.distributions import DISTRIBUTIONS
-from metarl_envs.tasks.records import Task, Tasks
 from metarl_envs.tasks.storage import load_tasks, save_tasks
 
 __all__ = [
@@ -17,8 +16,6 @@ __all__ = [
     "NavigationDynamics",
     "SwitchRules",
     "TabularDynamics",
-    "Task",
-    "Tasks",
     "load_tasks",
     "native_vector",
     "register_distribution",

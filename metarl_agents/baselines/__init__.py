@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     import numpy as np
 
     from metarl_agents.interface import Agent, Spec
-    from metarl_envs import SwitchRules, Tasks
+    from metarl_envs import SwitchRules
     from metarl_envs.exact import Strategy
+    from metarl_envs.tasks.records import Tasks
 
 SETTINGS = Path(__file__).with_name("settings.json")
 

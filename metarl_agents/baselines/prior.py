@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats
-from metarl_envs import Tasks
 from metarl_envs.checks import fits
 from metarl_envs.streams import generator
+from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import as_tasks
 
 _DRAWS = 1024

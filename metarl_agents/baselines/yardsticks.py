@@ -9,10 +9,10 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from metarl_agents.interface import Agent, Spec, Step
-from metarl_envs import Tasks
 from metarl_envs.checks import real, whole
 from metarl_envs.dynamics.navigation import MAX_SPEED
 from metarl_envs.exact import optimal_q_values
+from metarl_envs.tasks.records import Tasks
 
 MAX_SETTING = 1e9
 """For a bonus's scale and a prior's mean: the agents compute in float32, and square them."""

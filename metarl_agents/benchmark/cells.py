@@ -130,7 +130,7 @@ def _notes(table: Table, digits: int) -> list[str]:
             f" ({optimal}).",
         ]
     if isinstance(suite, TrialSuite) and suite.env_id == _BERNOULLI and suite.episodes <= 10:
-        limit = bayes_optimal_value(suite.env_kwargs["num_arms"], suite.episodes)
+        limit = bayes_optimal_value(suite.env_args["num_arms"], suite.episodes)
         notes.append(f"The Bayes-optimal value, the limit without the task, is {limit:.4f}.")
     if any(row.runs > 1 for row in table.rows):
         notes.append("Several runs: mean and interquartile mean (IQM), with bootstrap intervals.")

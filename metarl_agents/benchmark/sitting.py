@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from metarl_agents.benchmark.failures import Foul
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import TaskSuite
-from metarl_envs import Tasks
 from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.streams import generator
+from metarl_envs.tasks.records import Tasks
 
 _CHUNK_ENTRIES = 2**22  # large tasks come in smaller chunks
 
@@ -59,7 +59,7 @@ class Lanes:
 
     def __init__(self, suite: TaskSuite, chunk: Chunk, per_task: int = 1) -> None:
         count, mode = len(chunk.tasks) * per_task, AutoresetMode.SAME_STEP
-        envs = gym.make_vec(suite.env_id, count, autoreset_mode=mode, **suite.env_kwargs)
+        envs = gym.make_vec(suite.env_id, count, autoreset_mode=mode, **suite.env_args)
         self.envs = cast(TaskVectorEnv, envs)
         self.envs.set_tasks(chunk.tasks)
         self._first, self._per_task = chunk.first, per_task

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Literal, get_args
 import gymnasium as gym
 
 from metarl_agents.benchmark.checksums import CHECKSUMS
-from metarl_envs import DISTRIBUTIONS, SwitchRules, Tasks
+from metarl_envs import DISTRIBUTIONS, SwitchRules
 from metarl_envs.checks import fits, known_keys, one_of, whole
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.registry import RIDDLE_ID
+from metarl_envs.tasks.records import Tasks
 
 Split = Literal["test", "validation"]
 Protocol = Literal["trial", "adaptation", "riddle"]
@@ -26,7 +27,7 @@ class TaskSuite:
     _: KW_ONLY
     episodes: int
     num_tasks: int = 1000
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    env_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -35,12 +36,12 @@ class TaskSuite:
         episodes = whole("episodes", self.episodes, 1, MAX_LANES)
         fits("the returns", episodes * whole("num_tasks", self.num_tasks, 1))
         arguments = [each.name for each in fields(distribution)]
-        known_keys("key of env_kwargs", self.env_kwargs, [*arguments, "time_feature"])
-        vars(self).update(env_kwargs=dict(self.env_kwargs))
+        known_keys("key of env_args", self.env_args, [*arguments, "time_feature"])
+        vars(self).update(env_args=dict(self.env_args))
 
     def make_env(self) -> Any:
         """One env of the suite, with `set_task`."""
-        return gym.make(self.env_id, **self.env_kwargs).unwrapped
+        return gym.make(self.env_id, **self.env_args).unwrapped
 
     def tasks(self, split: Split = "test") -> Tasks:
         """All the suite's tasks. Those of a built-in suite must match their pinned checksum."""
@@ -113,7 +114,7 @@ Suite = TrialSuite | AdaptationSuite | RiddleSuite
 
 
 def _env_in_words(suite: TaskSuite) -> str:
-    settings = ", ".join(f"{key}={value!r}" for key, value in suite.env_kwargs.items())
+    settings = ", ".join(f"{key}={value!r}" for key, value in suite.env_args.items())
     return f"{suite.env_id} ({settings})" if settings else suite.env_id
 
 
@@ -149,7 +150,7 @@ _ROWS: tuple[Suite, ...] = (
             _BANDIT,
             episodes=pulls,
             num_tasks=num_tasks,
-            env_kwargs={"num_arms": arms},
+            env_args={"num_arms": arms},
         )
         for pulls, num_tasks in ((10, 20_000), (100, 4000), (500, 2000))
         for arms in (5, 10, 50)

@@ -9,7 +9,7 @@ from metarl_agents.benchmark.failures import Foul, blame
 from metarl_agents.benchmark.sitting import Chunk, Lanes, Sitting
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.interface import Spec, Step
-from metarl_envs import Tasks
+from metarl_envs.tasks.records import Tasks
 
 BATCH = 1024
 """The most tasks that a batched agent plays at once."""

@@ -10,7 +10,8 @@ from metarl_agents.benchmark.adaptation import sampled_values
 from metarl_agents.benchmark.sitting import Sitting
 from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import Split, TaskSuite
-from metarl_envs import DISTRIBUTIONS, TabularDynamics, Tasks, exact
+from metarl_envs import DISTRIBUTIONS, TabularDynamics, exact
+from metarl_envs.tasks.records import Tasks
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from metarl_agents.maml.spaces import Spaces
 from metarl_agents.maml.task_envs import TaskEnvs, check_keeps_task
 from metarl_agents.maml.trust_region import trust_region_step
 from metarl_envs import exact
+from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import fits, whole
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.streams import generator
@@ -55,6 +56,9 @@ class MAMLTrainer:
         sizes = (spaces.input_size, *config.hidden_sizes, spaces.output_size)
         fits("the tasks' policies", config.tasks * sum(a * b for a, b in pairwise(sizes)))
         fits("one step of every episode", config.tasks * config.episodes * max(sizes))
+        if isinstance(env, TaskEnv):  # others' episodes are checked as they grow
+            steps = config.tasks * config.episodes * env.horizon
+            fits("the episodes' observations", steps * spaces.input_size)
         self.policy = (CategoricalMLPPolicy if spaces.discrete else NormalMLPPolicy)(
             spaces.input_size,
             spaces.output_size,

@@ -18,6 +18,7 @@ from metarl_envs.files import StrPath, atomic_write
 MAX_LEAVES = 32
 MAX_PRISONER_DAYS = 512
 """Prisoners times days. Pruning replays the games for every candidate tree."""
+_LEAF_COLOURS: dict[Node, str] = {TELL: "#bfe8cf", 0: "#d5dbe3"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Explanation:
 
     def _draw_node(self, axes: Axes, node: Node, depth: int, first_row: int) -> float:
         """Draw a subtree with its leaves from `first_row` on, and return its own row."""
-        row, colour = float(first_row), {TELL: "#bfe8cf", 0: "#d5dbe3"}.get(node, "#fdeeb3")  # type: ignore[arg-type]
+        row, colour = float(first_row), _LEAF_COLOURS.get(node, "#fdeeb3")
         if isinstance(node, Split):
             rows = {
                 "yes": self._draw_node(axes, node.yes, depth + 1, first_row),

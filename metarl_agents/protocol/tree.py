@@ -118,7 +118,7 @@ class Tree:
         if isinstance(node, int):
             if node == TELL or not self.rules.message_bits:
                 return "TELL" if node == TELL else "wait"
-            return f"leave it {('off', 'on')[node // 2] if one_bit else f'at {node // 2}'}"
+            return f"set it {('off', 'on')[node // 2] if one_bit else f'to {node // 2}'}"
         above = node.threshold + 1
         if (node.fact, above) == (VISITS, 2):
             return "have I been here before?"

@@ -59,7 +59,10 @@ def _index(flat: np.intp, shape: tuple[int, ...]) -> list[int]:
 
 
 def _shaped(actions: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    given = np.asarray(actions)
+    try:
+        given = np.asarray(actions)
+    except ValueError:
+        raise ValueError(f"the action must have shape {shape}, got rows of mixed length") from None
     if given.shape != shape:
         raise ValueError(f"the action must have shape {shape}, got shape {given.shape}")
     return given

@@ -56,11 +56,9 @@ def suite_of():
     del DISTRIBUTIONS[env_id], gym.registry[env_id]
 
 
-def own(name, episodes=10, **env_kwargs):
+def own(name, episodes=10, **env_args):
     env_id = f"metarl/{name}-v0"
-    return TrialSuite(
-        f"own {name}", env_id, episodes=episodes, num_tasks=200, env_kwargs=env_kwargs
-    )
+    return TrialSuite(f"own {name}", env_id, episodes=episodes, num_tasks=200, env_args=env_args)
 
 
 def assert_all_learn(suite, num_tasks):

@@ -9,9 +9,10 @@ from scipy.optimize import linprog
 from metarl_agents.baselines.planning import Model, optimistic_expectation, plan
 from metarl_agents.baselines.posterior import Posterior
 from metarl_agents.baselines.prior import fit_prior
-from metarl_envs import TabularDynamics, Tasks
+from metarl_envs import TabularDynamics
 from metarl_envs.exact import optimal_q_values
 from metarl_envs.tasks.distributions import GarnetMDP, GaussianBandit, GridWorld, TabularMDP
+from metarl_envs.tasks.records import Tasks
 
 
 @dataclass(frozen=True)

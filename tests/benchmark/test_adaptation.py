@@ -8,7 +8,8 @@ from metarl_agents import MAML
 from metarl_agents.benchmark import SUITES, AdaptationSuite, AgentError, control, evaluate
 from metarl_agents.benchmark.adaptation import BudgetedEnvs
 from metarl_agents.benchmark.sitting import Chunk, Lanes
-from metarl_envs import Tasks, exact
+from metarl_envs import exact
+from metarl_envs.tasks.records import Tasks
 
 BANDIT = AdaptationSuite("arms", "metarl/BernoulliBandit-v0", episodes=20, updates=2, num_tasks=400)
 

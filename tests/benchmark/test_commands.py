@@ -187,7 +187,7 @@ def test_protocol_makes_the_folder_of_its_picture(metarl):
 
 def test_a_shipped_agent_joins_the_suites_of_its_own_env(runs, monkeypatch):
     monkeypatch.setattr(entries, "shipped_agents", lambda: {str(runs / "seed=0"): runs / "seed=0"})
-    shorter = AdaptationSuite("x", "metarl/TabularMDP-v0", episodes=2, env_kwargs={"horizon": 3})
+    shorter = AdaptationSuite("x", "metarl/TabularMDP-v0", episodes=2, env_args={"horizon": 3})
     suites = [SUITES[f"{name}-v0"] for name in ("mdp-adapt", "mdp-10", "garnet-adapt", "switch-3")]
     joins = [
         any(isinstance(entry.agent, MAML) for entry in entries.entries_for(suite, [], False))

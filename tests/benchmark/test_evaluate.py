@@ -12,7 +12,7 @@ from metarl_agents.benchmark import SUITES, AgentError, TrialSuite, evaluate, tr
 from metarl_envs import exact
 
 NAVIGATION = TrialSuite(
-    "walk", "metarl/Navigation2D-v0", episodes=3, num_tasks=300, env_kwargs={"horizon": 8}
+    "walk", "metarl/Navigation2D-v0", episodes=3, num_tasks=300, env_args={"horizon": 8}
 )
 
 

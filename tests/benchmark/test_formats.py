@@ -149,7 +149,7 @@ def test_agents_of_a_table_get_different_colours_that_they_keep():
 
 
 def test_every_kind_of_result_can_be_shown():
-    flat = TrialSuite("flat", "metarl/BernoulliBandit-v0", episodes=2, env_kwargs={"num_arms": 1})
+    flat = TrialSuite("flat", "metarl/BernoulliBandit-v0", episodes=2, env_args={"num_arms": 1})
     everything = [
         evaluate("oracle", "bandit-k5-n10-v0", num_tasks=1),
         evaluate("random", flat, num_tasks=3),  # the optimum is no better than chance

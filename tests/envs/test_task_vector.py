@@ -139,6 +139,7 @@ def test_changing_some_lanes_equals_setting_all(env_id):
         ([0, np.nan], "must be integers"),
         ([[0], [1]], r"shape \(2,\), got shape \(2, 1\)"),
         (0, "shape"),
+        ([0, [1]], "mixed length"),
     ],
 )
 def test_a_bad_action_is_named_and_changes_nothing(actions, message):

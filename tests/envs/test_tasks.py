@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metarl_envs import Task, load_tasks, save_tasks
+from metarl_envs import load_tasks, save_tasks
 from metarl_envs.files import atomic_write
+from metarl_envs.tasks.records import Task
 
 MDP = "metarl/TabularMDP-v0"
 FIXTURE = Path(__file__).parent / "fixtures/tasks-v1.npz"

@@ -289,3 +289,9 @@ def test_the_reference_preset_is_plain_maml_at_the_usual_sizes():
         line_search_steps=15,
         backtrack_ratio=0.8,
     )
+
+
+def test_episodes_too_large_to_keep_are_refused_before_any_is_played(make_trainer):
+    env = gym.make("metarl/TabularMDP-v0", horizon=1000)
+    with pytest.raises(ValueError, match="the episodes' observations"):
+        make_trainer(env, tasks=1000, episodes=1000)

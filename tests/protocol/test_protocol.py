@@ -29,7 +29,7 @@ def test_facts_follow_a_worked_history():
 
 def test_the_last_day_team_is_one_question_and_fails_as_expected():
     found = explain(BASELINES["last-day"].strategy(RULES), RULES)
-    assert list(found.tree.lines()) == ["day 6 or later?", "+- yes: TELL", "+- no:  leave it off"]
+    assert list(found.tree.lines()) == ["day 6 or later?", "+- yes: TELL", "+- no:  set it off"]
     assert found.tree_value.exact == found.team_value.exact == Fraction(351, 729)
     assert found.failures[0] == ((0, 0, 0, 0, 0, 0), -1)
     assert "0 0 0 0 0 0: tells too early" in found.text()
