@@ -74,6 +74,11 @@ def fit_tree(team: Strategy, rules: SwitchRules, max_leaves: int) -> tuple[Tree,
             root = smaller
         return root
 
-    grown = (_grow(facts, actions, times * max_leaves) for times in _GROWN_PER_KEPT)
+    # Greedy splits are drawn to roundabout facts, so day, visits and switch are also tried alone.
+    grown = (
+        _grow(known, actions, times * max_leaves)
+        for known in (facts[:, : tree.SWITCH + 1], facts)
+        for times in _GROWN_PER_KEPT
+    )
     root = max(map(pruned, grown), key=worth)
     return Tree(root, rules), float(np.mean(tree.decide(root, facts) == actions))

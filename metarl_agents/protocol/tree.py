@@ -120,7 +120,7 @@ class Tree:
                 return "TELL" if node == TELL else "wait"
             return f"set it {('off', 'on')[node // 2] if one_bit else f'to {node // 2}'}"
         above = node.threshold + 1
-        if (node.fact, above) == (VISITS, 2):
+        if (node.fact, above) in ((VISITS, 2), (WAITED, 1)):
             return "have I been here before?"
         return QUESTIONS[node.fact].format(
             above=above,
