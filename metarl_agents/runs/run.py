@@ -15,6 +15,7 @@ from metarl_agents.runs.record import RunRecord, settings_of
 from metarl_agents.runs.spaces import describe_spaces
 from metarl_envs.checks import whole
 from metarl_envs.files import library_versions
+from metarl_envs.heap import keep_freed_memory
 
 _SLIM_ROWS = 200
 
@@ -48,6 +49,7 @@ class Run:
     def __init__(self, record: RunRecord, env: Any) -> None:
         config = record.config()
         _check_device(config.device)
+        keep_freed_memory()
         with torch_threads():
             self.trainer = ALGORITHMS[record.algorithm].trainer(env, config)
         self.record = replace(record, settings=settings_of(config), versions=library_versions())

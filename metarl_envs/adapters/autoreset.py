@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from metarl_envs import rendering
 from metarl_envs.adapters.noise import Draw, Noise
 from metarl_envs.checks import fits, one_of, whole
+from metarl_envs.heap import keep_freed_memory
 from metarl_envs.limits import MAX_LANES
 
 Mask = NDArray[np.bool_]
@@ -45,10 +46,7 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self.autoreset_mode = autoreset_mode
         self.metadata = {**rendering.METADATA, "autoreset_mode": autoreset_mode}
         self.render_mode = rendering.checked_mode(render_mode)
-        # glibc hands freed memory back to the system once it exceeds twice the largest block freed
-        # so far, so a big batch would fault its arrays in afresh each step, at twice the cost.
-        # Freeing one large untouched block prevents that.
-        np.empty(min(self.num_envs * 4096, 30 * 2**20), np.uint8)
+        keep_freed_memory()
         self._draw = draw
         self._noise: Any = None
         self._ended: Mask | None = None  # lanes that await their reset, if there are any
