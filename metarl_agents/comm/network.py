@@ -79,8 +79,6 @@ class Network:
         if isinstance(self.config, DIALConfig):
             messages = self.layers["output"].weight[..., self.layout.num_actions :]
             messages.mul_(self.config.message_spread)
-            if self.config.tryouts:  # the first weights are a tryout's convention, for all to share
-                self.parameters[1:] = self.parameters[:1]
 
     def tensors(self) -> dict[str, Tensor]:
         """Every weight, bias and running moment by name, as views."""

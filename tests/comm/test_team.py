@@ -19,7 +19,7 @@ from metarl_envs import SwitchRules, exact, switch_riddle_v0
 VARIANTS = [
     (RIALConfig, {}),
     (RIALConfig, {"preset": "reference", "share_parameters": False, "dropout": 0.5}),
-    (DIALConfig, {"share_parameters": False, "toggle": True, "tryouts": 0}),
+    (DIALConfig, {"share_parameters": False, "toggle": True}),
     (DIALConfig, {"preset": "reference", "outside": "act"}),
 ]
 

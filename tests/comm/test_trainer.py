@@ -130,12 +130,6 @@ def test_tryouts_start_afresh_and_the_best_goes_on(algorithm):
     assert torch.equal(trainer.target.parameters, trainer.network.parameters)
 
 
-@pytest.mark.parametrize(("tryouts", "distinct"), [(2, 1), (0, 3)])
-def test_unshared_dial_networks_begin_a_tryout_alike(tryouts, distinct):
-    trainer = make("dial", share_parameters=False, tryouts=tryouts)
-    assert len(trainer.network.parameters.unique(dim=0)) == distinct
-
-
 def test_refining_returns_to_the_best_team_unless_it_gains():
     trainer = make(tryouts=1, tryout_epochs=2, score_every=1, learning_rate=0.1, iterations=30)
     scores = [row["greedy_return"] for row in run(trainer, 2)]
