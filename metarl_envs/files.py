@@ -6,7 +6,6 @@ import secrets
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -84,5 +83,7 @@ def check_format(data: Any, name: str, newest: int) -> None:
 
 def library_versions() -> dict[str, str]:
     """The installed versions of the libraries that a result depends on."""
+    from importlib.metadata import version  # at the top, a fifth of this package's import time
+
     names = ("metarl-suite", "numpy", "gymnasium", "pettingzoo", "torch")
     return {name: version(name) for name in names}

@@ -118,7 +118,7 @@ def cases() -> Iterator[Case]:
     yield case("RIAL default, wrapped riddle", "epochs", comm, "RIAL", 3, wrapped=True)
     yield case("RIAL default, simple_reference", "epochs", speakers)
     yield case("team.act, rial-switch-4", "days", playing, "rial-switch-4", 4)
-    for episodes, tasks in ((10, 500), (100, 500)):
+    for episodes, tasks in ((10, 7000), (100, 500)):
         size = f"{tasks} tasks of {episodes} episodes"
         yield case(f"evaluate plain, {size}", "steps", evaluating, FirstAction, episodes, tasks)
         yield case(f"evaluate batched, {size}", "steps", evaluating, "random", episodes, tasks)

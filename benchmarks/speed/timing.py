@@ -7,7 +7,7 @@ Work = Callable[[], int]
 """Does some work, and returns how many units it did."""
 
 
-def rate(work: Work, windows: int = 5, seconds: float = 0.08) -> float:
+def rate(work: Work, windows: int = 15, seconds: float = 0.08) -> float:
     """Units a second in the best of several windows, after one call to warm up or compile."""
     work()
     best, deadline = 0.0, time.perf_counter() + 3

@@ -48,8 +48,7 @@ def _play_plain(factory: Any, sitting: Sitting, episodes: int, noiseless: range)
     plan = [episode in noiseless for episode in range(episodes)]
     returns = np.empty((len(sitting.tasks), episodes))
     for chunk in sitting.chunks(64):
-        for index, task in enumerate(chunk.tasks, chunk.first):
-            env.set_task(task)
+        for index, task in enumerate(env.each_task(chunk.tasks), chunk.first):
             totals: list[float] = []
             steps = 0
             try:

@@ -220,3 +220,21 @@ def test_a_users_distribution_gets_both_envs_and_exact_values():
         metarl_envs.register_distribution(MDP, Sure)
     with pytest.raises(TypeError, match="the class itself"):
         metarl_envs.register_distribution("mine/Sure-v0", Sure())
+
+
+@pytest.mark.parametrize("env_id", list(metarl_envs.DISTRIBUTIONS))
+def test_each_task_plays_as_set_task_does(env_id):
+    quick, plain = gym.make(env_id), gym.make(env_id)
+    tasks, seen = quick.sample_tasks(5, seed=1), 0
+    for task in quick.each_task(tasks):
+        assert quick.task == task == tasks[seen]
+        seen += 1
+        quick.reset(seed=seen), plain.reset(seed=seen, options={"task": task})
+        plain.action_space.seed(seen)
+        ended = False
+        while not ended:
+            action = plain.action_space.sample()
+            expected = plain.step(action)
+            np.testing.assert_equal(quick.step(action), expected)
+            ended = expected[2]
+    assert seen == 5
