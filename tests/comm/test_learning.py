@@ -89,7 +89,7 @@ def test_a_shipped_team_earns_its_recorded_score(name, prisoners, least):
 
 
 def test_the_quickstart_wins_its_game(capsys):
-    runpy.run_path(str(EXAMPLES / "rial_quickstart.py"), run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "rial_quick_start.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "'score': 1.0" in printed
     assert "rewards: {'prisoner_0': 1.0" in printed

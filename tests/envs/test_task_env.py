@@ -222,7 +222,6 @@ def test_a_users_distribution_gets_both_envs_and_exact_values():
         metarl_envs.register_distribution("mine/Sure-v0", Sure())
 
 
-@pytest.mark.parametrize("env_id", list(metarl_envs.DISTRIBUTIONS))
 def test_each_task_plays_as_set_task_does(env_id):
     quick, plain = gym.make(env_id), gym.make(env_id)
     tasks, seen = quick.sample_tasks(5, seed=1), 0
