@@ -1,8 +1,11 @@
 """Spare loops over large arrays the cost of faulting their memory in again on every pass."""
 
+import functools
+
 import numpy as np
 
 
+@functools.cache  # the effect lasts for the life of the process
 def keep_freed_memory() -> None:
     """Have glibc keep up to 60 MB of freed memory for reuse. Elsewhere this does nothing.
 

@@ -131,8 +131,7 @@ class CommTrainer:
         for name, own in tensors.items():
             own.copy_(state[name])
         if slim:
-            self.network.copy_from(self._best)
-            self.target.copy_from(self._best)
+            self._return_to_best()
             self._optimizer.reset()
 
     def _exploration(self, rng: np.random.Generator) -> Exploration:
@@ -158,10 +157,14 @@ class CommTrainer:
         """New weights, unless tryouts have just ended and their winner goes on."""
         if self._best_return is None or self._schedule.in_tryout(self.iteration):
             self.network.initialise(generator(self.config.seed, "comm", "weights", self.iteration))
+            self.target.copy_from(self.network)
         else:
-            self.network.copy_from(self._best)
-        self.target.copy_from(self.network)
+            self._return_to_best()
         self._optimizer.reset()
+
+    def _return_to_best(self) -> None:
+        self.network.copy_from(self._best)
+        self.target.copy_from(self._best)
 
     def _score_and_keep(self) -> dict[str, float]:
         found = scoring.score(self.network, self._env, self._batch, "validation")
@@ -172,8 +175,7 @@ class CommTrainer:
             self._optimal = "ci95_low" not in found and found.get("score") == 1
         elif self._schedule.refining(self.iteration):
             # One wrong message can undo a protocol, and its listeners then soon stop listening.
-            self.network.copy_from(self._best)
-            self.target.copy_from(self._best)
+            self._return_to_best()
         return {name: found[name] for name in ("greedy_return", "score") if name in found}
 
     def _chosen(self) -> Network:

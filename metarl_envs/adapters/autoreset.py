@@ -23,6 +23,16 @@ Outcome = tuple[NDArray[np.float64], Mask, Mask]
 """Rewards, terminated and truncated: new arrays, which the caller may keep or change."""
 
 
+def lane_mask(name: str, mask: Any, count: int) -> Mask:
+    """One boolean for each of `count` lanes."""
+    lanes = np.asarray(mask)
+    if lanes.dtype != np.bool_ or lanes.shape != (count,):
+        raise ValueError(
+            f"{name} must be {count} booleans, got {lanes.dtype} of shape {lanes.shape}"
+        )
+    return lanes
+
+
 class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
     """Owns seeding, the order of calls and autoreset; a subclass owns the lanes' state."""
 
@@ -76,14 +86,6 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         """Observations that need be right only in the lanes that have just ended."""
         return self._observe()
 
-    def _lanes(self, name: str, mask: Any) -> Mask:
-        lanes = np.asarray(mask)
-        if lanes.dtype != np.bool_ or lanes.shape != (self.num_envs,):
-            raise ValueError(
-                f"{name} must be {self.num_envs} booleans, got {lanes.dtype} of shape {lanes.shape}"
-            )
-        return lanes
-
     def _entropy(self, seed: int | Sequence[int | None] | None) -> list[int]:
         if seed is None:
             return []
@@ -100,7 +102,8 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
     ) -> tuple[Observations, dict[str, Any]]:
         """Reset all lanes, or those in `options["reset_mask"]`. A list of seeds is one seed."""
         options, entropy = options or {}, self._entropy(seed)
-        kept = ~self._lanes("reset_mask", options.get("reset_mask", np.ones(self.num_envs, bool)))
+        mask = options.get("reset_mask", np.ones(self.num_envs, bool))
+        kept = ~lane_mask("reset_mask", mask, self.num_envs)
         if self._noise is None and kept.any():
             raise ResetNeeded("the first reset must be of every lane; leave out reset_mask")
         self._prepare(options, kept)

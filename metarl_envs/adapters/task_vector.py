@@ -7,7 +7,13 @@ from gymnasium.vector import AutoresetMode
 
 from metarl_envs import rendering
 from metarl_envs.adapters.actions import choices, velocities
-from metarl_envs.adapters.autoreset import AutoresetVectorEnv, Mask, Observations, Outcome
+from metarl_envs.adapters.autoreset import (
+    AutoresetVectorEnv,
+    Mask,
+    Observations,
+    Outcome,
+    lane_mask,
+)
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.checks import fits, whole
 from metarl_envs.tasks.records import Task, Tasks
@@ -43,7 +49,9 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
     def set_tasks(self, tasks: TasksLike, mask: Mask | None = None) -> None:
         """Give each lane a task, or equal runs of lanes one each. `mask` picks lanes to change."""
         given = self._fitting(tasks)
-        lanes = self.num_envs if mask is None else np.count_nonzero(self._lanes("mask", mask))
+        lanes = self.num_envs
+        if mask is not None:
+            lanes = int(np.count_nonzero(lane_mask("mask", mask, self.num_envs)))
         if lanes < len(given) or lanes % len(given):
             raise ValueError(
                 f"{len(given)} tasks cannot be dealt equally to {lanes} lanes; "

@@ -9,6 +9,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
+from metarl_envs.adapters.autoreset import lane_mask
+
 Mask = NDArray[np.bool_]
 Info = dict[str, Any]
 
@@ -78,10 +80,4 @@ class LaneWrapper(VectorWrapper):
         mask = (options or {}).get("reset_mask")
         if mask is None:
             return np.ones(self.num_envs, np.bool_)
-        lanes = np.array(mask)
-        if lanes.dtype != np.bool_ or lanes.shape != (self.num_envs,):
-            raise ValueError(
-                f"reset_mask must be {self.num_envs} booleans, "
-                f"got {lanes.dtype} of shape {lanes.shape}"
-            )
-        return lanes
+        return lane_mask("reset_mask", mask, self.num_envs).copy()
