@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from mpe2 import simple_reference_v3
 
 from metarl_agents import RIAL
-from metarl_agents.benchmark.statistics import mean_of
+from metarl_agents.results.statistics import mean_of
 
 FIRST_GAME = 2**31  # training seeds the env below this
 

@@ -7,7 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from metarl_agents.agents import DIAL, MAML, RIAL, load
+    from metarl_agents.agents.loading import load
+    from metarl_agents.agents.maml import MAML
+    from metarl_agents.agents.teams import DIAL, RIAL
     from metarl_agents.benchmark import evaluate
     from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
     from metarl_agents.runs.sweep import sweep
@@ -24,13 +26,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "DIAL": "agents",
-    "MAML": "agents",
-    "RIAL": "agents",
+    "DIAL": "agents.teams",
+    "MAML": "agents.maml",
+    "RIAL": "agents.teams",
     "CategoricalMLPPolicy": "maml.policies",
     "NormalMLPPolicy": "maml.policies",
     "evaluate": "benchmark",
-    "load": "agents",
+    "load": "agents.loading",
     "sweep": "runs.sweep",
 }
 

@@ -12,7 +12,7 @@ from metarl_envs.adapters.riddle_parallel import ParallelRiddle
 from metarl_envs.adapters.riddle_vector import VectorRiddle
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.adapters.task_vector import TaskVectorEnv
-from metarl_envs.tasks.distributions import DISTRIBUTIONS, Distribution
+from metarl_envs.families.distributions import DISTRIBUTIONS, Distribution
 
 RIDDLE_ID = "metarl/SwitchRiddle-v0"
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
-from metarl_envs.dynamics.navigation import MAX_SPEED
 from metarl_envs.exact import optimal_q_values
+from metarl_envs.families.navigation.rules import MAX_SPEED
 from metarl_envs.tasks.records import Tasks
 
 MAX_SETTING = 1e9

@@ -3,12 +3,12 @@
 from metarl_agents.benchmark.contenders import built_in_agents
 from metarl_agents.benchmark.evaluation import evaluate
 from metarl_agents.benchmark.failures import AgentError
-from metarl_agents.benchmark.formats import render
-from metarl_agents.benchmark.report import html_report
-from metarl_agents.benchmark.results import Record, Result, compare, over_seeds
-from metarl_agents.benchmark.statistics import Estimate
-from metarl_agents.benchmark.storage import load_results, save_results
 from metarl_agents.benchmark.suites import SUITES, AdaptationSuite, RiddleSuite, Suite, TrialSuite
+from metarl_agents.report.formats import render
+from metarl_agents.report.page import html_report
+from metarl_agents.results.records import Record, Result, compare, over_seeds
+from metarl_agents.results.statistics import Estimate
+from metarl_agents.results.storage import load_results, save_results
 
 __all__ = [
     "SUITES",

@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from metarl_agents.benchmark.failures import Foul, blame
 from metarl_agents.benchmark.sitting import Chunk, Lanes, Sitting
-from metarl_agents.benchmark.statistics import Floats
+from metarl_agents.results.statistics import Floats
 from metarl_envs import TabularDynamics, exact
 
 SCORED_EPISODES = 20

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from metarl_agents.algorithms import shipped_agents
 from metarl_agents.baselines import BASELINES, Baseline, kind_of
 from metarl_agents.benchmark import control
 from metarl_agents.benchmark.suites import AdaptationSuite, RiddleSuite, Suite, find_suite
+from metarl_agents.registry import shipped_agents
 from metarl_envs.checks import one_of
 
 BUILT_IN = (*BASELINES, control.NAME)

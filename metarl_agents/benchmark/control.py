@@ -4,8 +4,8 @@ import json
 from importlib.resources import files
 from typing import Any
 
-from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.benchmark.suites import AdaptationSuite
+from metarl_agents.registry import ALGORITHMS
 
 NAME = "untrained"
 DESCRIPTION = "MAML's network before any training, with its best inner step size"

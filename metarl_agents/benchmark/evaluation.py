@@ -6,22 +6,21 @@ from typing import Any, get_args
 
 import numpy as np
 
-from metarl_agents.benchmark import statistics
 from metarl_agents.benchmark.adaptation import adapt_and_score
 from metarl_agents.benchmark.contenders import contender, is_learner, name_of
-from metarl_agents.benchmark.results import Result
 from metarl_agents.benchmark.sitting import Sitting
-from metarl_agents.benchmark.statistics import Estimate, Floats
 from metarl_agents.benchmark.suites import (
     AdaptationSuite,
     RiddleSuite,
-    Split,
     Suite,
     find_suite,
 )
 from metarl_agents.benchmark.teams import score_team
 from metarl_agents.benchmark.trials import play
 from metarl_agents.benchmark.yardsticks import yardsticks
+from metarl_agents.results import statistics
+from metarl_agents.results.records import Result, Split
+from metarl_agents.results.statistics import Estimate, Floats
 from metarl_envs import exact
 from metarl_envs.checks import one_of, whole
 from metarl_envs.files import library_versions

@@ -10,8 +10,8 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from metarl_agents.benchmark.failures import Foul
-from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.benchmark.suites import TaskSuite
+from metarl_agents.results.statistics import Floats
 from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Tasks

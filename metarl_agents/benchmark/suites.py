@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, get_args
+from typing import Any, ClassVar, get_args
 
 import gymnasium as gym
 
 from metarl_agents.benchmark.checksums import CHECKSUMS
+from metarl_agents.results.records import Protocol, Split
 from metarl_envs import DISTRIBUTIONS, SwitchRules
 from metarl_envs.checks import fits, known_keys, one_of, whole
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.registry import RIDDLE_ID
 from metarl_envs.tasks.records import Tasks
-
-Split = Literal["test", "validation"]
-Protocol = Literal["trial", "adaptation", "riddle"]
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.benchmark.failures import AgentError, Foul, blame
-from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.interface import RiddleSpec
+from metarl_agents.results.statistics import Floats
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 from metarl_envs.adapters.actions import choice
 from metarl_envs.checks import fits
-from metarl_envs.exact.riddle import enumerable
+from metarl_envs.games.switch.values import enumerable
 from metarl_envs.streams import generator
 
 _GAMES_AT_ONCE = 1000

@@ -7,8 +7,8 @@ import numpy as np
 from metarl_agents.baselines import Baseline
 from metarl_agents.benchmark.failures import Foul, blame
 from metarl_agents.benchmark.sitting import Chunk, Lanes, Sitting
-from metarl_agents.benchmark.statistics import Floats
 from metarl_agents.interface import Spec, Step
+from metarl_agents.results.statistics import Floats
 from metarl_envs.tasks.records import Tasks
 
 BATCH = 1024

@@ -8,8 +8,9 @@ import numpy as np
 
 from metarl_agents.benchmark.adaptation import sampled_values
 from metarl_agents.benchmark.sitting import Sitting
-from metarl_agents.benchmark.statistics import Floats
-from metarl_agents.benchmark.suites import Split, TaskSuite
+from metarl_agents.benchmark.suites import TaskSuite
+from metarl_agents.results.records import Split
+from metarl_agents.results.statistics import Floats
 from metarl_envs import DISTRIBUTIONS, TabularDynamics, exact
 from metarl_envs.tasks.records import Tasks
 

@@ -12,14 +12,14 @@ from typing import Annotated
 import tyro
 
 from metarl_agents.benchmark import Record, evaluate, render, save_results
-from metarl_agents.benchmark.cells import printable
 from metarl_agents.benchmark.failures import cause_of
-from metarl_agents.benchmark.formats import Format, check_one_column
-from metarl_agents.benchmark.storage import check_replaceable
 from metarl_agents.benchmark.suites import Split
 from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
 from metarl_agents.cli.flags import Maybe
 from metarl_agents.cli.outputs import prepare_output
+from metarl_agents.report.cells import printable
+from metarl_agents.report.formats import Format, check_one_column
+from metarl_agents.results.storage import check_replaceable
 from metarl_envs.checks import one_of, whole
 
 

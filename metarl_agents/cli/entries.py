@@ -8,11 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from metarl_agents.algorithms import shipped_agents
 from metarl_agents.benchmark import SUITES, Suite, built_in_agents
 from metarl_agents.benchmark.contenders import BUILT_IN
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.suites import RiddleSuite, find_suite
+from metarl_agents.registry import shipped_agents
 from metarl_agents.runs.folder import CONFIG, runs_under
 from metarl_agents.runs.record import read_record
 from metarl_envs.checks import one_of
@@ -82,7 +82,7 @@ def resolve_agent(text: str) -> Any:
     if len(path.parts) < 2 and not (text and path.exists()):
         folders = sorted(config.parent.name for config in Path().glob(f"*/{CONFIG}"))
         one_of("agent", text, [*BUILT_IN, *shipped_agents(), *folders[:20]])
-    from metarl_agents.agents import load
+    from metarl_agents.agents.loading import load
 
     agent = load(text)
     stop_at = agent.record.stop_at

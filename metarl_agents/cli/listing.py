@@ -2,10 +2,10 @@
 
 import inspect
 
-from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import control
 from metarl_agents.benchmark.suites import SUITES
+from metarl_agents.registry import ALGORITHMS, shipped_agents
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import read_record
 from metarl_envs import DISTRIBUTIONS, SwitchRules

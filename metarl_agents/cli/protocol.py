@@ -33,7 +33,7 @@ def protocol(
     """
     team, rules = _team(agent, num_agents)
     picture = prepare_output(out or f"{expanded(agent).resolve().name}-protocol.png", ".png")
-    from metarl_agents.protocol.explanation import explain
+    from metarl_agents.riddle.explanation import explain
 
     explanation = explain(team, rules, max_leaves)
     print(explanation.text())

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 import tyro
 
-from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.benchmark import Record, html_report, load_results, render
-from metarl_agents.benchmark.curves import TrainingRun
-from metarl_agents.benchmark.formats import Format
 from metarl_agents.cli.flags import Maybe
 from metarl_agents.cli.outputs import prepare_output
+from metarl_agents.registry import ALGORITHMS, shipped_agents
+from metarl_agents.report.curves import TrainingRun
+from metarl_agents.report.formats import Format
 from metarl_agents.runs.curve import binned
 from metarl_agents.runs.folder import CONFIG, read_run, runs_under
 from metarl_agents.runs.sweep import MANIFEST

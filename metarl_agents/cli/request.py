@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
-from metarl_agents.algorithms import ALGORITHMS
 from metarl_agents.cli.entries import import_object
 from metarl_agents.cli.flags import Maybe, Pairs, parse_with_settings, read_pairs, read_value
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.runs.environments import can_rebuild, describe_env, make_env
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import RunRecord, as_keywords, differences, read_record

@@ -12,7 +12,7 @@ from metarl_agents.comm.network import Network
 from metarl_agents.comm.team import Team
 from metarl_agents.comm.unroll import play, returns
 from metarl_envs import SwitchRules, exact, native_vector
-from metarl_envs.exact.riddle import enumerable
+from metarl_envs.games.switch.values import enumerable
 from metarl_envs.streams import generator
 
 

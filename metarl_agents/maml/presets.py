@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from metarl_envs import TabularDynamics
 from metarl_envs.checks import one_of
-from metarl_envs.tasks import distributions
+from metarl_envs.families import distributions
 
 Settings = dict[str, Any]
 

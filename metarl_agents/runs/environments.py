@@ -10,7 +10,7 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
-from metarl_agents.algorithms import ALGORITHMS
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.record import EnvRecord, RunRecord, as_keywords, differences, settings_of
 from metarl_agents.runs.spaces import describe_spaces, stand_in

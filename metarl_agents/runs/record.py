@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields
 from typing import Any
 
-from metarl_agents.algorithms import ALGORITHMS
+from metarl_agents.registry import ALGORITHMS
 from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.files import StrPath, blaming, check_format, read_json
 

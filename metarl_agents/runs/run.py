@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from metarl_agents.algorithms import ALGORITHMS
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.runs.curve import draw_curves
 from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.metrics import Metrics, json_numbers

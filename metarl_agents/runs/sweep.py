@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import cloudpickle
 
-from metarl_agents.algorithms import ALGORITHMS
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.runs.environments import make_env, plan_run
 from metarl_agents.runs.folder import (
     CONFIG,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.dynamics.navigation import as_points
+from metarl_envs.families.navigation.rules import as_points
 
 
 def choice(action: Any, count: int, name: str = "action") -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl_envs.checks import known_keys
-from metarl_envs.dynamics.switch import SwitchRules
+from metarl_envs.games.switch.rules import SwitchRules
 
 
 def read_rules(arguments: dict[str, Any]) -> SwitchRules:

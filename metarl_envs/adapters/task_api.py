@@ -10,11 +10,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from metarl_envs.checks import fits, flag, known_keys, one_of, whole
-from metarl_envs.dynamics.navigation import MAX_SPEED
-from metarl_envs.dynamics.protocol import PerLane
-from metarl_envs.dynamics.tabular import TabularDynamics
+from metarl_envs.families.distributions import DISTRIBUTIONS
+from metarl_envs.families.navigation.rules import MAX_SPEED
+from metarl_envs.families.protocol import PerLane
+from metarl_envs.families.tabular.rules import TabularDynamics
 from metarl_envs.streams import generator
-from metarl_envs.tasks.distributions import DISTRIBUTIONS
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import TasksLike, as_tasks
 

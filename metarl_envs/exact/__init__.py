@@ -1,18 +1,18 @@
 """Exact yardsticks: optimal values, policy evaluation, and the riddle by enumeration."""
 
-from metarl_envs.exact.riddle import (
+from metarl_envs.families.tabular.values import (
+    optimal_q_values,
+    optimal_values,
+    policy_values,
+    uniform_values,
+)
+from metarl_envs.games.switch.values import (
     Strategy,
     TeamValue,
     losing_visits,
     oracle_value,
     play,
     team_value,
-)
-from metarl_envs.exact.values import (
-    optimal_q_values,
-    optimal_values,
-    policy_values,
-    uniform_values,
 )
 
 __all__ = [

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.dynamics.switch import SwitchRules
+from metarl_envs.games.switch.rules import SwitchRules
 
 Protocols = NDArray[np.uint8]
 Ints = NDArray[np.integer[Any]]

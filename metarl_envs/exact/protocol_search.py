@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import real, whole
-from metarl_envs.dynamics.switch import SwitchRules
 from metarl_envs.exact.best_response import Protocols, best_response
-from metarl_envs.exact.riddle import oracle_value
+from metarl_envs.games.switch.rules import SwitchRules
+from metarl_envs.games.switch.values import oracle_value
 from metarl_envs.streams import generator
 
 MAX_PATHS = 2**23

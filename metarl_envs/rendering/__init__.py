@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_envs.checks import one_of
-from metarl_envs.dynamics.switch import State, SwitchRules
-from metarl_envs.tasks.distributions import Distribution
+from metarl_envs.families.distributions import Distribution
+from metarl_envs.games.switch.rules import State, SwitchRules
 from metarl_envs.tasks.records import Task
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 1}
@@ -21,17 +21,17 @@ def task_frame(
 ) -> Any:
     from metarl_envs.rendering.tasks import task_scene  # Pillow loads only when it is needed
 
-    return _frame(mode, task_scene(distribution, task, state, elapsed))
+    return frame(mode, task_scene(distribution, task, state, elapsed))
 
 
 def riddle_frame(mode: str | None, rules: SwitchRules, state: State, result: float | None) -> Any:
     """`result` is the reward of a game that has ended on the day of `state`."""
-    from metarl_envs.rendering.riddle import RiddleScene
+    from metarl_envs.games.switch.frames import RiddleScene
 
-    return _frame(mode, RiddleScene(rules, *state, result))
+    return frame(mode, RiddleScene(rules, *state, result))
 
 
-def _frame(mode: str | None, scene: Any) -> Any:
+def frame(mode: str | None, scene: Any) -> Any:
     if mode == "rgb_array":
         return scene.picture()
     if mode == "ansi":

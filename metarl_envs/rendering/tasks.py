@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.families.distributions import Distribution, GridWorld, Navigation2D
 from metarl_envs.rendering.canvas import BLUE, FAINT, GOLD, GREEN, INK, PANEL, RED, Canvas, Point
-from metarl_envs.tasks.distributions import Distribution, GridWorld, Navigation2D
 from metarl_envs.tasks.records import Task
 
 _LABELLED = 16  # the most states or actions that still leave room for their numbers

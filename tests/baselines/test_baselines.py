@@ -12,9 +12,9 @@ import pytest
 
 from metarl_agents.baselines import BASELINES, SETTINGS, baseline, kind_of, tuned_settings
 from metarl_agents.benchmark import SUITES, TrialSuite, built_in_agents, compare, evaluate
-from metarl_agents.benchmark.published import PUBLISHED
+from metarl_agents.report.published import PUBLISHED
 from metarl_envs import DISTRIBUTIONS, TabularDynamics, register_distribution
-from metarl_envs.tasks.distributions import BernoulliBandit, GaussianBandit, TabularMDP
+from metarl_envs.families.distributions import BernoulliBandit, GaussianBandit, TabularMDP
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 

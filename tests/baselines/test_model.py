@@ -11,7 +11,7 @@ from metarl_agents.baselines.posterior import Posterior
 from metarl_agents.baselines.prior import fit_prior
 from metarl_envs import TabularDynamics
 from metarl_envs.exact import optimal_q_values
-from metarl_envs.tasks.distributions import GarnetMDP, GaussianBandit, GridWorld, TabularMDP
+from metarl_envs.families.distributions import GarnetMDP, GaussianBandit, GridWorld, TabularMDP
 from metarl_envs.tasks.records import Tasks
 
 

@@ -12,8 +12,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from metarl_agents.benchmark import TrialSuite, compare, evaluate, html_report, render
-from metarl_agents.benchmark.curves import colours, result_charts
-from metarl_agents.benchmark.tables import tables
+from metarl_agents.report.curves import colours, result_charts
+from metarl_agents.report.tables import tables
 
 NAMES = ["<b>x</b>", "=1+1", "a_b & c", "[red]x[/red] | *y* `z` \\", '"><script>{{ 7*7 }}', "@A1"]
 

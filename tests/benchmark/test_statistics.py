@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from metarl_agents.benchmark import compare, evaluate, over_seeds, statistics
+from metarl_agents.benchmark import compare, evaluate, over_seeds
+from metarl_agents.results import statistics
 
 
 def test_the_interval_is_students():

@@ -6,7 +6,7 @@ import pytest
 
 from metarl_agents.benchmark import SUITES, AdaptationSuite, RiddleSuite, TrialSuite, evaluate
 from metarl_agents.benchmark.checksums import CHECKSUMS
-from metarl_agents.benchmark.published import PUBLISHED
+from metarl_agents.report.published import PUBLISHED
 from metarl_envs import SwitchRules, exact
 
 MDP = "metarl/TabularMDP-v0"

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from metarl_agents.algorithms import ALGORITHMS, shipped_agents
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import SUITES
 from metarl_agents.cli import COMMANDS
 from metarl_agents.cli.flags import read_value
+from metarl_agents.registry import ALGORITHMS, shipped_agents
 from metarl_envs import DISTRIBUTIONS
 
 

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from metarl_envs import TabularDynamics
-from metarl_envs.dynamics.alias import COIN_SIDES, alias_tables
+from metarl_envs.families.tabular.alias import COIN_SIDES, alias_tables
 from metarl_envs.tasks.records import Tasks
 
 LEVEL = 1e-3

@@ -7,9 +7,9 @@ from PIL import Image
 from metarl_agents import RIAL
 from metarl_agents.baselines import BASELINES
 from metarl_agents.cli import main
-from metarl_agents.protocol import tree
-from metarl_agents.protocol.explanation import explain
-from metarl_agents.protocol.tree import DAY, SWITCH, TELL, VISITS, Split, Tree
+from metarl_agents.riddle import tree
+from metarl_agents.riddle.explanation import explain
+from metarl_agents.riddle.tree import DAY, SWITCH, TELL, VISITS, Split, Tree
 from metarl_envs import SwitchRules, switch_riddle_v0
 
 RULES = SwitchRules(3)

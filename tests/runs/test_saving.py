@@ -14,7 +14,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 import metarl_agents
 from metarl_agents import MAML, load
-from metarl_agents.algorithms import shipped_agents
+from metarl_agents.registry import shipped_agents
 from metarl_agents.runs.folder import claim
 from metarl_envs import switch_riddle_v0
 

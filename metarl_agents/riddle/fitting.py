@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from metarl_agents.protocol import tree
-from metarl_agents.protocol.tree import Facts, Node, Tree
+from metarl_agents.riddle import tree
+from metarl_agents.riddle.tree import Facts, Node, Tree
 from metarl_envs import SwitchRules
 from metarl_envs.exact import Strategy, oracle_value, play
 from metarl_envs.streams import generator

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metarl_agents.benchmark.statistics import Floats
+from metarl_agents.results.statistics import Floats
 
 _INK, _GRID = "#4b5563", "#e8ebef"
 _FEW_POINTS = 12

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metarl_envs.checks import fits, whole
-from metarl_envs.dynamics.navigation import NavigationDynamics, as_points
+from metarl_envs.families.navigation.rules import NavigationDynamics, as_points
 from metarl_envs.limits import MAX_HORIZON
 from metarl_envs.tasks.records import Floats, Tasks
 from metarl_envs.tasks.validation import TasksLike, as_tasks, refuse_where

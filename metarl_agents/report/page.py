@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from metarl_agents.benchmark.cells import cells, printable
-from metarl_agents.benchmark.curves import (
+from metarl_agents.report.cells import cells, printable
+from metarl_agents.report.curves import (
     TrainingRun,
     colours,
     result_charts,
     training_chart,
     variants,
 )
-from metarl_agents.benchmark.results import Record, as_list
-from metarl_agents.benchmark.tables import Table, tables
+from metarl_agents.report.tables import Table, tables
+from metarl_agents.results.records import Record, as_list
 
 _KINDS = {
     "trial": "Whole trial",
@@ -39,7 +39,7 @@ def html_report(
     for run in runs:
         groups.setdefault((run.algorithm, run.env, run.env_arguments), []).append(run)
     environment = Environment(
-        loader=PackageLoader("metarl_agents.benchmark", ""),
+        loader=PackageLoader("metarl_agents.report", ""),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

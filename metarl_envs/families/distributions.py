@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metarl_envs.checks import real, whole
-from metarl_envs.dynamics.navigation import NavigationDynamics
-from metarl_envs.dynamics.protocol import Dynamics
-from metarl_envs.dynamics.tabular import TabularDynamics
+from metarl_envs.families.navigation.rules import NavigationDynamics
+from metarl_envs.families.protocol import Dynamics
+from metarl_envs.families.tabular.rules import TabularDynamics
 from metarl_envs.limits import MAX_ACTIONS, MAX_STATES
 from metarl_envs.tasks.records import Floats, Tasks
 

@@ -11,9 +11,8 @@ from typing import Any, get_args
 
 import numpy as np
 
-from metarl_agents.benchmark.results import Record, as_list
-from metarl_agents.benchmark.statistics import Floats
-from metarl_agents.benchmark.suites import Protocol, Split
+from metarl_agents.results.records import Protocol, Record, Split, as_list
+from metarl_agents.results.statistics import Floats
 from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.files import StrPath, atomic_write, blaming, check_format, expanded, read_json
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, whole
-from metarl_envs.dynamics.protocol import PerLane, copy_rows
+from metarl_envs.families.protocol import PerLane, copy_rows
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
 
 State = tuple[PerLane, PerLane, PerLane, PerLane]

@@ -6,9 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from metarl_agents.benchmark.published import PUBLISHED, Figure
-from metarl_agents.benchmark.results import Record, as_list, compare, over_seeds
-from metarl_agents.benchmark.statistics import Estimate, Floats
+from metarl_agents.report.published import PUBLISHED, Figure
+from metarl_agents.results.records import Record, as_list, compare, over_seeds
+from metarl_agents.results.statistics import Estimate, Floats
 from metarl_envs.checks import one_of
 
 

@@ -9,11 +9,11 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, get_args
 
-from metarl_agents.benchmark.cells import Cells, cells, printable
-from metarl_agents.benchmark.results import Record, as_list
-from metarl_agents.benchmark.statistics import Estimate
-from metarl_agents.benchmark.storage import dumps
-from metarl_agents.benchmark.tables import Row, Table, tables
+from metarl_agents.report.cells import Cells, cells, printable
+from metarl_agents.report.tables import Row, Table, tables
+from metarl_agents.results.records import Record, as_list
+from metarl_agents.results.statistics import Estimate
+from metarl_agents.results.storage import dumps
 from metarl_envs.checks import one_of
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, real, whole
-from metarl_envs.dynamics.alias import COIN_BITS, COIN_SIDES, alias_tables
-from metarl_envs.dynamics.protocol import PerLane, copy_rows
+from metarl_envs.families.protocol import PerLane, copy_rows
+from metarl_envs.families.tabular.alias import COIN_BITS, COIN_SIDES, alias_tables
 from metarl_envs.limits import MAX_ACTIONS, MAX_HORIZON, MAX_STATES
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import refuse_where

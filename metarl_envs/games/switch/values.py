@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from metarl_envs.adapters.actions import choices
 from metarl_envs.checks import fits, whole
-from metarl_envs.dynamics.switch import State, SwitchRules
+from metarl_envs.games.switch.rules import State, SwitchRules
 from metarl_envs.limits import MAX_ENUMERATED
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Floats

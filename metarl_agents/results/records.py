@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from metarl_agents.benchmark import statistics
-from metarl_agents.benchmark.statistics import Estimate, Floats
-from metarl_agents.benchmark.suites import Protocol, Split
+from metarl_agents.results import statistics
+from metarl_agents.results.statistics import Estimate, Floats
+
+Split = Literal["test", "validation"]
+Protocol = Literal["trial", "adaptation", "riddle"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from statistics import median
 
-from metarl_agents.benchmark.published import Figure
-from metarl_agents.benchmark.statistics import Estimate
 from metarl_agents.benchmark.suites import SUITES, RiddleSuite, TrialSuite
-from metarl_agents.benchmark.tables import Row, Table
-from metarl_envs.exact.bandit import bayes_optimal_value
+from metarl_agents.report.published import Figure
+from metarl_agents.report.tables import Row, Table
+from metarl_agents.results.statistics import Estimate
+from metarl_envs.families.tabular.bayes import bayes_optimal_value
 
 MEASURES = {"trial": "total reward", "adaptation": "after 1 update", "riddle": "team reward"}
 _BERNOULLI = "metarl/BernoulliBandit-v0"

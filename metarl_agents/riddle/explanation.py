@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from metarl_agents.protocol.fitting import fit_tree
-from metarl_agents.protocol.tree import TELL, Node, Split, Tree, leaves
+from metarl_agents.riddle.fitting import fit_tree
+from metarl_agents.riddle.tree import TELL, Node, Split, Tree, leaves
 from metarl_envs import SwitchRules
 from metarl_envs.checks import whole
 from metarl_envs.exact import Strategy, TeamValue, losing_visits, oracle_value, play, team_value
-from metarl_envs.exact.riddle import enumerable
 from metarl_envs.files import StrPath, atomic_write
+from metarl_envs.games.switch.values import enumerable
 
 MAX_LEAVES = 32
 MAX_PRISONER_DAYS = 512

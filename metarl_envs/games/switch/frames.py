@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.dynamics.switch import SwitchRules
+from metarl_envs.games.switch.rules import SwitchRules
 from metarl_envs.rendering.canvas import BLUE, FAINT, GOLD, GREEN, INK, PANEL, RED, Canvas, Point
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from metarl_agents.benchmark.charts import Chart, Line
-from metarl_agents.benchmark.statistics import Floats
-from metarl_agents.benchmark.tables import Row, Table
+from metarl_agents.report.charts import Chart, Line
+from metarl_agents.report.tables import Row, Table
+from metarl_agents.results.statistics import Floats
 
 _PALETTE = (
     *("#1d63d8", "#e2571e", "#12916b", "#a03fc4", "#c99700", "#19a7c9", "#d6336c"),

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import whole
-from metarl_envs.dynamics.protocol import PerLane
+from metarl_envs.families.protocol import PerLane
 from metarl_envs.limits import MAX_HORIZON
 from metarl_envs.tasks.records import Tasks
 

@@ -1,0 +1,1 @@
+"""What an evaluation finds: records, their statistics and their files."""

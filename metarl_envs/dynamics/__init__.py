@@ -1,1 +1,0 @@
-"""The rules of each problem, as pure functions that know no Gymnasium or PettingZoo."""

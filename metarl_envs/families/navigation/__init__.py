@@ -1,0 +1,1 @@
+"""A point that looks for a goal in the plane."""

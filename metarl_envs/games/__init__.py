@@ -1,0 +1,1 @@
+"""Cooperative games. Each folder has one game's rules, channel, exact values and frames."""
