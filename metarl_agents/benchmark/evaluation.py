@@ -78,7 +78,12 @@ def evaluate(
     return Result(
         agent=name,
         suite=suite.name,
-        protocol=suite.protocol,
+        kind=suite.protocol,
+        measure={"trial": "total reward", "adaptation": "after 1 update"}.get(
+            suite.protocol, "team reward"
+        ),
+        settings={"algorithm": name_of(agent), **getattr(agent, "settings", {})},
+        suite_size=suite.num_tasks,
         description=suite.description,
         env_id=suite.env_id,
         split=split,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, get_args
 import gymnasium as gym
 
 from metarl_agents.benchmark.checksums import CHECKSUMS
-from metarl_agents.results.records import Protocol, Split
+from metarl_agents.results.records import Kind, Split
 from metarl_envs import DISTRIBUTIONS, SwitchRules
 from metarl_envs.checks import fits, known_keys, one_of, whole
 from metarl_envs.limits import MAX_LANES
@@ -59,7 +59,7 @@ class TaskSuite:
 class TrialSuite(TaskSuite):
     """Scores the total reward of all `episodes` on a task: exploring has a price."""
 
-    protocol: ClassVar[Protocol] = "trial"
+    protocol: ClassVar[Kind] = "trial"
 
     @property
     def description(self) -> str:
@@ -73,7 +73,7 @@ class AdaptationSuite(TaskSuite):
     updates: int = 1
     """Returns after 0 to `updates` such rounds make the result's curve."""
 
-    protocol: ClassVar[Protocol] = "adaptation"
+    protocol: ClassVar[Kind] = "adaptation"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -95,7 +95,7 @@ class RiddleSuite:
     num_tasks: int = 20_000
     """Games sampled for a team that cannot be scored exactly."""
 
-    protocol: ClassVar[Protocol] = "riddle"
+    protocol: ClassVar[Kind] = "riddle"
     env_id: ClassVar[str] = RIDDLE_ID
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from metarl_agents.cli.flags import Maybe
 from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.report.cells import printable
 from metarl_agents.report.formats import Format, check_one_column
-from metarl_agents.results.storage import check_replaceable
+from metarl_agents.results.storage import stored_results
 from metarl_envs.checks import one_of, whole
 
 
@@ -73,7 +73,7 @@ def bench(
         if format == "csv":
             check_one_column(each.protocol for each in suites)
         if out is not None:
-            check_replaceable(out := prepare_output(out, ".json"))
+            stored_results(out := prepare_output(out, ".json"))
         score = partial(evaluate, num_tasks=num_tasks, seed=seed, split=split)
         try:
             for each, (name, agent) in jobs:

@@ -1,17 +1,19 @@
 """What an evaluation finds, and comparisons between findings."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from metarl_agents.results import statistics
 from metarl_agents.results.statistics import Estimate, Floats
+from metarl_agents.results.trajectories import Trajectories
 
-Split = Literal["test", "validation"]
-Protocol = Literal["trial", "adaptation", "riddle"]
+Split = Literal["test", "validation", "train"]
+Kind = Literal["trial", "adaptation", "game", "riddle"]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,18 +24,18 @@ class Record:
     suite: str
     mean: float
     ci95: tuple[float, float]
-    score: float
-    """Random 0, optimal 1. In the riddle, the mean over the oracle's."""
-    optimal: float
-    """The mean of each task's own optimum."""
+    score: float | None
+    """Random 0, optimal 1. None without an optimum; NaN where random play is optimal."""
+    optimal: float | None
+    """The mean of each task's own optimum, where the env states it."""
     random: float = field(repr=False)
     """The mean under uniform actions. In the riddle 0, the reward for never telling."""
-    score_ci95: tuple[float, float] = field(repr=False)
-    regret: float = field(repr=False)
-    regret_ci95: tuple[float, float] = field(repr=False)
+    score_ci95: tuple[float, float] | None = field(repr=False)
+    regret: float | None = field(repr=False)
+    regret_ci95: tuple[float, float] | None = field(repr=False)
     exact: Fraction | None = field(repr=False)
-    """The mean of a riddle team, where every visit sequence was counted."""
-    protocol: Protocol = field(repr=False)
+    """The mean of a team, where every game was counted."""
+    kind: Kind = field(repr=False)
     description: str = field(repr=False)
     env_id: str = field(repr=False)
     split: Split = field(repr=False)
@@ -47,15 +49,53 @@ class Record:
     curve_half_widths: Floats = field(repr=False)
     totals: Floats = field(repr=False)
     """What each task, or each sampled game, contributes to `mean`."""
+    measure: str = field(repr=False)
+    """What `mean` is, as a column's heading."""
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    """All that defines the method but its seed, as JSON values. Empty if it was not recorded."""
+    weights: str = field(default="", repr=False)
+    """A checksum of the arrays that the agent holds, if any."""
+    trained_on: str = field(default="", repr=False)
+    env_steps: int | None = field(default=None, repr=False)
+    """Of training."""
+    shift: str = field(default="", repr=False)
+    """How the suite's tasks differ from those of training; empty if they are of the same kind."""
+    suite_size: int | None = field(default=None, repr=False)
+    """All the suite's tasks, of which `num_tasks` were played."""
+    outcomes: int | None = field(default=None, repr=False)
+    """The equally likely games that `exact` counts, as a denominator to show it over."""
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    """Sentences that the suite gives for its table."""
 
     @property
     def num_tasks(self) -> int:
         return len(self.totals)
 
     @property
+    def protocol(self) -> Kind:
+        """`kind`, by its key in results files."""
+        return self.kind
+
+    @property
+    def of_team(self) -> bool:
+        """Whether `totals` are a team's games rather than an agent's tasks."""
+        return self.kind in ("game", "riddle")
+
+    @property
     def task_set(self) -> tuple[str, str, Split, str]:
         """Equal for results that may share a table."""
         return self.suite, self.description, self.split, self.tasks_checksum
+
+    @property
+    def method(self) -> tuple[str, str]:
+        """Equal for results that may share a row: they differ by seed alone."""
+        return self.agent, json.dumps(self.settings, sort_keys=True)
+
+    @property
+    def measurement(self) -> tuple[object, ...]:
+        """Equal for a result and a repetition of it."""
+        seeds = self.seed, self.training_seed
+        return self.task_set, self.num_tasks, self.method, self.weights, seeds
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,7 +103,9 @@ class Result(Record):
     """What `evaluate` returns."""
 
     returns: Floats = field(repr=False)
-    """(tasks, episodes); on adaptation suites and in the riddle, the one column that is scored."""
+    """(tasks, episodes); on adaptation and game suites, the one column that is scored."""
+    trajectories: Trajectories | None = field(default=None, repr=False)
+    """Every step, with `record=True`."""
 
 
 class OverSeeds(NamedTuple):
@@ -110,7 +152,9 @@ def _tables(*groups: Sequence[Record]) -> list[Floats]:
                 f"{_played(runs[0])} and {_played(run)}: these are not the same tasks;"
                 " evaluate both with the same suite, split and num_tasks"
             )
-    # Only riddle results differ in length: an exact one stands for any number of games.
+    for group in groups:
+        _check_one_method(group)
+    # Only teams' results differ in length: an exact one stands for any number of games.
     count = min((run.num_tasks for run in runs if run.exact is None), default=1)
     return [
         np.stack([np.broadcast_to(run.totals[:count], count) for run in group]) for group in groups
@@ -119,3 +163,17 @@ def _tables(*groups: Sequence[Record]) -> list[Floats]:
 
 def _played(run: Record) -> str:
     return f"{run.agent!r} played {run.num_tasks:,} {run.split} tasks of {run.suite}"
+
+
+def _check_one_method(runs: Sequence[Record]) -> None:
+    """Names may differ, as those of run folders do, unless they are all that is known."""
+    first = runs[0]
+    for run in runs:
+        ours, theirs = (each.settings or {"name": each.agent} for each in (first, run))
+        if keys := [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]:
+            found = "; ".join(f"{k} is {ours.get(k)!r} and {theirs.get(k)!r}" for k in keys[:3])
+            hint = "give `evaluate` the training_seed of each" if keys == ["weights"] else ""
+            raise ValueError(
+                f"{first.agent!r} and {run.agent!r} differ by more than a seed ({found}), so they"
+                f" are not runs of one method; {hint or 'use `compare` for their difference'}"
+            )

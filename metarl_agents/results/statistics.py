@@ -45,10 +45,13 @@ def mean_of(samples: Floats) -> Estimate:
     return around(samples.mean(), half_widths(samples))
 
 
-def ratio_of(numerators: Floats, denominators: Floats) -> Estimate:
-    """mean(x) / mean(y) for paired samples; its error is that of (x − ratio · y) / mean(y)."""
+def ratio_of(numerators: Floats, denominators: Floats, least: float = 0.0) -> Estimate:
+    """mean(x) / mean(y) for paired samples; its error is that of (x − ratio · y) / mean(y).
+
+    It is NaN unless mean(y) is above `least`.
+    """
     scale = denominators.mean()
-    if not scale > 0:
+    if not scale > least:
         return around(math.nan, math.nan)
     ratio = numerators.mean() / scale
     return around(ratio, half_widths(numerators - ratio * denominators) / scale)

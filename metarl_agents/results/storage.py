@@ -3,21 +3,33 @@
 import hashlib
 import json
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
+from filelock import FileLock
 
-from metarl_agents.results.records import Protocol, Record, Split, as_list
+from metarl_agents.results.records import Kind, Record, Split, as_list
 from metarl_agents.results.statistics import Floats
 from metarl_envs.checks import known_keys, one_of, whole
-from metarl_envs.files import StrPath, atomic_write, blaming, check_format, expanded, read_json
+from metarl_envs.files import (
+    StrPath,
+    atomic_write,
+    blaming,
+    check_format,
+    check_size,
+    expanded,
+    read_json,
+)
+from metarl_envs.limits import MAX_JSON_BYTES
 
 FORMAT = "metarl-result"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _text(key: str, value: Any) -> str:
@@ -60,7 +72,23 @@ def _versions(key: str, value: Any) -> dict[str, str]:
     return {_text(key, name): _text(key, version) for name, version in value.items()}
 
 
-_FIELDS: dict[str, Callable[[str, Any], Any]] = {
+def _settings(key: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise TypeError(f"{key} must be an object, got {value!r:.60}")
+    return value
+
+
+def _sentences(key: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise TypeError(f"{key} must be a list of sentences, got {value!r:.60}")
+    return tuple(_text(f"each of {key}", each) for each in value)
+
+
+def _count(key: str, value: Any) -> int | None:
+    return None if value is None else whole(key, value, 0)
+
+
+_FIELDS_1: dict[str, Callable[[str, Any], Any]] = {
     "agent": _text,
     "suite": _text,
     "mean": _number,
@@ -72,19 +100,37 @@ _FIELDS: dict[str, Callable[[str, Any], Any]] = {
     "optimal": _number,
     "random": _number,
     "exact": lambda key, value: None if value is None else _fraction(key, value),
-    "protocol": lambda key, value: one_of(key, value, get_args(Protocol)),
+    "protocol": lambda key, value: one_of(key, value, get_args(Kind)),
     "description": _text,
     "env_id": _text,
     "split": lambda key, value: one_of(key, value, get_args(Split)),
     "seed": lambda key, value: whole(key, value, 0),
-    "training_seed": lambda key, value: None if value is None else whole(key, value, 0),
+    "training_seed": _count,
     "tasks_checksum": _text,
     "versions": _versions,
     "curve": _numbers,
     "curve_half_widths": _numbers,
     "totals": _numbers,
 }
-"""Each stored field of a `Record`, in the file's order, and how it is read."""
+_FIELDS = {
+    1: _FIELDS_1,
+    2: {
+        **_FIELDS_1,
+        "measure": _text,
+        "settings": _settings,
+        "weights": _text,
+        "trained_on": _text,
+        "env_steps": _count,
+        "shift": _text,
+        "suite_size": _count,
+        "outcomes": _count,
+        "notes": _sentences,
+    },
+}
+"""For each version, the stored fields of a `Record` in the file's order, and how each is read."""
+
+_MEASURES_1 = {"trial": "total reward", "adaptation": "after 1 update", "riddle": "team reward"}
+_NEED_OPTIMUM = ("optimal", "score", "score_ci95", "regret", "regret_ci95")
 
 
 def _plain(value: Any) -> Any:
@@ -101,47 +147,83 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def to_object(record: Record) -> dict[str, Any]:
+def _whole_as_int(value: Any) -> Any:
+    """Other JSON tools write 1.0 as 1, which must not change a checksum."""
+    if isinstance(value, dict):
+        return {key: _whole_as_int(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_whole_as_int(each) for each in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def to_object(record: Record, version: int = FORMAT_VERSION) -> dict[str, Any]:
     """The JSON object of a result. Its checksum covers all but `agent`, which may be edited."""
-    body = {key: _plain(getattr(record, key)) for key in _FIELDS}
-    covered = json.dumps({**body, "agent": None}, sort_keys=True)
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION}
-    checksum = hashlib.sha256(covered.encode()).hexdigest()[:16]
+    body = {key: _plain(getattr(record, key)) for key in _FIELDS[version]}
+    covered = {key: _whole_as_int(v) if key == "settings" else v for key, v in body.items()}
+    text = json.dumps({**covered, "agent": None}, sort_keys=True, allow_nan=False)
+    header = {"format": FORMAT, "format_version": version}
+    checksum = hashlib.sha256(text.encode()).hexdigest()[:16]
     return {**header, **body, "num_tasks": record.num_tasks, "checksum": checksum}
 
 
 def _from_object(data: Any) -> Record:
     check_format(data, FORMAT, FORMAT_VERSION)
-    keys = ["format", "format_version", *_FIELDS, "num_tasks", "checksum"]
+    readers = _FIELDS[version := data["format_version"]]
+    keys = ["format", "format_version", *readers, "num_tasks", "checksum"]
     known_keys("key", data, keys)
     if missing := [key for key in keys if key not in data]:
         raise ValueError(f"it lacks the key {missing[0]!r}")
-    record = Record(**{key: read(key, data[key]) for key, read in _FIELDS.items()})
-    if (data["checksum"], data["num_tasks"]) != (to_object(record)["checksum"], record.num_tasks):
+    absent = [key for key in _NEED_OPTIMUM if data[key] is None and data["optimal"] is None]
+    values = {key: None if key in absent else read(key, data[key]) for key, read in readers.items()}
+    values["kind"] = kind = values.pop("protocol")
+    record = Record(**{"measure": _MEASURES_1.get(kind), **values})
+    stored = to_object(record, version)
+    if any(data[key] != stored[key] for key in ("checksum", "num_tasks")):
         raise ValueError('it does not match its checksum; only "agent" may be edited')
     return record
 
 
 def dumps(results: Iterable[Record]) -> str:
-    """A results file's text, in ASCII, with one result a line."""
-    lines = (json.dumps(to_object(result), allow_nan=False) for result in results)
-    return "[\n" + ",\n".join(lines) + "\n]\n"
+    """A results file's text, in ASCII, with one result a line.
+
+    A result without settings was read from format 1, and is written as it was.
+    """
+    objects = (to_object(result, FORMAT_VERSION if result.settings else 1) for result in results)
+    return "[\n" + ",\n".join(map(json.dumps, objects)) + "\n]\n"
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse a path that holds anything but results."""
-    if path.exists() and path.stat().st_size:
-        try:
-            load_results(path)
-        except ValueError as error:
-            raise FileExistsError(f"saving replaces only a results file: {error}") from None
+def stored_results(path: Path) -> list[Record]:
+    """What a file that is to be added to holds. Any other file than one of results is refused."""
+    if not (path.exists() and path.stat().st_size):
+        return []
+    try:
+        return load_results(path)
+    except ValueError as error:
+        raise FileExistsError(f"saving adds only to a results file: {error}") from None
 
 
 def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
-    """Write results for `load_results` and `metarl report`. All of it is written, or none."""
-    text, path = dumps(as_list(results)), expanded(path)
-    check_replaceable(path)
-    atomic_write(path, text.encode())
+    """Add results to a file for `load_results` and `metarl report`: all of them, or none.
+
+    A result replaces only an earlier one of the same measurement. Writers take turns, and a
+    symbolic link is followed.
+    """
+    # As they read back, so that a name which the file must escape still equals itself.
+    new = [_from_object(entry) for entry in json.loads(dumps(as_list(results)))]
+    target = Path(os.path.realpath(expanded(path)))
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        kept = [old for old in stored_results(target) if not any(_repeats(r, old) for r in new)]
+        data = dumps(kept + new).encode()
+        check_size(f"with these results, {path}", len(data), MAX_JSON_BYTES)
+        atomic_write(target, data)
+
+
+def _repeats(new: Record, old: Record) -> bool:
+    if old.settings:
+        return new.measurement == old.measurement
+    # Format 1 has no settings, so only the same figure shows that it is the same measurement.
+    known = attrgetter("agent", "task_set", "seed", "training_seed", "mean")
+    return bool(known(new) == known(old))
 
 
 def load_results(path: StrPath) -> list[Record]:

@@ -238,7 +238,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("bench mdp-10-v0 --against prsl", "did you mean 'psrl'"),
         ("bench mdp-10-v0,switch-3-v0 --format csv", "cannot share a CSV"),
         ("bench mdp-10-v0 --out r.csv", "must end in .json"),
-        ("bench mdp-10-v0 --out notes.json", "replaces only a results file"),
+        ("bench mdp-10-v0 --out notes.json", "adds only to a results file"),
         ("bench mdp-10-v0 --out notes.json/r.json", "notes.json is a file"),
         ("bench mdp-10-v0 agents.v2.py:Fine", "two dots"),
         ("report god.json", "did you mean 'good.json'"),

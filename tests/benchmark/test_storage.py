@@ -23,7 +23,7 @@ def test_the_first_format_still_opens():
     trial, adaptation, riddle = load_results(FIXTURE)
     assert (trial.agent, trial.suite, trial.mean) == ("oracle", "grid-10-v0", trial.optimal)
     assert (trial.num_tasks, trial.env_id) == (4, "metarl/GridWorld-v0")
-    assert (adaptation.protocol, len(adaptation.curve)) == ("adaptation", 2)
+    assert (adaptation.kind, len(adaptation.curve)) == ("adaptation", 2)
     assert riddle.exact == Fraction(351, 729)
     assert render([trial, adaptation, riddle], "json") == FIXTURE.read_text()
 
@@ -62,7 +62,7 @@ def test_reformatting_and_renaming_are_harmless(tmp_path, encoding):
         (lambda text: "", "is not valid JSON"),
         (lambda text: "{}", "is not a results file"),
         (lambda text: "[1]", "result 1: not a metarl-result file"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "upgrade"),
         (lambda text: text.replace('"mean": 0.48', '"mean": 0.58'), "result 3: .* checksum"),
         (lambda text: text.replace('"num_tasks": 4', '"num_tasks": 40'), "result 1: .* checksum"),
         (lambda text: text.replace('"score": 1.0', '"score": NaN'), "score must be a finite"),
@@ -91,15 +91,15 @@ def test_any_change_of_a_value_is_noticed(tmp_path_factory, key, new):
             load_results(path)
 
 
-def test_saving_replaces_results_and_no_other_file(tmp_path):
+def test_saving_adds_to_results_and_to_no_other_file(tmp_path):
     results, path = load_results(FIXTURE), tmp_path / "config.json"
     path.write_text("{}")
-    with pytest.raises(FileExistsError, match="replaces only a results file"):
+    with pytest.raises(FileExistsError, match="adds only to a results file"):
         save_results(path, results)
     assert path.read_text() == "{}"
     path.write_bytes(FIXTURE.read_bytes())
     save_results(path, results[0])
-    assert len(load_results(path)) == 1
+    assert len(load_results(path)) == 3
 
 
 def test_a_name_from_a_path_in_another_encoding_reads_back(tmp_path):
