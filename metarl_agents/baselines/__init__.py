@@ -6,13 +6,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
+from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from metarl_envs import TabularDynamics
+from metarl_agents.baselines.kinds import kinds_of_distribution, kinds_of_env, kinds_of_rules
 from metarl_envs.checks import known_keys, one_of
 from metarl_envs.files import read_json
 
@@ -28,12 +29,8 @@ SETTINGS = Path(__file__).with_name("settings.json")
 
 
 def kind_of(distribution: Any) -> str:
-    """Which baselines fit: "bandit" (0 or 1 rewards, single pulls), "mdp" or "navigation"."""
-    dynamics = distribution.dynamics()
-    if not isinstance(dynamics, TabularDynamics):
-        return "navigation"
-    is_bandit = dynamics.bernoulli and dynamics.num_states == 1 and dynamics.horizon == 1
-    return "bandit" if is_bandit else "mdp"
+    """The narrowest kind of suite that a distribution makes."""
+    return kinds_of_distribution(distribution)[0]
 
 
 def tuned_settings(suite: str, name: str) -> dict[str, float]:
@@ -48,7 +45,7 @@ class Baseline:
     name: str
     description: str
     builders: Mapping[str, str]
-    """For each kind of suite that it fits, `module:name` inside this package."""
+    """For each kind of suite that it fits, `module:name` inside `metarl_agents`."""
     needs_tasks: bool = False
     settings: Mapping[str, float] = field(default_factory=dict)
     """These take the place of the tuned ones."""
@@ -57,43 +54,64 @@ class Baseline:
 
     @property
     def kinds(self) -> frozenset[str]:
-        """The kinds of suite that it fits, of "bandit", "mdp", "navigation" and "riddle"."""
+        """The kinds of suite that it fits, as `kinds.py` names them."""
         return frozenset(self.builders)
 
     def with_settings(self, **settings: float) -> Baseline:
         """The same baseline with some settings chosen by the caller."""
         return replace(self, settings={**self.settings, **settings})
 
+    def plays(self, env: Any) -> bool:
+        """Whether it fits this Gymnasium or PettingZoo env."""
+        return not self.kinds.isdisjoint(kinds_of_env(env))
+
+    def settings_on(self, env: Any, suite: str = "") -> dict[str, Any]:
+        """Every setting as it plays there: the defaults, under those tuned, under those given."""
+        return self._builder(kinds_of_env(env), suite).keywords
+
     def __call__(self, spec: Spec, rng: np.random.Generator, tasks: Tasks | None = None) -> Agent:
         """Build the agent for `spec.num_tasks` tasks; only the oracle is handed `tasks`."""
-        if spec.num_tasks is None or spec.distribution is None:
-            raise ValueError(f"{self.name} is batched: its spec needs num_tasks and distribution")
+        if spec.num_tasks is None:
+            raise ValueError(f"{self.name} is batched: its spec needs num_tasks")
         if self.needs_tasks != (tasks is not None):
             need = "needs the tasks" if self.needs_tasks else "must not be given the tasks"
             raise ValueError(f"{self.name} {need}")
-        builder = self._builder(kind_of(spec.distribution))
-        arguments = (spec, rng, tasks) if self.needs_tasks else (spec, rng)
-        settings = {**tuned_settings(spec.suite, self.name), **self.settings}
-        agent: Agent = builder(*arguments, **settings)
+        builder = self._builder(kinds_of_distribution(spec.distribution), spec.suite)
+        agent: Agent = builder(spec, rng, tasks) if self.needs_tasks else builder(spec, rng)
         return agent
 
+    def team_for(self, env: Any, rng: np.random.Generator) -> Strategy:
+        """Build the team for a game, given as a PettingZoo Parallel env."""
+        kinds = kinds_of_env(env)
+        scripted = not self.kinds.isdisjoint(kinds[:-1])
+        team: Strategy = self._builder(kinds)(*((env.rules,) if scripted else (env, rng)))
+        return team
+
     def strategy(self, rules: SwitchRules) -> Strategy:
-        """Build the team for a switch riddle."""
-        strategy: Strategy = self._builder("riddle")(rules, **self.settings)
+        """Build the scripted team for a game of ours, from its rules alone."""
+        strategy: Strategy = self._builder(kinds_of_rules(rules)[:-1])(rules)
         return strategy
 
-    def _builder(self, kind: str) -> Any:
-        if kind not in self.builders:
-            fitting = ", ".join(name for name, row in BASELINES.items() if kind in row.kinds)
-            raise ValueError(f"{self.name} does not play {kind} suites; these do: {fitting}")
-        module, name = self.builders[kind].split(":")
-        builder = getattr(import_module(f"{__name__}.{module}"), name)
+    def _builder(self, kinds: Sequence[str], suite: str = "") -> partial[Any]:
+        """That for the first of `kinds` that it has one for, with all its settings filled in."""
+        kind = next((kind for kind in kinds if kind in self.builders), None)
+        if kind is None:
+            others = ", ".join(name for name, row in BASELINES.items() if row.kinds & {*kinds})
+            raise ValueError(f"{self.name} does not play {kinds[0]} suites; these do: {others}")
+        builder = resolve_name(f"metarl_agents.{self.builders[kind]}")
         parameters = inspect.signature(builder).parameters.values()
-        known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-        if self.settings and not known:
+        defaults = {
+            each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY
+        }
+        if self.settings and not defaults:
             raise ValueError(f"{self.name} has no settings, got {', '.join(self.settings)}")
-        known_keys(f"setting of {self.name}", self.settings, known)
-        return builder
+        known_keys(f"setting of {self.name}", self.settings, defaults)
+        return partial(builder, **{**defaults, **tuned_settings(suite, self.name), **self.settings})
+
+
+def fitting(env: Any) -> list[str]:
+    """The names of the baselines that play this Gymnasium or PettingZoo env."""
+    return [name for name, row in BASELINES.items() if row.plays(env)]
 
 
 def baseline(name: str, **settings: float) -> Baseline:
@@ -101,58 +119,62 @@ def baseline(name: str, **settings: float) -> Baseline:
     return BASELINES[one_of("baseline", name, BASELINES)].with_settings(**settings)
 
 
-BASELINES: dict[str, Baseline] = {
-    row.name: row
-    for row in (
-        Baseline(
-            "random",
-            "uniform actions",
-            {
-                "bandit": "yardsticks:RandomChoice",
-                "mdp": "yardsticks:RandomChoice",
-                "navigation": "yardsticks:RandomVelocity",
-            },
-        ),
-        Baseline(
-            "oracle",
-            "is told the task and plays it optimally",
-            {
-                "bandit": "yardsticks:TabularOracle",
-                "mdp": "yardsticks:TabularOracle",
-                "navigation": "yardsticks:NavigationOracle",
-            },
-            needs_tasks=True,
-        ),
-        Baseline(
-            "greedy",
-            "acts on the posterior mean",
-            {"bandit": "bandit:greedy", "mdp": "tabular:greedy"},
-        ),
-        Baseline(
-            "epsilon-greedy",
-            "greedy, with a share of uniform actions",
-            {"bandit": "bandit:epsilon_greedy", "mdp": "tabular:epsilon_greedy"},
-        ),
-        Baseline("ucb1", "upper confidence bounds", {"bandit": "bandit:ucb1"}),
-        Baseline("thompson", "the best arm of a posterior sample", {"bandit": "bandit:thompson"}),
-        Baseline(
-            "optimistic-thompson",
-            "Thompson sampling on the likeliest of several samples",
-            {"bandit": "bandit:optimistic_thompson"},
-        ),
-        Baseline("gittins", "the Gittins index", {"bandit": "bandit:gittins"}),
-        Baseline("psrl", "plans in a posterior sample", {"mdp": "tabular:psrl"}),
-        Baseline("opsrl", "optimistic over several posterior samples", {"mdp": "tabular:opsrl"}),
-        Baseline("ucrl2", "plans in the best MDP of a confidence set", {"mdp": "tabular:ucrl2"}),
-        Baseline("beb", "greedy, with a bonus of 1 / (1 + visits)", {"mdp": "tabular:beb"}),
-        Baseline(
-            "bayes-index",
-            "values information by the time left to use it",
-            {"bandit": "bandit:bayes_index", "mdp": "tabular:bayes_index"},
-        ),
-        Baseline("last-day", "tells on the last day", {"riddle": "riddle:LastDay"}),
-        Baseline(
-            "best-known", "the best protocol found by search", {"riddle": "riddle:best_known"}
-        ),
-    )
-}
+_ROWS = (
+    Baseline(
+        "random",
+        "uniform actions",
+        {
+            **dict.fromkeys(("bandit", "mdp", "navigation", "tasks"), "baselines.uniform:Uniform"),
+            "game": "baselines.uniform:UniformTeam",
+        },
+    ),
+    Baseline(
+        "oracle",
+        "is told the task and plays it optimally",
+        {
+            "bandit": "baselines.yardsticks:TabularOracle",
+            "mdp": "baselines.yardsticks:TabularOracle",
+            "navigation": "baselines.yardsticks:NavigationOracle",
+        },
+        needs_tasks=True,
+    ),
+    Baseline(
+        "greedy",
+        "acts on the posterior mean",
+        {"bandit": "baselines.bandit:greedy", "mdp": "baselines.tabular:greedy"},
+    ),
+    Baseline(
+        "epsilon-greedy",
+        "greedy, with a share of uniform actions",
+        {"bandit": "baselines.bandit:epsilon_greedy", "mdp": "baselines.tabular:epsilon_greedy"},
+    ),
+    Baseline("ucb1", "upper confidence bounds", {"bandit": "baselines.bandit:ucb1"}),
+    Baseline(
+        "thompson", "the best arm of a posterior sample", {"bandit": "baselines.bandit:thompson"}
+    ),
+    Baseline(
+        "optimistic-thompson",
+        "Thompson sampling on the likeliest of several samples",
+        {"bandit": "baselines.bandit:optimistic_thompson"},
+    ),
+    Baseline("gittins", "the Gittins index", {"bandit": "baselines.bandit:gittins"}),
+    Baseline("psrl", "plans in a posterior sample", {"mdp": "baselines.tabular:psrl"}),
+    Baseline(
+        "opsrl", "optimistic over several posterior samples", {"mdp": "baselines.tabular:opsrl"}
+    ),
+    Baseline(
+        "ucrl2", "plans in the best MDP of a confidence set", {"mdp": "baselines.tabular:ucrl2"}
+    ),
+    Baseline("beb", "greedy, with a bonus of 1 / (1 + visits)", {"mdp": "baselines.tabular:beb"}),
+    Baseline(
+        "bayes-index",
+        "values information by the time left to use it",
+        {"bandit": "baselines.bandit:bayes_index", "mdp": "baselines.tabular:bayes_index"},
+    ),
+    Baseline("last-day", "tells on the last day", {"riddle": "riddle.baselines:LastDay"}),
+    Baseline(
+        "best-known", "the best protocol found by search", {"riddle": "riddle.baselines:best_known"}
+    ),
+)
+
+BASELINES: dict[str, Baseline] = {row.name: row for row in _ROWS}

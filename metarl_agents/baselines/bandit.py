@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats, gamma_sampler
 from metarl_agents.baselines.gittins import MAX_HORIZON, MAX_PULLS, gittins_indices
-from metarl_agents.baselines.yardsticks import MAX_SETTING, Dithered, lanes
+from metarl_agents.baselines.uniform import Dithered
+from metarl_agents.baselines.yardsticks import MAX_SETTING, lanes
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
 

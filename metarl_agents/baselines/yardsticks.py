@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.interface import Agent, Spec, Step
-from metarl_envs.checks import real, whole
+from metarl_agents.interface import Spec, Step
+from metarl_envs.checks import whole
 from metarl_envs.exact import optimal_q_values
 from metarl_envs.families.navigation.rules import MAX_SPEED
 from metarl_envs.tasks.records import Tasks
@@ -27,45 +27,6 @@ def states_of(observations: NDArray[np.float32], num_states: int) -> NDArray[np.
     """Which entry of each one-hot row is set; a product is quicker than argmax on short rows."""
     numbers = np.arange(num_states, dtype=np.float32)
     return (observations[:, :num_states] @ numbers).astype(np.intp)
-
-
-class RandomChoice:
-    def __init__(self, spec: Spec, rng: Generator) -> None:
-        self._rng, self._lanes = rng, lanes(spec)
-        self._num_actions = spec.distribution.dynamics().num_actions
-
-    def act(self, observation: Any) -> NDArray[np.int64]:
-        return self._rng.integers(self._num_actions, size=self._lanes)
-
-    def observe(self, step: Step) -> None:
-        """It learns nothing."""
-
-
-class RandomVelocity:
-    def __init__(self, spec: Spec, rng: Generator) -> None:
-        self._rng = rng
-
-    def act(self, observation: Any) -> NDArray[np.float32]:
-        return self._rng.uniform(-MAX_SPEED, MAX_SPEED, (len(observation), 2)).astype(np.float32)
-
-    def observe(self, step: Step) -> None:
-        """It learns nothing."""
-
-
-class Dithered:
-    """Another agent, with a share `epsilon` of its actions replaced by uniform ones."""
-
-    def __init__(self, agent: Agent, spec: Spec, rng: Generator, epsilon: float) -> None:
-        self._agent, self._uniform, self._rng = agent, RandomChoice(spec, rng), rng
-        self._epsilon = real("epsilon", epsilon, 0, 1)
-
-    def act(self, observation: Any) -> NDArray[np.int64]:
-        uniform = self._uniform.act(observation)
-        explore = self._rng.random(len(uniform)) < self._epsilon
-        return np.where(explore, uniform, self._agent.act(observation))
-
-    def observe(self, step: Step) -> None:
-        self._agent.observe(step)
 
 
 class TabularOracle:

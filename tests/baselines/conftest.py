@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 
 from metarl_agents.interface import Spec
 
@@ -12,7 +13,8 @@ def rng():
 @pytest.fixture
 def make_spec():
     def make(distribution, episodes, num_tasks):
-        horizon = distribution.dynamics().horizon
-        return Spec(None, None, horizon, episodes, num_tasks, "untuned", distribution)
+        dynamics = distribution.dynamics()
+        actions = Discrete(dynamics.num_actions)
+        return Spec(None, actions, dynamics.horizon, episodes, num_tasks, "untuned", distribution)
 
     return make

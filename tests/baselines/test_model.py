@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from metarl_agents.baselines.planning import Model, optimistic_expectation, plan
+from metarl_agents.baselines.planning import (
+    LOOKAHEAD,
+    Model,
+    Plan,
+    RollingPlan,
+    optimistic_expectation,
+)
 from metarl_agents.baselines.posterior import Posterior
 from metarl_agents.baselines.prior import fit_prior
 from metarl_envs import TabularDynamics
@@ -131,12 +137,35 @@ def believed(tasks: Tasks) -> Model:
     return Model(rewards, weights, np.full_like(rewards, 0.25))
 
 
-def test_planning_equals_the_exact_solver(rng):
+@pytest.mark.parametrize("steps", [5, 64, 65, 200])
+def test_planning_equals_the_exact_solver(steps, rng):
     mdps, grids = TabularMDP(4, 3).sample(rng, 6), GridWorld(3).sample(rng, 6)
     shared = Model(grids.rewards_mean.T, grids.transitions[0].swapaxes(0, 1))
     for tasks, model in ((mdps, believed(mdps)), (grids, shared)):
-        q_values = np.stack(plan(model, 5)[::-1]).transpose(3, 0, 2, 1)
-        np.testing.assert_allclose(q_values, optimal_q_values(tasks, 5), atol=1e-5)
+        whole, rolling = Plan(model.rewards, model.expectation, steps), RollingPlan()
+        for step, exact in enumerate(optimal_q_values(tasks, steps).transpose(1, 3, 2, 0)):
+            for found in (whole.q_values(steps - step), rolling.q_values(model, steps - step)):
+                np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-5)
+
+
+def test_a_rolling_plan_follows_a_changed_model_and_is_exact_near_the_end(rng):
+    before, after = (TabularMDP(4, 3).sample(rng, 6) for _ in range(2))
+    rolling, exact = RollingPlan(), optimal_q_values(after, 99).transpose(1, 3, 2, 0)
+    rolling.q_values(believed(before), 100)
+    for left, q_values in zip(range(99, 0, -1), exact, strict=True):
+        found = rolling.q_values(believed(after), left)
+        np.testing.assert_allclose(found - found[0], q_values - q_values[0], atol=1e-3)
+        if left <= LOOKAHEAD:
+            np.testing.assert_allclose(found, q_values, atol=1e-4)
+
+
+def test_planning_at_every_step_takes_a_bounded_number_of_sweeps_a_step(rng, monkeypatch):
+    model, sweeps, expectation = believed(TabularMDP(2, 2).sample(rng, 1)), [], Model.expectation
+    monkeypatch.setattr(Model, "expectation", lambda *a: sweeps.append(1) or expectation(*a))
+    rolling = RollingPlan()
+    for left in range(400, 0, -1):
+        rolling.q_values(model, left)
+    assert 400 < len(sweeps) <= 400 * 2 * LOOKAHEAD  # planning it all each time takes 79,800
 
 
 def test_optimistic_expectation_solves_the_linear_programme(rng):

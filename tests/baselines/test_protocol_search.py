@@ -5,7 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from metarl_agents.baselines import baseline, riddle
+from metarl_agents.baselines import baseline
+from metarl_agents.riddle import baselines as riddle
 from metarl_envs import SwitchRules
 from metarl_envs.exact import oracle_value, team_value
 from metarl_envs.exact.best_response import best_response

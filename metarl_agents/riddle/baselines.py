@@ -2,7 +2,7 @@
 
 The search for four prisoners takes minutes, so its result is stored. This command writes it:
 
-    python -m metarl_agents.baselines.riddle metarl_agents/baselines/switch-4.npz
+    python -m metarl_agents.riddle.baselines metarl_agents/riddle/switch-4.npz
 """
 
 from __future__ import annotations

@@ -1,0 +1,89 @@
+"""Uniform actions in any space, among those that a mask allows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from metarl_agents.baselines.yardsticks import lanes
+from metarl_agents.interface import Agent, Spec, Step
+from metarl_envs.checks import real
+
+Masks = NDArray[np.bool_] | None
+"""(rows, actions); for a MultiDiscrete, the masks of its parts side by side."""
+
+
+def uniform_actions(space: Space[Any], rows: int, rng: Generator, masks: Masks = None) -> Any:
+    """A batch of actions. Gymnasium draws those of other spaces, such as an unbounded Box."""
+    if isinstance(space, spaces.Discrete):
+        return (_choices(int(space.n), rows, rng, masks) + space.start).astype(space.dtype)
+    if isinstance(space, spaces.MultiDiscrete):
+        sizes = space.nvec.ravel()
+        parts = [None] * len(sizes) if masks is None else np.split(masks, sizes.cumsum()[:-1], 1)
+        chosen = [_choices(int(n), rows, rng, part) for n, part in zip(sizes, parts, strict=True)]
+        return (np.stack(chosen, 1).reshape(rows, *space.shape) + space.start).astype(space.dtype)
+    if isinstance(space, spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
+        return rng.uniform(space.low, space.high, (rows, *space.shape)).astype(space.dtype)
+    batch = batch_space(space, rows)
+    batch.seed(int(rng.integers(2**31)))
+    return batch.sample()
+
+
+def _choices(count: int, rows: int, rng: Generator, masks: Masks) -> NDArray[np.int64]:
+    if masks is None:
+        return rng.integers(count, size=rows)
+    chosen: NDArray[np.int64] = (rng.random((rows, count)) + np.asarray(masks, bool)).argmax(axis=1)
+    return chosen
+
+
+class Uniform:
+    def __init__(self, spec: Spec, rng: Generator) -> None:
+        self._space, self._lanes, self._rng = spec.action_space, lanes(spec), rng
+
+    def act(self, observation: Any, masks: Masks = None) -> Any:
+        return uniform_actions(self._space, self._lanes, self._rng, masks)
+
+    def observe(self, step: Step) -> None:
+        """It learns nothing."""
+
+
+class UniformTeam:
+    """Each row is a game of its own, so it is scored on sampled games and never by histories."""
+
+    deterministic = False
+
+    def __init__(self, env: Any, rng: Generator) -> None:
+        self._spaces = [env.action_space(agent) for agent in env.possible_agents]
+        self._rng = rng
+
+    def start(self, agent_index: int) -> NDArray[np.int64]:
+        return np.zeros(1, np.int64)
+
+    def respond(
+        self, agent_index: int, memory: Any, observations: Any, masks: Masks = None
+    ) -> tuple[Any, Any]:
+        """Indices from 0, whatever the start of the agent's space."""
+        space, rows = self._spaces[agent_index], len(observations)
+        count = int(np.prod(getattr(space, "nvec", None) if not hasattr(space, "n") else space.n))
+        return _choices(count, rows, self._rng, None if masks is None else masks[:, :count]), memory
+
+
+class Dithered:
+    """Another agent, with a share `epsilon` of its actions replaced by uniform ones."""
+
+    def __init__(self, agent: Agent, spec: Spec, rng: Generator, epsilon: float) -> None:
+        self._agent, self._uniform, self._rng = agent, Uniform(spec, rng), rng
+        self._epsilon = real("epsilon", epsilon, 0, 1)
+
+    def act(self, observation: Any) -> NDArray[np.int64]:
+        uniform = self._uniform.act(observation)
+        explore = self._rng.random(len(uniform)) < self._epsilon
+        return np.where(explore, uniform, self._agent.act(observation))
+
+    def observe(self, step: Step) -> None:
+        self._agent.observe(step)
