@@ -1,0 +1,133 @@
+"""The envs that a user's function makes, spread over processes, with one set of statistics."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_agents.rl import running
+from metarl_agents.rl.lanes import Frame, LanesOf, Trial
+from metarl_agents.rl.workers import Worker
+from metarl_envs import DISTRIBUTIONS
+
+
+class Share:
+    """The envs of one process, made when they are first needed."""
+
+    def __init__(self, make: Callable[[], Any], made: Sequence[Any] = ()) -> None:
+        self._make, self._envs = make, list(made)
+
+    def take(self, count: int) -> list[Any]:
+        while len(self._envs) < count:
+            env = self._make()
+            if any(env.unwrapped is other.unwrapped for other in self._envs):
+                raise ValueError(
+                    "the function must make a new env each time, but gave the same one twice; "
+                    "to train on one env, pass the env itself"
+                )
+            self._envs.append(env)
+        return self._envs[:count]
+
+    def reset(self, lanes_of: LanesOf, trials: Sequence[Trial], state: running.State) -> Frame:
+        self._playing = self.take(len(trials))
+        for env in self._playing if state else ():
+            running.write(env, state)
+        self._lanes = lanes_of(self._playing)
+        return self._lanes.reset(trials)
+
+    def step(self, actions: NDArray[Any]) -> Frame:
+        return self._lanes.step(actions)
+
+    def statistics(self) -> list[running.State]:
+        return [running.read(env) for env in self._playing]
+
+    def close(self, keep: int = 0) -> None:
+        while len(self._envs) > keep:
+            self._envs.pop().close()
+
+
+def _remote_share(make: Callable[[], Any], specs: dict[str, Any], kinds: dict[str, Any]) -> Share:
+    """A script may have registered the env's id, and a worker does not run that script."""
+    gym.registry.update(specs)
+    DISTRIBUTIONS.update(kinds)
+    return Share(make)
+
+
+class Pool:
+    """Lane 0 is `first`, here. With several workers the other lanes are dealt out among them.
+
+    A lane's env and seed never depend on the number of workers, so neither does a result.
+    """
+
+    def __init__(self, make: Callable[[], Any], first: Any, workers: int) -> None:
+        self._make, self._first = make, first
+        self.local = Share(make, [first])
+        self._wanted = workers if workers > 1 else 0
+        self._workers: list[Worker] = []
+
+    def reset(self, lanes_of: LanesOf, trials: Sequence[Trial]) -> Frame:
+        self._count, self._start = len(trials), running.read(self._first)
+        busy = min(self._wanted, self._count - 1)
+        self._slices = [slice(1 if busy else None)]
+        self._slices += [slice(1 + number, None, self._wanted) for number in range(busy)]
+        while len(self._workers) < busy:
+            self._workers.append(Worker(self._recipe()))
+        return self._joined(self._call("reset", lambda i: (lanes_of, trials[i], self._start)))
+
+    def step(self, actions: NDArray[Any]) -> Frame:
+        frame = self._joined(self._call("step", lambda lanes: (actions[lanes],)))
+        if self._start and not frame.playing.any():
+            ends: list[Any] = [None] * self._count
+            parts = self._call("statistics", lambda _: ())
+            for lanes, part in zip(self._slices, parts, strict=True):
+                ends[lanes] = part
+            running.write(self._first, running.merged(self._start, ends))
+        return frame
+
+    def close(self) -> None:
+        """Close all but the first env. The pool can be used again."""
+        while self._workers:
+            self._workers.pop().close()
+        self.local.close(keep=1)
+
+    def _recipe(self) -> Callable[[], Share]:
+        name = getattr(getattr(self._first.unwrapped, "spec", None), "id", None)
+        tables = ({name: t[name]} if name in t else {} for t in (gym.registry, DISTRIBUTIONS))
+        return partial(_remote_share, self._make, *tables)
+
+    def _call(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
+        own, *others = self._slices
+        try:
+            for worker, lanes in zip(self._workers, others, strict=False):
+                worker.ask(method, *arguments(lanes))
+            first = getattr(self.local, method)(*arguments(own))
+            return [first, *(worker.answer() for worker in self._workers[: len(others)])]
+        except BaseException:  # an answer left in a pipe would pass for that of the next call
+            self.close()
+            raise
+
+    def _joined(self, frames: Sequence[Frame]) -> Frame:
+        if len(frames) == 1:
+            return frames[0]
+        if any(frame.arrivals is not None for frame in frames):
+            frames = [
+                f._replace(arrivals=f.observations) if f.arrivals is None else f for f in frames
+            ]
+        fields: list[Any] = []
+        for parts in zip(*frames, strict=True):
+            given = [
+                (i, part) for i, part in zip(self._slices, parts, strict=True) if part is not None
+            ]
+            # Ones: lanes that give no mask allow every action.
+            whole = (
+                np.ones_like(given[0][1], shape=(self._count, *given[0][1].shape[1:]))
+                if given
+                else None
+            )
+            for lanes, part in given:
+                whole[lanes] = part  # type: ignore[index]
+            fields.append(whole)
+        return Frame(*fields)

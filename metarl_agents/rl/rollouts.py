@@ -1,0 +1,219 @@
+"""Episodes of many tasks at once, for policies with or without memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
+
+from metarl_agents.interface import Step
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.lanes import EnvLanes, Frame, Lanes, Trial, stacked_masks
+from metarl_agents.rl.spaces import Inputs, Mask, Spaces
+from metarl_agents.rl.tasks import check_has_tasks, check_keeps_task
+from metarl_agents.rl.vector import VectorLanes
+from metarl_envs.checks import fits, whole
+
+MAX_STEPS = 2_000
+
+
+class Actor(Protocol):
+    """A policy for each task. One with memory also has `observe(step)`, called after each step."""
+
+    def start(self, tasks: slice, lanes: int) -> None:
+        """New trials begin: `lanes` of each of these tasks."""
+
+    def act(self, observations: Inputs, masks: Mask | None) -> NDArray[Any]:
+        """Actions (tasks, lanes, …) for observations (tasks, lanes, size), legal under `masks`."""
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Arrays of (tasks, steps, lanes, …), padded after each lane's last episode."""
+
+    observations: Inputs
+    actions: NDArray[Any]
+    """As the policy sampled them, before any scaling or clipping."""
+    rewards: NDArray[np.float64]
+    """0 in the padding."""
+    alive: Mask
+    """False in the padding."""
+    ends: Mask
+    """True on the last step of each episode."""
+    masks: Mask | None = None
+
+    def returns(self) -> NDArray[np.float64]:
+        """Each task's undiscounted return, as the mean over its lanes."""
+        returns: NDArray[np.float64] = self.rewards.sum(1).mean(-1)
+        return returns
+
+    def episode_returns(self) -> NDArray[np.float64]:
+        """(tasks, lanes, episodes)."""
+        ends = self.ends.swapaxes(1, 2)
+        totals = self.rewards.swapaxes(1, 2).cumsum(-1)[ends].reshape(*ends.shape[:2], -1)
+        return np.diff(totals, axis=-1, prepend=0.0)
+
+
+class TaskEnvs:
+    """An env's tasks, and lanes to play them. `env` is an env, a function or an `EnvSource`."""
+
+    def __init__(self, env: Any, scale_actions: bool = True, scale_pictures: bool = True) -> None:
+        self.source = EnvSource.of(env)
+        env = self.source.env
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"this agent needs one Gymnasium env, as made by gym.make, got {env!r}")
+        check_keeps_task(env)
+        self.spaces = Spaces.of(env, scale_actions, scale_pictures)
+
+    @property
+    def native(self) -> bool:
+        """Whether the env is one of ours, untouched, so that its lanes are one batch."""
+        return self.source.is_native
+
+    def check_has_tasks(self) -> None:
+        check_has_tasks(self.source.env)
+
+    def sample_tasks(
+        self, count: int, rng: np.random.Generator, split: str = "train"
+    ) -> Sequence[Any]:
+        self.check_has_tasks()
+        return self.source.sample_tasks(count, rng, split)
+
+    def play(
+        self,
+        tasks: Sequence[Any] | None,
+        actor: Actor,
+        rng: np.random.Generator,
+        lanes: int = 1,
+        episodes: int = 1,
+        max_steps: int = MAX_STEPS,
+    ) -> Episodes:
+        """For each task, `lanes` independent trials of `episodes` episodes.
+
+        With `tasks=None` the one task is that which the env has now.
+        """
+        count = 1 if tasks is None else whole("the number of tasks", len(tasks), 1)
+        lanes, episodes = whole("lanes", lanes, 1), whole("episodes", episodes, 1)
+        if (twin := self.source.native(count * lanes)) is not None:
+            twin.set_tasks(self.source.env.get_task() if tasks is None else tasks)
+            played = play_vector(twin, self.spaces, count, actor, rng, episodes, max_steps)
+        else:
+            played = self._in_waves(tasks, (count, lanes), actor, rng, episodes, max_steps)
+        self.source.steps += int(np.count_nonzero(played.alive))
+        return played
+
+    def _in_waves(
+        self,
+        tasks: Sequence[Any] | None,
+        shape: tuple[int, int],
+        actor: Actor,
+        rng: np.random.Generator,
+        episodes: int,
+        max_steps: int,
+    ) -> Episodes:
+        seeds, spaces = rng.integers(2**31, size=shape), self.spaces
+        waves, steps = [], 0
+        lanes_of = partial(EnvLanes, spaces=spaces)
+        with self.source.opened(lanes_of, seeds.size, tasks) as (lanes, most):
+            if tasks is None and self.source.make is not None:
+                most = 1  # only the first env has the current task
+            for rows, columns in _tiles(*shape, most):
+                trials = [
+                    Trial(seed, () if tasks is None else (tasks[task],), episodes)
+                    for task in range(rows.start, rows.stop)
+                    for seed in seeds[task, columns].tolist()
+                ]
+                wave = _play(lanes, trials, rows, actor, spaces, max_steps)
+                waves.append((rows, columns, wave))
+                steps = max(steps, wave.alive.shape[1])
+                fits("the episodes' observations", steps * seeds.size * spaces.input_size)
+        fields: dict[str, NDArray[Any]] = {}
+        for rows, columns, wave in waves:
+            for name, part in vars(wave).items():
+                if part is not None:
+                    if name not in fields:
+                        size = (shape[0], steps, shape[1], *part.shape[3:])
+                        fields[name] = np.full(size, name == "masks", part.dtype)
+                    fields[name][rows, : part.shape[1], columns] = part
+        return Episodes(**fields)
+
+
+def play_vector(
+    envs: VectorEnv[Any, Any, Any],
+    spaces: Spaces,
+    num_tasks: int,
+    actor: Actor,
+    rng: np.random.Generator,
+    episodes: int = 1,
+    max_steps: int = MAX_STEPS,
+) -> Episodes:
+    """A trial in each lane of a Gymnasium vector env, whose lanes are `num_tasks` equal runs."""
+    if envs.num_envs % whole("num_tasks", num_tasks, 1):
+        raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")
+    lanes = VectorLanes(envs, spaces, arrivals=hasattr(actor, "observe"))
+    if episodes > 1 and lanes.mode is AutoresetMode.NEXT_STEP:
+        raise ValueError("trials of several episodes need autoreset_mode='SameStep' or 'Disabled'")
+    trials = [Trial(int(rng.integers(2**31)), episodes=episodes)]
+    return _play(lanes, trials, slice(0, num_tasks), actor, spaces, max_steps)
+
+
+def _tiles(tasks: int, lanes: int, most: int) -> list[tuple[slice, slice]]:
+    """The fewest rectangles of at most `most` trials that cover tasks × lanes."""
+
+    def count(width: int) -> int:
+        return math.ceil(lanes / width) * math.ceil(tasks / (most // width))
+
+    width = min(range(min(lanes, most), 0, -1), key=count)
+    height = math.ceil(tasks / math.ceil(tasks / (most // width)))
+    return [
+        (slice(row, min(row + height, tasks)), slice(column, min(column + width, lanes)))
+        for row, column in product(range(0, tasks, height), range(0, lanes, width))
+    ]
+
+
+def _play(
+    lanes: Lanes,
+    trials: Sequence[Trial],
+    tasks: slice,
+    actor: Actor,
+    spaces: Spaces,
+    max_steps: int,
+) -> Episodes:
+    frame: Frame = lanes.reset(trials)
+    count = len(frame.playing)
+    shape = (tasks.stop - tasks.start, count // (tasks.stop - tasks.start))
+    actor.start(tasks, shape[1])
+    observe = getattr(actor, "observe", None)
+    steps: list[tuple[NDArray[Any], ...]] = []
+    all_masks: list[Mask | None] = []
+    while frame.playing.any():
+        if len(steps) == trials[0].episodes * max_steps:
+            raise ValueError(
+                f"an episode did not end within max_steps={max_steps}; raise that setting, "
+                "or end episodes sooner with gymnasium.wrappers.TimeLimit"
+            )
+        fits("the episodes' observations", (len(steps) + 1) * count * spaces.input_size)
+        seen, alive = frame.observations.reshape(*shape, -1), frame.playing.reshape(shape)
+        masks = None if frame.masks is None else frame.masks.reshape(*shape, -1)
+        actions = np.asarray(actor.act(seen, masks))
+        frame = lanes.step(actions.reshape(count, *actions.shape[2:]))
+        rewards, ends = frame.rewards.reshape(shape), frame.ends.reshape(shape)
+        steps.append((seen, actions, rewards, alive, ends))
+        all_masks.append(masks)
+        if observe is not None:
+            arrivals = frame.observations if frame.arrivals is None else frame.arrivals
+            observe(Step(seen, actions, rewards, arrivals.reshape(seen.shape), ends))
+    seen, actions, rewards, alive, ends = (np.stack(part, 1) for part in zip(*steps, strict=True))
+    for name, values in (("a reward", rewards), ("an observation", seen)):
+        if not np.isfinite(values).all():
+            raise FloatingPointError(f"the env gave {name} that is NaN or infinite")
+    masks = stacked_masks(all_masks, (*shape, spaces.output_size))
+    return Episodes(
+        seen, actions, rewards, alive, ends, None if masks is None else masks.swapaxes(0, 1)
+    )

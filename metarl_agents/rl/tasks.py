@@ -1,0 +1,90 @@
+"""The task methods of any Gymnasium env: `sample_tasks`, and `set_task` or `reset_task`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from metarl_agents.rl.running import layers
+from metarl_envs.tasks.records import Tasks
+from metarl_envs.wrappers.resample import refuse_resampling
+from metarl_envs.wrappers.task_stream import takes_keyword
+
+_SETTERS = ("set_task", "reset_task")
+
+
+def _method(env: Any, *names: str) -> Any:
+    """The outermost one, since wrappers do not forward attributes."""
+    found = (getattr(layer, name, None) for layer in layers(env) for name in names)
+    return next(filter(callable, found), None)
+
+
+def has_tasks(env: Any) -> bool:
+    return bool(_method(env, "sample_tasks") and _method(env, *_SETTERS))
+
+
+def check_has_tasks(env: Any) -> None:
+    wanted = {"sample_tasks": _method(env, "sample_tasks"), "set_task": _method(env, *_SETTERS)}
+    if missing := [name for name, method in wanted.items() if not method]:
+        raise TypeError(
+            "a meta-learner needs an env with sample_tasks(count) and set_task(task); "
+            f"{env} has no {' and no '.join(missing)}"
+        )
+
+
+def check_keeps_task(env: Any) -> None:
+    """Refuse a single or vector env that would play each episode on another task."""
+    refuse_resampling(env, "an agent adapts to one task, so make it with resample_task=False")
+
+
+def set_task(env: Any, task: Any) -> None:
+    _method(env, *_SETTERS)(task)
+
+
+def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> Sequence[Any]:
+    """`seed` and `split` go to a `sample_tasks` that takes them, and `np_random` is seeded too."""
+    sample = _method(env, "sample_tasks")
+    offered = {"seed": int(rng.integers(2**31)), "split": split}
+    base = env.unwrapped
+    before = base._np_random, base._np_random_seed
+    base.np_random = rng
+    try:
+        tasks = sample(count, **{k: v for k, v in offered.items() if takes_keyword(sample, k)})
+        sampled = tasks if isinstance(tasks, Tasks) else list(tasks)
+    finally:
+        base._np_random, base._np_random_seed = before
+    if len(sampled) != count:
+        raise ValueError(f"sample_tasks({count}) returned {len(sampled)} tasks")
+    return sampled
+
+
+@contextmanager
+def borrowed(env: Any) -> Iterator[Callable[[Any, Any], None]]:
+    """Yields a `set_task` for `env`, and afterwards gives the env back the task that it had.
+
+    Without a `get_task`, that means the attributes which `set_task` assigned.
+    """
+    get_task = _method(env, "get_task")
+    try:
+        own = [get_task()] if get_task else []
+    except (AttributeError, LookupError):  # it has not been given one yet
+        own = []
+    assigned: dict[tuple[int, str], tuple[Any, Any]] = {}
+
+    def set_and_note(env: Any, task: Any) -> None:
+        before = [(layer, dict(vars(layer))) for layer in layers(env)]
+        set_task(env, task)
+        for layer, old in before:
+            for name, value in old.items():
+                if vars(layer).get(name) is not value:
+                    assigned.setdefault((id(layer), name), (layer, value))
+
+    try:
+        yield set_and_note
+    finally:
+        if own and own[0] is not None:
+            set_task(env, own[0])
+        else:
+            for (_, name), (layer, value) in assigned.items():
+                vars(layer)[name] = value
