@@ -1,4 +1,4 @@
-"""MAML, RIAL and DIAL, classical baselines, and the benchmark that scores any agent.
+"""Meta-learners, teams that learn to talk, baselines, and a benchmark that scores any agent.
 
 The names are resolved on first use, so that importing the package does not load torch.
 """
@@ -7,25 +7,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from metarl_agents.agents.base import Agent
     from metarl_agents.agents.loading import load
-    from metarl_agents.agents.maml import MAML
+    from metarl_agents.agents.maml import ANIL, CAVIA, MAML, MetaSGD, ProMP
+    from metarl_agents.agents.memory import RL2, RL3
     from metarl_agents.agents.teams import DIAL, RIAL
     from metarl_agents.benchmark import evaluate
     from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
     from metarl_agents.runs.sweep import sweep
 
 __all__ = [
+    "ANIL",
+    "CAVIA",
     "DIAL",
     "MAML",
     "RIAL",
+    "RL2",
+    "RL3",
+    "Agent",
     "CategoricalMLPPolicy",
+    "MetaSGD",
     "NormalMLPPolicy",
+    "ProMP",
     "evaluate",
     "load",
     "sweep",
 ]
 
 _MODULES = {
+    "Agent": "agents.base",
+    "ANIL": "agents.maml",
+    "CAVIA": "agents.maml",
+    "MetaSGD": "agents.maml",
+    "ProMP": "agents.maml",
+    "RL2": "agents.memory",
+    "RL3": "agents.memory",
     "DIAL": "agents.teams",
     "MAML": "agents.maml",
     "RIAL": "agents.teams",

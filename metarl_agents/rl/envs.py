@@ -4,6 +4,7 @@ import operator
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,8 @@ __all__ = ["DEFAULT_LANES", "EnvSource", "set_task"]
 DEFAULT_LANES = 64
 MAX_ENVS = 2**14
 MAX_WORKERS = 1024
+
+_LENDER: ContextVar["EnvSource | None"] = ContextVar("lender", default=None)
 
 
 class EnvSource:
@@ -60,7 +63,19 @@ class EnvSource:
 
     @classmethod
     def of(cls, given: Any) -> "EnvSource":
+        """`given` if it is a source, the source that has lent it, or else a new one."""
+        if (lender := _LENDER.get()) is not None and given is lender.env:
+            return lender
         return given if isinstance(given, EnvSource) else cls(given)
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Inside, rollouts that are built on `env` use this source's lanes and count of steps."""
+        token = _LENDER.set(self)
+        try:
+            yield
+        finally:
+            _LENDER.reset(token)
 
     def native(self, count: int, autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP) -> Any:
         """The batched twin of an untouched env of `metarl_envs`; otherwise None.

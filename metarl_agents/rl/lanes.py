@@ -123,6 +123,8 @@ class GameLanes:
     def reset(self, trials: Sequence[Trial]) -> Frame:
         self._players: list[list[Any]] = [[] for _ in trials]
         self._done: list[set[Any]] = [set() for _ in trials]
+        self.given: list[Any] = [None] * len(trials)
+        """Each game's latest observations and infos, as the env gave them."""
         self._blank()
         for game, (env, trial) in enumerate(zip(self._envs, trials, strict=True)):
             self._look(game, *_returned(env.reset(seed=trial.seed), "reset", 2))
@@ -150,6 +152,7 @@ class GameLanes:
         self._masks: Mask | None = None
 
     def _look(self, game: int, seen: Mapping[Any, Any], infos: Mapping[Any, Any]) -> None:
+        self.given[game] = seen, infos
         listed, done = self._envs[game].agents, self._done[game]
         done.intersection_update(listed)  # one who has left may come back
         self._players[game] = [agent for agent in listed if agent not in done]

@@ -183,7 +183,7 @@ def _divisors(space: Space[Any]) -> Inputs:
 
 
 def _flatten_batch(space: Space[Any], batch: Any) -> Inputs:
-    """`flatten` of each member of `batch`. For a `Box` or `Discrete` that is one array operation."""
+    """`flatten` of each member of `batch`; for a `Box` or `Discrete`, in one array operation."""
     if isinstance(space, Box):
         array = np.array(batch, np.float32)
         leading = array.shape[: array.ndim - len(space.shape)]
