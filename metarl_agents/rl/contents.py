@@ -28,13 +28,16 @@ def copy_of(env: Any) -> Any:
     """
     special = rebuilt_layers(env)
     memo: dict[int, Any] = {id(layer): object.__new__(type(layer)) for layer in special}
+    memo[id(memo)] = []  # deepcopy's list of what it keeps alive
     for layer in special:
         attributes, rebuilt = vars(memo[id(layer)]), None
         for name, value in vars(layer).items():
-            attempt = dict(memo)  # a copy that fails leaves half-made objects in its memo
+            known = len(memo)
             try:
-                attributes[name], memo = copy.deepcopy(value, attempt), attempt
+                attributes[name] = copy.deepcopy(value, memo)
             except (TypeError, pickle.PicklingError):
+                while len(memo) > known:  # half-made objects
+                    memo.popitem()
                 rebuilt = copy.deepcopy(layer) if rebuilt is None else rebuilt
                 attributes[name] = vars(rebuilt)[name]
     return copy.deepcopy(env, memo)
@@ -65,6 +68,8 @@ class Contents:
         if isinstance(value, list | tuple | set | frozenset | deque):
             return [len(value), *value]
         if isinstance(value, np.random.Generator | np.random.RandomState) and not self._generators:
+            return ()
+        if type(value).__name__ == "MjData":  # holds timings; MuJoCo's reset clears the rest
             return ()
         if isinstance(value, MethodType):
             return [value.__self__, value.__func__]
