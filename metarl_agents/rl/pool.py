@@ -57,7 +57,7 @@ def _remote_share(make: Callable[[], Any], specs: dict[str, Any], kinds: dict[st
 
 
 class Pool:
-    """Lane 0 is `first`, here. With several workers the other lanes are dealt out among them.
+    """Lanes are dealt out in turn to `workers` processes, this one first. Lane 0 is `first`.
 
     A lane's env and seed never depend on the number of workers, so neither does a result.
     """
@@ -65,15 +65,14 @@ class Pool:
     def __init__(self, make: Callable[[], Any], first: Any, workers: int) -> None:
         self._make, self._first = make, first
         self.local = Share(make, [first])
-        self._wanted = workers if workers > 1 else 0
+        self._processes = workers
         self._workers: list[Worker] = []
 
     def reset(self, lanes_of: LanesOf, trials: Sequence[Trial]) -> Frame:
         self._count, self._start = len(trials), running.read(self._first)
-        busy = min(self._wanted, self._count - 1)
-        self._slices = [slice(1 if busy else None)]
-        self._slices += [slice(1 + number, None, self._wanted) for number in range(busy)]
-        while len(self._workers) < busy:
+        busy = min(self._processes, self._count)
+        self._slices = [slice(number, None, self._processes) for number in range(busy)]
+        while len(self._workers) < busy - 1:
             self._workers.append(Worker(self._recipe()))
         return self._joined(self._call("reset", lambda i: (lanes_of, trials[i], self._start)))
 
@@ -116,18 +115,14 @@ class Pool:
             frames = [
                 f._replace(arrivals=f.observations) if f.arrivals is None else f for f in frames
             ]
-        fields: list[Any] = []
-        for parts in zip(*frames, strict=True):
-            given = [
-                (i, part) for i, part in zip(self._slices, parts, strict=True) if part is not None
-            ]
-            # Ones: lanes that give no mask allow every action.
-            whole = (
-                np.ones_like(given[0][1], shape=(self._count, *given[0][1].shape[1:]))
-                if given
-                else None
-            )
-            for lanes, part in given:
-                whole[lanes] = part  # type: ignore[index]
-            fields.append(whole)
-        return Frame(*fields)
+        return Frame._make(map(self._interleaved, zip(*frames, strict=True)))
+
+    def _interleaved(self, parts: Sequence[NDArray[Any] | None]) -> NDArray[Any] | None:
+        """One field of all lanes. Where a process gave no masks, all actions are allowed."""
+        whole = None
+        for lanes, part in zip(self._slices, parts, strict=True):
+            if part is not None:
+                if whole is None:
+                    whole = np.ones((self._count, *part.shape[1:]), part.dtype)
+                whole[lanes] = part
+        return whole
