@@ -5,11 +5,11 @@ Importing this package registers their ids.
 
 from metarl_envs import switch_riddle_v0
 from metarl_envs.families.distributions import DISTRIBUTIONS
+from metarl_envs.families.files import load_tasks, save_tasks
 from metarl_envs.families.navigation.rules import NavigationDynamics
 from metarl_envs.families.tabular.rules import TabularDynamics
 from metarl_envs.games.switch.rules import SwitchRules
 from metarl_envs.registry import native_vector, register_built_ins, register_distribution
-from metarl_envs.tasks.storage import load_tasks, save_tasks
 
 __all__ = [
     "DISTRIBUTIONS",

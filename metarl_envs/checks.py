@@ -1,10 +1,11 @@
 """Argument checks whose errors say what was wrong, what was given and what would work."""
 
 import difflib
+import inspect
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -67,3 +68,9 @@ def fits(what: str, entries: int) -> None:
     """Refuse an array that would be past the limit, before it is allocated."""
     if entries > MAX_ENTRIES:
         raise ValueError(f"{what} would hold {entries:,} numbers; the limit is {MAX_ENTRIES:,}")
+
+
+def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    """By that name, or through `**kwargs` as a wrapper that forwards its arguments does."""
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)

@@ -10,15 +10,28 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from metarl_envs import rendering
 from metarl_envs.adapters.riddle_parallel import ParallelRiddle
 from metarl_envs.adapters.riddle_vector import VectorRiddle
+from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.adapters.task_vector import TaskVectorEnv
-from metarl_envs.families.distributions import DISTRIBUTIONS, Distribution
+from metarl_envs.families.checking import try_out
+from metarl_envs.families.distributions import DISTRIBUTIONS
+from metarl_envs.families.protocol import Distribution
 
 RIDDLE_ID = "metarl/SwitchRiddle-v0"
+_ENV_ARGUMENTS = (
+    *COMMON_ARGUMENTS,
+    "distribution",
+    "num_envs",
+    "autoreset_mode",
+    "max_episode_steps",
+)
 
 
 def register_distribution(env_id: str, distribution: type[Distribution]) -> None:
-    """Make `gym.make(env_id)` and `gym.make_vec(env_id)` serve a task distribution."""
+    """Make `gym.make(env_id)` and `gym.make_vec(env_id)` serve a task distribution.
+
+    It is first tried out for a few steps, unless it has an argument without a default.
+    """
     methods = all(hasattr(distribution, name) for name in ("dynamics", "sample"))
     if not (isinstance(distribution, type) and dataclasses.is_dataclass(distribution) and methods):
         raise TypeError(
@@ -29,6 +42,17 @@ def register_distribution(env_id: str, distribution: type[Distribution]) -> None
         raise TypeError(f"env_id must be a name such as 'mine/Name-v0', got {env_id!r}")
     if env_id.startswith("metarl/") and DISTRIBUTIONS.get(env_id) is not distribution:
         raise ValueError(f"ids under 'metarl/' are reserved, got {env_id!r}; try 'mine/Name-v0'")
+    fields = [field for field in dataclasses.fields(distribution) if field.init]
+    if taken := [field.name for field in fields if field.name in _ENV_ARGUMENTS]:
+        raise ValueError(f"every env already has an argument {taken[0]!r}; rename that field")
+    missing = dataclasses.MISSING
+    if not any(field.default is missing and field.default_factory is missing for field in fields):
+        try_out(distribution())
+    _register(env_id)
+    DISTRIBUTIONS[env_id] = distribution
+
+
+def _register(env_id: str) -> None:
     gym.register(
         env_id,
         entry_point=f"{__name__}:make_env",
@@ -38,12 +62,11 @@ def register_distribution(env_id: str, distribution: type[Distribution]) -> None
         order_enforce=False,
         disable_env_checker=True,
     )
-    DISTRIBUTIONS[env_id] = distribution
 
 
 def register_built_ins() -> None:
-    for env_id, distribution in DISTRIBUTIONS.items():
-        register_distribution(env_id, distribution)
+    for env_id in DISTRIBUTIONS:
+        _register(env_id)
     if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
         pettingzoo.register("parallel", RIDDLE_ID, "metarl_envs.switch_riddle_v0:parallel_env")
         pettingzoo.register("aec", RIDDLE_ID, "metarl_envs.switch_riddle_v0:env")

@@ -12,3 +12,8 @@ def generator(seed: int, *keys: str | int) -> np.random.Generator:
     words = tuple(zlib.crc32(key.encode()) if isinstance(key, str) else key for key in keys)
     sequence = np.random.SeedSequence(whole("seed", seed, 0), spawn_key=words)
     return np.random.Generator(np.random.PCG64(sequence))
+
+
+def frozen_samplers(rng: np.random.Generator) -> np.random.RandomState:
+    """Samplers on `rng`'s bits that NumPy promises never to change; `Generator`'s own may."""
+    return np.random.RandomState(rng.bit_generator)

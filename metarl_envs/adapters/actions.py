@@ -2,12 +2,14 @@
 
 import math
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from numpy.typing import NDArray
-
-from metarl_envs.families.navigation.rules import as_points
 
 
 def choice(action: Any, count: int, name: str = "action") -> int:
@@ -36,22 +38,49 @@ def choices(actions: Any, count: int, shape: tuple[int, ...]) -> NDArray[np.int6
     return indices
 
 
-def velocity(action: Any) -> complex:
-    """One (x, y) action."""
-    x, y = _numbers(action, (2,)).tolist()
-    if not (math.isfinite(x) and math.isfinite(y)):
+def action_reader(space: Space[Any], lanes: int | None = None) -> Callable[[Any], Any]:
+    """The check for a space: it gives int64 or float64 arrays, or without `lanes` Python's own."""
+    shape = (*([] if lanes is None else [lanes]), *(space.shape or ()))
+    if isinstance(space, Discrete) and not space.start:
+        count = int(space.n)
+        return partial(choices, count=count, shape=shape) if shape else partial(choice, count=count)
+    if isinstance(space, Box):
+        row = lanes is None and len(shape) == 1
+        read = partial(_finite_row if row else _finite, shape)
+        return read if row or lanes else partial(_listed, read)
+    low, high = 0, 1
+    if isinstance(space, Discrete | MultiDiscrete):
+        sizes: Any = space.n if isinstance(space, Discrete) else space.nvec
+        low, high = space.start, space.start + (sizes - 1)  # type: ignore[assignment]
+    read = partial(_within, shape, low, high)
+    return read if lanes else partial(_listed, read)
+
+
+def _listed(read: Callable[[Any], NDArray[Any]], action: Any) -> Any:
+    return read(action).tolist()
+
+
+def _within(shape: tuple[int, ...], low: Any, high: Any, actions: Any) -> NDArray[np.int64]:
+    given = _shaped(actions, shape)
+    if given.dtype.kind not in "biu" or ((given < low) | (given > high)).any():
+        raise ValueError(f"the action must hold integers from {low} to {high}, got {actions!r}")
+    return given.astype(np.int64)
+
+
+def _finite_row(shape: tuple[int, ...], action: Any) -> list[float]:
+    row: list[float] = _numbers(action, shape).tolist()
+    if not all(map(math.isfinite, row)):
         raise ValueError(f"action must be finite, got {action!r}")
-    return complex(x, y)
+    return row
 
 
-def velocities(actions: Any, lanes: int) -> NDArray[np.complex128]:
-    """A batch of (x, y) actions."""
-    given = _numbers(actions, (lanes, 2))
+def _finite(shape: tuple[int, ...], actions: Any) -> NDArray[np.float64]:
+    given = _numbers(actions, shape)
     finite = np.isfinite(given)
     worst = finite.argmin()
     if not finite.item(worst):
-        raise ValueError(f"actions{_index(worst, given.shape)} is {given.item(worst)}, not finite")
-    return as_points(given)
+        raise ValueError(f"actions{_index(worst, shape)} is {given.item(worst)}, not finite")
+    return given
 
 
 def _index(flat: np.intp, shape: tuple[int, ...]) -> list[int]:
@@ -72,4 +101,4 @@ def _numbers(actions: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     given = _shaped(actions, shape)
     if given.dtype.kind not in "iuf":
         raise ValueError(f"the action must hold real numbers, got {actions!r}")
-    return given
+    return given.astype(np.float64, copy=False)

@@ -19,8 +19,11 @@ from metarl_envs.limits import MAX_LANES
 
 Mask = NDArray[np.bool_]
 Observations = NDArray[np.float32]
-Outcome = tuple[NDArray[np.float64], Mask, Mask]
-"""Rewards, terminated and truncated: new arrays, which the caller may keep or change."""
+Outcome = tuple[NDArray[np.float64], Any, Any]
+"""Rewards, terminated and truncated: new arrays, which the caller may keep or change.
+
+While all the lanes are in step, the last two may both be a `bool`, which spares the work by lane.
+"""
 
 
 def lane_mask(name: str, mask: Any, count: int) -> Mask:
@@ -40,7 +43,7 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self,
         num_envs: int,
         spaces: tuple[Space[Any], Space[Any]],
-        draw: Draw,
+        draw: Draw | None,
         autoreset_mode: AutoresetMode | str,
         render_mode: str | None,
     ) -> None:
@@ -57,6 +60,10 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self.metadata = {**rendering.METADATA, "autoreset_mode": autoreset_mode}
         self.render_mode = rendering.checked_mode(render_mode)
         keep_freed_memory()
+        self._no_lanes, self._all_lanes = (
+            np.zeros(self.num_envs, bool),
+            np.ones(self.num_envs, bool),
+        )
         self._draw = draw
         self._noise: Any = None
         self._ended: Mask | None = None  # lanes that await their reset, if there are any
@@ -77,6 +84,10 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
 
     def _prepare(self, options: dict[str, Any], kept: Mask) -> None:
         """Apply a reset's options, which may still refuse it."""
+
+    def _pass(self, actions: Any) -> None:
+        """Spend a step on which every lane only resets."""
+        self._advance(actions)
 
     def _begin(self, kept: Mask) -> None:
         """Begin new episodes in all lanes but `kept`, at the caller's request."""
@@ -125,27 +136,42 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
                 f"lane {waiting.argmax()} has ended and autoreset is disabled; "
                 "call reset(options={'reset_mask': terminated | truncated})"
             )
+        if waiting is self._all_lanes:
+            self._pass(actions)
+            self._restart(self._no_lanes)
+            self._ended = None
+            return self._shown(), np.zeros(self.num_envs), self._mask(False), self._mask(False), {}
         rewards, terminated, truncated = self._advance(actions)
-        if waiting is not None:  # these lanes spend this step on their reset
-            running = ~waiting
-            rewards *= running
-            terminated &= running
-            truncated &= running
-            self._restart(running)
-        ended, info = terminated | truncated, {}
-        self._ended = None
-        if np.count_nonzero(ended):
-            if self.autoreset_mode is AutoresetMode.SAME_STEP:
-                info = {
-                    "final_obs": self._observe_ended(),
-                    "_final_obs": ended,
-                    "final_info": {},
-                    "_final_info": ended.copy(),
-                }
-                self._restart(~ended)
-            else:
-                self._ended = ended
+        if type(terminated) is bool:
+            ended = self._all_lanes if terminated or truncated else None
+            terminated, truncated = self._mask(terminated), self._mask(truncated)
+        else:
+            if waiting is not None:  # these lanes spend this step on their reset
+                running = ~waiting
+                rewards *= running
+                terminated &= running
+                truncated &= running
+                self._restart(running)
+            ended = terminated | truncated
+            if not np.count_nonzero(ended):
+                ended = None
+        if ended is None or self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            self._ended = ended
+            return self._shown(), rewards, terminated, truncated, {}
+        info = {
+            "final_obs": self._observe_ended(),
+            "_final_obs": ended.copy(),
+            "final_info": {},
+            "_final_info": ended.copy(),
+        }
+        self._restart(self._no_lanes if ended is self._all_lanes else ~ended)
         return self._shown(), rewards, terminated, truncated, info
+
+    def _mask(self, flags: Any) -> Mask:
+        """A new array in place of one `bool` for all the lanes."""
+        if type(flags) is bool:
+            return (self._all_lanes if flags else self._no_lanes).copy()
+        return flags  # type: ignore[no-any-return]
 
     def _shown(self) -> Observations:
         if self.render_mode == "human":

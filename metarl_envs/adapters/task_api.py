@@ -1,51 +1,57 @@
 """What the single and the vector env of a task distribution have in common."""
 
+import copy
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from metarl_envs import rendering
 from metarl_envs.checks import fits, flag, known_keys, one_of, whole
+from metarl_envs.families.checking import checked_dynamics, checked_sample, task_entries
 from metarl_envs.families.distributions import DISTRIBUTIONS
-from metarl_envs.families.navigation.rules import MAX_SPEED
-from metarl_envs.families.protocol import PerLane
-from metarl_envs.families.tabular.rules import TabularDynamics
+from metarl_envs.families.protocol import KnowingPolicy, PerLane, ask
+from metarl_envs.families.reading import read_tasks
 from metarl_envs.streams import generator
-from metarl_envs.tasks.records import Tasks
-from metarl_envs.tasks.validation import TasksLike, as_tasks
+from metarl_envs.tasks.records import Floats, Task, Tasks
+from metarl_envs.tasks.validation import TasksLike
 
 SPLITS = ("train", "validation", "test")
-_COMMON_ARGUMENTS = ("task_seed", "time_feature", "render_mode", "resample_task", "trial_episodes")
+COMMON_ARGUMENTS = ("task_seed", "time_feature", "render_mode", "resample_task", "trial_episodes")
 
 
 class TaskAPI:
-    """A registered distribution with its arguments: samples tasks, checks them, states spaces."""
+    """A registered distribution with its arguments: its tasks, spaces and exact yardsticks.
+
+    A yardstick is None where the family has no exact one.
+    """
+
+    render_mode: str | None
 
     def __init__(
         self, distribution: str, task_seed: int, time_feature: bool, arguments: Mapping[str, Any]
     ) -> None:
         kind: Any = DISTRIBUTIONS[one_of("distribution", distribution, DISTRIBUTIONS)]
         fields = [field.name for field in dataclasses.fields(kind)]
-        known_keys(f"argument of {distribution}", arguments, [*fields, *_COMMON_ARGUMENTS])
+        known_keys(f"argument of {distribution}", arguments, [*fields, *COMMON_ARGUMENTS])
         # As Python numbers: sizes given as small NumPy integers would overflow in products.
         self.arguments = {
             k: v.item() if isinstance(v, np.generic) else v for k, v in arguments.items()
         }
         self.env_id = distribution
         self.distribution = kind(**self.arguments)
-        self.dynamics = self.distribution.dynamics()
-        self.horizon: int = self.dynamics.horizon
+        self.dynamics = checked_dynamics(self.distribution)
+        self.horizon = int(self.dynamics.horizon)
         self.task_seed = whole("task_seed", task_seed, 0)
         self.time_feature = flag("time_feature", time_feature)
-        self.num_actions = getattr(self.dynamics, "num_actions", 0)
-        """Zero where actions are continuous."""
-        self._shapes = self.dynamics.task_shapes
-        self._task_entries = sum(map(math.prod, self._shapes.values()))
-        fits("one task of these sizes", self._task_entries)
+        actions = self.dynamics.action_space
+        counted = isinstance(actions, spaces.Discrete) and not actions.start
+        self.num_actions = spaces.flatdim(actions) if counted else 0
+        """Zero unless the actions are the numbers from 0."""
+        self._task_entries = task_entries(self.dynamics)
         self._task_streams: dict[str, np.random.Generator] = {}
 
     def sample_tasks(self, num_tasks: int, seed: int | None = None, split: str = "train") -> Tasks:
@@ -60,42 +66,77 @@ class TaskAPI:
         if seed is None and split not in self._task_streams:
             self._task_streams[split] = generator(self.task_seed, "further tasks", split)
         rng = self._task_streams[split] if seed is None else generator(seed, "tasks", split)
-        tasks = self._fitting(self.distribution.sample(rng, count))
-        if len(tasks) != count:
-            raise ValueError(f"{self.env_id} was asked for {count} tasks but gave {len(tasks)}")
-        return tasks
+        return checked_sample(self.distribution, self.dynamics, rng, count, split)
 
-    def _fitting(self, given: TasksLike) -> Tasks:
-        tasks = as_tasks(given)
-        shapes = {name: array.shape[1:] for name, array in tasks.arrays.items()}
-        if shapes != self._shapes:
-            raise ValueError(
-                f"this env takes tasks of shapes {self._shapes}, got {shapes}; "
-                "make an env whose id and sizes match the task"
-            )
-        return tasks
+    def read_tasks(self, given: TasksLike) -> Tasks:
+        """Tasks for this env, from any form that `set_task` takes or a sequence of them."""
+        return read_tasks(self.dynamics, given)
+
+    def optimal_values(self, tasks: TasksLike) -> Floats | None:
+        """The best expected return (tasks,) of one episode, for an agent that knows the task."""
+        return self._yardstick("optimal_values", tasks)
+
+    def uniform_values(self, tasks: TasksLike) -> Floats | None:
+        """The expected return (tasks,) of one episode of uniformly random actions."""
+        return self._yardstick("uniform_values", tasks)
+
+    def policy_values(self, tasks: TasksLike, policy: ArrayLike) -> Floats | None:
+        """The same for action probabilities ([tasks, [steps,]] states, actions)."""
+        return self._yardstick("policy_values", tasks, policy)
+
+    def mean_rewards(
+        self, tasks: TasksLike, observations: ArrayLike, actions: ArrayLike
+    ) -> Floats | None:
+        """The rewards (tasks, ...) of these steps without their noise."""
+        return self._yardstick("mean_rewards", tasks, np.asarray(observations), np.asarray(actions))
+
+    def optimal_policy(self, tasks: TasksLike) -> KnowingPolicy | None:
+        """`act(observations, steps, earned)`, each (tasks, ...), of the episode so far."""
+        policy: KnowingPolicy | None = ask(self.dynamics, "optimal_policy", self.read_tasks(tasks))
+        return policy
+
+    def bayes_optimal_value(self, episodes: int) -> float | None:
+        """The best expected total of a trial, for an agent that knows only the distribution."""
+        count = whole("episodes", episodes, 1)
+        value: float | None = ask(self.distribution, "bayes_optimal_value", count)
+        return value
+
+    def state_observations(self) -> NDArray[np.float32] | None:
+        """(states, size): the rows that `policy_values` takes a policy's probabilities for."""
+        return None if self.time_feature else ask(self.dynamics, "state_observations")
+
+    def _yardstick(self, name: str, tasks: TasksLike, *arguments: Any) -> Floats | None:
+        values = ask(self.dynamics, name, self.read_tasks(tasks), *arguments)
+        return None if values is None else np.asarray(values, np.float64)
 
     def _single(self, given: TasksLike) -> Tasks:
-        tasks = self._fitting(given)
+        tasks = self.read_tasks(given)
         if len(tasks) != 1:
             raise ValueError(f"set_task takes one task, got {len(tasks)}; pick one with tasks[i]")
         return tasks
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Space[Any]]:
-        actions: spaces.Space[Any]
-        if isinstance(self.dynamics, TabularDynamics):
-            bounds = [(0.0, 1.0)] * self.dynamics.num_states
-            actions = spaces.Discrete(self.dynamics.num_actions)
-        else:
-            reach = MAX_SPEED * (self.horizon + 1)  # a step's margin for rounding
-            bounds = [(-reach, reach)] * 2
-            actions = spaces.Box(-MAX_SPEED, MAX_SPEED, (2,), np.float32)
-        low, high = np.array(bounds + [(0.0, 1.0)] * self.time_feature, np.float32).T
-        return spaces.Box(low, high), actions
+        """Copies, as a space holds a generator and dynamics may share theirs between envs."""
+        seen, actions = map(
+            copy.deepcopy, (self.dynamics.observation_space, self.dynamics.action_space)
+        )
+        if not self.time_feature:
+            return seen, actions
+        if not isinstance(seen, spaces.Box) or len(seen.shape) != 1:
+            raise ValueError(f"time_feature needs observations that are one row, got {seen}")
+        low, high = np.append(seen.low, 0), np.append(seen.high, 1)
+        return spaces.Box(low.astype(np.float32), high.astype(np.float32)), actions
 
-    def _timed(self, seen: NDArray[np.float32], elapsed: PerLane) -> NDArray[np.float32]:
+    def _timed(self, seen: NDArray[Any], elapsed: PerLane) -> NDArray[np.float32]:
         """`seen` with the elapsed share of the horizon appended."""
         observation = np.empty((*seen.shape[:-1], seen.shape[-1] + 1), np.float32)
         observation[..., :-1] = seen
         observation[..., -1] = elapsed / self.horizon
         return observation
+
+    def _task_frame(self, task: Task, state: Any, elapsed: int) -> Any:
+        from metarl_envs.rendering.tasks import TaskScene  # Pillow loads only when it is needed
+
+        scene = getattr(self.dynamics, "scene", TaskScene)
+        title = f"{type(self.distribution).__name__}, step {elapsed}"
+        return rendering.frame(self.render_mode, scene(task, state, title))

@@ -4,23 +4,25 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from metarl_envs import rendering
-from metarl_envs.adapters.actions import choice, velocity
+from metarl_envs.adapters.actions import action_reader
 from metarl_envs.adapters.noise import Noise
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.checks import whole
+from metarl_envs.families.protocol import ask
+from metarl_envs.families.stepping import for_one_lane
+from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Task, Tasks
 from metarl_envs.tasks.validation import TaskLike
 
-Observation = NDArray[np.float32]
+Observation = NDArray[Any]
 
 
 class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
-    """One task at a time, stepped in Python scalars."""
+    """One task at a time, stepped in Python scalars where the family allows."""
 
     metadata = rendering.METADATA
 
@@ -35,23 +37,28 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
         super().__init__(distribution, task_seed, time_feature, arguments)
         self.metadata = dict(self.metadata)  # Gymnasium's vectorisers write into it
         self.render_mode = rendering.checked_mode(render_mode)
+        self._rules, self._draw = for_one_lane(self.dynamics), getattr(self.dynamics, "draw", None)
         self.set_task(self.sample_tasks(1, seed=task_seed)[0])
         self.observation_space, self.action_space = self._spaces()
+        self._read_action = action_reader(self.action_space)
         self._noise: Any = None
-        self._state, self._elapsed, self._running = self.dynamics.start, 0, False
+        self._rng: Any = None  # for starts, and for the steps of a family without `draw`
+        self._sought_seed: int | None = None
+        self._state: Any = None
+        self._elapsed, self._running = 0, False
 
     def set_task(self, task: TaskLike) -> None:
         """Use this task from the next step on: one from `sample_tasks`, or a dict of arrays."""
         tasks = self._single(task)
-        # Indexing a memoryview gives Python scalars, and making one copies nothing.
-        self._tables = [table.data for table in self.dynamics.tables(tasks)]
+        self._tables, self._index = self._rules.scalar_tables(tasks), 0
         self._task: Task = task if isinstance(task, Task) else tasks[0]
 
     def each_task(self, tasks: Tasks) -> Iterator[Task]:
         """Set and yield each task in turn. Their tables, built together, cost a sixth as much."""
-        tables = [t.reshape(len(tasks), -1) for t in self.dynamics.tables(self._fitting(tasks))]
-        for task, *own in zip(tasks, *tables, strict=True):
-            self._task, self._tables = task, [table.data for table in own]
+        tasks = self.read_tasks(tasks)
+        tables = self._rules.scalar_tables(tasks)
+        for index, task in enumerate(tasks):
+            self._task, self._tables, self._index = task, tables, index
             yield task
 
     def get_task(self) -> Task:
@@ -70,17 +77,36 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
         if seed is not None:
             super().reset(seed=seed)
         if self._noise is None or self._noise.rng is not self._np_random:
-            self._noise = Noise(self.dynamics.draw, self.np_random)
-        self._state, self._elapsed, self._running = self.dynamics.start, 0, True
+            self._follow_generator()
+        self._state = self._rules.start(self._tables, self._index, self._rng)
+        self._elapsed, self._running = 0, True
         return self._observe(), {}
+
+    def _follow_generator(self) -> None:
+        self._rng, self._sought_seed = self.np_random, None
+        self._noise = Noise(self._draw, self._rng)
+
+    def seek_noise(self, seed: int, steps: int) -> None:
+        """Go to the noise that follows `reset(seed=seed)` and `steps` steps, without playing them.
+
+        What a family takes straight from the generator, such as a random start, cannot be skipped;
+        it comes from a stream that these two numbers name.
+        """
+        if self._sought_seed != whole("seed", seed, 0) or self._noise.taken > steps:
+            super().reset(seed=int(seed))
+            self._follow_generator()
+        if self._draw is not None:
+            self._noise.skip(whole("steps", steps, 0) - self._noise.taken)
+        self._rng, self._sought_seed = generator(seed, "noise after", steps), seed
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._running:
             raise ResetNeeded("no episode is running; call reset() before step()")
         if type(action) is not int or not 0 <= action < self.num_actions:
-            action = choice(action, self.num_actions) if self.num_actions else velocity(action)
-        self._state, reward, ended = self.dynamics.step(
-            self._tables, 0, self._state, action, self._noise.take()
+            action = self._read_action(action)
+        noise = self._rng if self._draw is None else self._noise.take()
+        self._state, reward, ended = self._rules.step(
+            self._tables, self._index, self._state, action, noise
         )
         self._elapsed += 1
         if ended or self._elapsed == self.horizon:
@@ -90,13 +116,17 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
     def _observe(self) -> Observation:
         if self.render_mode == "human":
             self.render()
-        seen: Observation = self.dynamics.observe(self._state)
+        seen: Observation = self._rules.observe(self._state)
         return self._timed(seen, self._elapsed) if self.time_feature else seen
 
     def render(self) -> Any:
-        return rendering.task_frame(
-            self.render_mode, self.distribution, self._task, self._state, self._elapsed
-        )
+        state = self._state
+        if state is None:  # before the first reset
+            state = self._rules.start(self._tables, self._index, generator(0, "first frame"))
+        return self._task_frame(self._task, state, self._elapsed)
+
+    def close(self) -> None:
+        ask(self.dynamics, "close")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_tables": None}  # memoryviews cannot be pickled

@@ -1,12 +1,12 @@
 """A task distribution as a batched Gymnasium vector env."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from metarl_envs import rendering
-from metarl_envs.adapters.actions import choices, velocities
+from metarl_envs.adapters.actions import action_reader
 from metarl_envs.adapters.autoreset import (
     AutoresetVectorEnv,
     Mask,
@@ -16,8 +16,11 @@ from metarl_envs.adapters.autoreset import (
 )
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.checks import fits, whole
-from metarl_envs.tasks.records import Task, Tasks
-from metarl_envs.tasks.validation import TasksLike
+from metarl_envs.families.protocol import PerLane, ask
+from metarl_envs.families.stepping import for_all_lanes
+from metarl_envs.streams import generator
+from metarl_envs.tasks.records import Floats, Tasks, is_shared
+from metarl_envs.tasks.validation import TasksLike, alike
 
 
 class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
@@ -35,20 +38,25 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         **arguments: Any,
     ) -> None:
         TaskAPI.__init__(self, distribution, task_seed, time_feature, arguments)
+        draw = getattr(self.dynamics, "draw", None)
         AutoresetVectorEnv.__init__(
-            self, num_envs, self._spaces(), self.dynamics.draw, autoreset_mode, render_mode
+            self, num_envs, self._spaces(), draw, autoreset_mode, render_mode
         )
+        self._rules = for_all_lanes(self.dynamics)
+        self._read_actions = action_reader(self.single_action_space, self.num_envs)
         unlimited = max_episode_steps in (None, -1)  # -1 is gym.make's word for no limit
         self.max_episode_steps = (
             None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
         )
         self.set_tasks(self.sample_tasks(1, seed=task_seed))
-        self._state = np.full(self.num_envs, self.dynamics.start)
-        self._elapsed = np.zeros(self.num_envs, np.int32)
+        self._elapsed: PerLane = 0
+        """One number while all the lanes are in step, as those of a fixed horizon stay."""
+        self._common_start: tuple[Any, Any] = None, None
+        self._state = self._first_states(generator(0, "first frame"))
 
     def set_tasks(self, tasks: TasksLike, mask: Mask | None = None) -> None:
         """Give each lane a task, or equal runs of lanes one each. `mask` picks lanes to change."""
-        given = self._fitting(tasks)
+        given = self.read_tasks(tasks)
         lanes = self.num_envs
         if mask is not None:
             lanes = int(np.count_nonzero(lane_mask("mask", mask, self.num_envs)))
@@ -58,27 +66,26 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
                 "give one for each lane, or a number that divides the lanes"
             )
         owners = np.arange(lanes) // (lanes // len(given))
-        tables = self.dynamics.tables(given)
         if lanes == self.num_envs:
-            self._arrays, self._tables, self._owners = dict(given.arrays), tables, owners
-            self._copies = False
-            return
-        if not self._copies:
-            self._copy_to_lanes()
-        pairs = zip(
-            (*self._arrays.values(), *self._tables),
-            (*(given.arrays[name] for name in self._arrays), *tables),
-            strict=True,
-        )
-        for mine, new in pairs:
-            mine.reshape(self.num_envs, -1)[np.asarray(mask)] = new.reshape(len(given), -1)[owners]
+            self._tasks, self._owners = given, owners
+            self._copies: dict[str, Floats] | None = None
+        else:
+            self._replace(given[owners], np.asarray(mask))
+        self._tables = self._rules.tables(self._tasks)
 
-    def _copy_to_lanes(self) -> None:
-        """Give each lane its own arrays and tables, so that changing a few lanes is cheap."""
-        count = self._owners[-1] + 1
-        self._arrays = {name: array.copy() for name, array in self.get_tasks().arrays.items()}
-        self._tables = tuple(t.reshape(count, -1)[self._owners].ravel() for t in self._tables)
-        self._owners, self._copies = np.arange(self.num_envs), True
+    def _replace(self, given: Tasks, mask: Mask) -> None:
+        """Each lane gets its own copy of the arrays that differ, so changing a few is cheap."""
+        if self._copies is None:
+            self._tasks, self._owners, self._copies = self.get_tasks(), np.arange(self.num_envs), {}
+        mine, given = alike([self._tasks, given], partial(ask, self.dynamics, "task_defaults"))
+        for name, new in given.arrays.items():
+            if name not in self._copies:
+                old = mine.arrays[name]
+                if is_shared(old) and (new[: 1 if is_shared(new) else None] == old[0]).all():
+                    continue
+                self._copies[name] = np.array(old, order="C")
+            self._copies[name][mask] = new
+        self._tasks = Tasks({**mine.arrays, **{k: own.view() for k, own in self._copies.items()}})
 
     def set_task(self, task: TasksLike) -> None:
         """Give every lane this task."""
@@ -87,7 +94,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
     def get_tasks(self) -> Tasks:
         """Each lane's task."""
         fits("a copy of each lane's task", self.num_envs * self._task_entries)
-        return Tasks({name: array[self._owners] for name, array in self._arrays.items()})
+        return self._tasks[self._owners]
 
     def _prepare(self, options: dict[str, Any], kept: Mask) -> None:
         for key in ("task", "tasks"):
@@ -95,34 +102,55 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
                 self.set_tasks(options[key], ~kept)
 
     def _advance(self, actions: Any) -> Outcome:
-        if self.num_actions:
-            actions = choices(actions, self.num_actions, (self.num_envs,))
-        else:
-            actions = velocities(actions, self.num_envs)
-        self._state, rewards, ended = self.dynamics.step(
-            self._tables, self._owners, self._state, actions, self._noise.take()
+        actions = self._read_actions(actions)
+        noise = self._noise.rng if self._draw is None else self._noise.take()
+        self._state, rewards, ended = self._rules.step(
+            self._tables, self._owners, self._state, actions, noise
         )
-        self._elapsed += 1
-        terminated = self._elapsed >= self.horizon
-        if ended is not False:
-            terminated |= ended
-        if self.max_episode_steps is None:
-            return rewards, terminated, np.zeros(self.num_envs, np.bool_)
-        return rewards, terminated, self._elapsed >= self.max_episode_steps
+        self._elapsed = elapsed = self._elapsed + 1
+        terminated, limit = elapsed >= self.horizon, self.max_episode_steps
+        truncated = limit is not None and elapsed >= limit
+        if ended is False and type(elapsed) is int:
+            return rewards, terminated, truncated
+        return rewards, self._mask(terminated) | ended, self._mask(truncated)
+
+    def _pass(self, actions: Any) -> None:
+        self._read_actions(actions)
+        if self._draw is not None:
+            self._noise.take()
 
     def _restart(self, kept: Mask) -> None:
-        if np.count_nonzero(kept):
-            np.putmask(self._state, ~kept, self.dynamics.start)
-            self._elapsed *= kept
-        else:  # the usual case, as lanes of fixed horizon stay in step
-            self._state.fill(self.dynamics.start)
-            self._elapsed.fill(0)
+        if kept is self._no_lanes or not np.count_nonzero(kept):
+            self._state, self._elapsed = self._first_states(self._noise.rng), 0
+        elif len(lanes := (~kept).nonzero()[0]):
+            state = self._state.copy()
+            state[lanes] = self._rules.start(self._tables, self._owners[lanes], self._noise.rng)
+            self._state, self._elapsed = state, self._elapsed * kept
+
+    def _first_states(self, rng: np.random.Generator) -> Any:
+        start = self._rules.start(self._tables, self._owners, rng)
+        if isinstance(start, np.ndarray):
+            return start
+        if start != self._common_start[0]:  # states are never changed in place, so it can be kept
+            self._common_start = start, np.full(self.num_envs, start)
+        return self._common_start[1]
 
     def _observe(self) -> Observations:
-        seen: Observations = self.dynamics.observe(self._state)
+        seen: Observations = self._rules.observe(self._state)
         return self._timed(seen, self._elapsed) if self.time_feature else seen
 
     def _frame(self, lane: int) -> Any:
-        task = Task({name: array[self._owners[lane]] for name, array in self._arrays.items()})
-        state, elapsed = self._state.item(lane), self._elapsed.item(lane)
-        return rendering.task_frame(self.render_mode, self.distribution, task, state, elapsed)
+        state = self._state.item(lane) if self._state.ndim == 1 else self._state[lane]
+        elapsed = np.broadcast_to(self._elapsed, self.num_envs).item(lane)
+        return self._task_frame(self._tasks[self._owners.item(lane)], state, elapsed)
+
+    def close_extras(self, **_: Any) -> None:
+        if hasattr(self, "dynamics"):  # Gymnasium also closes an env that refused its arguments
+            ask(self.dynamics, "close")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_tables": None, "_copies": None}  # both are views of the tasks
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._tables = self._rules.tables(self._tasks)

@@ -1,6 +1,6 @@
 """Exact yardsticks: optimal values, policy evaluation, and the riddle by enumeration."""
 
-from metarl_envs.families.tabular.values import (
+from metarl_envs.exact.task_values import (
     optimal_q_values,
     optimal_values,
     policy_values,

@@ -1,172 +1,14 @@
-"""The built-in task distributions. Each is its id's arguments, its dynamics and a sampler."""
+"""The one table of task distributions. Each is its id's arguments, its dynamics and a sampler."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Protocol
-
-import numpy as np
-from numpy.typing import ArrayLike
-
-from metarl_envs.checks import real, whole
-from metarl_envs.families.navigation.rules import NavigationDynamics
-from metarl_envs.families.protocol import Dynamics
-from metarl_envs.families.tabular.rules import TabularDynamics
-from metarl_envs.limits import MAX_ACTIONS, MAX_STATES
-from metarl_envs.tasks.records import Floats, Tasks
-
-
-class Distribution(Protocol):
-    """A frozen dataclass whose fields are the keyword arguments of its id."""
-
-    def dynamics(self) -> Dynamics:
-        """The rules and sizes that all its tasks share."""
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks | Mapping[str, ArrayLike]:
-        """`count` tasks, as arrays stacked along a first axis."""
-
-
-def _frozen(rng: np.random.Generator) -> np.random.RandomState:
-    """Samplers on `rng`'s bits that NumPy promises never to change; `Generator`'s own may."""
-    return np.random.RandomState(rng.bit_generator)
-
-
-def _dirichlet(rng: np.random.RandomState, concentration: float, shape: tuple[int, ...]) -> Floats:
-    if concentration >= 1:
-        weights = rng.standard_gamma(concentration, shape)
-    else:
-        # Gamma(a) = Gamma(a + 1) U^(1/a), in logarithms: small a underflows whole rows otherwise.
-        logs = np.log(rng.standard_gamma(concentration + 1, shape))
-        logs -= rng.standard_exponential(shape) / concentration
-        weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    weights /= np.einsum("...s->...", weights)[..., None]
-    return weights
-
-
-def _subsets(rng: np.random.RandomState, shape: tuple[int, ...], size: int) -> np.ndarray:
-    """Indices of `size` distinct places along the last axis, uniformly at random."""
-    return rng.random_sample(shape).argsort(axis=-1)[..., :size]
-
-
-@dataclass(frozen=True)
-class TabularMDP:
-    """Transitions ~ Dirichlet(concentration), reward means ~ N(1, 1) (Duan et al., 2016)."""
-
-    num_states: int = 10
-    num_actions: int = 5
-    horizon: int = 10
-    reward_std: float = 1.0
-    concentration: float = 1.0
-
-    def dynamics(self) -> TabularDynamics:
-        real("concentration", self.concentration, 1e-6, 1e9)
-        return TabularDynamics(self.num_states, self.num_actions, self.horizon, self.reward_std)
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks:
-        frozen, pairs = _frozen(rng), (count, self.num_states, self.num_actions)
-        transitions = _dirichlet(frozen, self.concentration, (*pairs, self.num_states))
-        return Tasks({"transitions": transitions, "rewards_mean": frozen.normal(1.0, 1.0, pairs)})
-
-
-@dataclass(frozen=True)
-class _Bandit:
-    num_arms: int = 5
-
-    def __post_init__(self) -> None:
-        whole("num_arms", self.num_arms, 1, MAX_ACTIONS)
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks:
-        means = _frozen(rng).random_sample((count, 1, self.num_arms))
-        return Tasks({"transitions": np.ones((*means.shape, 1)), "rewards_mean": means})
-
-
-@dataclass(frozen=True)
-class BernoulliBandit(_Bandit):
-    """Arm means ~ U[0, 1]; a pull pays 1 with that probability."""
-
-    def dynamics(self) -> TabularDynamics:
-        return TabularDynamics(1, self.num_arms, horizon=1, bernoulli=True)
-
-
-@dataclass(frozen=True)
-class GaussianBandit(_Bandit):
-    """Arm means ~ U[0, 1]; a pull pays its mean plus normal noise."""
-
-    reward_std: float = 1.0
-
-    def dynamics(self) -> TabularDynamics:
-        return TabularDynamics(1, self.num_arms, horizon=1, reward_std=self.reward_std)
-
-
-@dataclass(frozen=True)
-class GarnetMDP:
-    """Few successors for each state-action pair, and few pairs that pay: planning matters."""
-
-    num_states: int = 10
-    num_actions: int = 5
-    horizon: int = 10
-    reward_std: float = 0.1
-    branching: int = 2
-    reward_density: float = 0.1
-
-    def dynamics(self) -> TabularDynamics:
-        dynamics = TabularDynamics(self.num_states, self.num_actions, self.horizon, self.reward_std)
-        # The default of 2 must serve a single state too.
-        whole("branching", self.branching, 1, max(2, self.num_states))
-        real("reward_density", self.reward_density, 0, 1)
-        return dynamics
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks:
-        frozen, pairs = _frozen(rng), (count, self.num_states, self.num_actions)
-        transitions = np.zeros((*pairs, self.num_states))
-        successors = _subsets(frozen, transitions.shape, self.branching)
-        np.put_along_axis(transitions, successors, _dirichlet(frozen, 1.0, successors.shape), -1)
-        rewards = np.zeros((count, self.num_states * self.num_actions))
-        paying = max(1, round(self.reward_density * rewards.shape[1]))
-        np.put_along_axis(rewards, _subsets(frozen, rewards.shape, paying), 1.0, -1)
-        return Tasks({"transitions": transitions, "rewards_mean": rewards.reshape(pairs)})
-
-
-@dataclass(frozen=True)
-class GridWorld:
-    """Fixed moves from the top-left cell; each step that ends on the hidden goal pays 1."""
-
-    size: int = 5
-    horizon: int = 15
-
-    MOVES = ((0, 0), (-1, 0), (0, 1), (1, 0), (0, -1))  # stay, up, right, down, left
-
-    def dynamics(self) -> TabularDynamics:
-        size = whole("size", self.size, 1, int(MAX_STATES**0.5))
-        return TabularDynamics(size**2, len(self.MOVES), self.horizon)
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks:
-        cells = self.size**2
-        places = np.stack(np.divmod(np.arange(cells), self.size), axis=-1)
-        moved = np.clip(places[:, None] + self.MOVES, 0, self.size - 1)
-        successors = moved @ (self.size, 1)  # (cells, moves)
-        transitions = np.eye(cells)[successors]
-        # Any cell but the start, unless there is no other.
-        goals = _frozen(rng).randint(min(1, cells - 1), cells, count, dtype=np.int64)
-        return Tasks(
-            {
-                "transitions": np.broadcast_to(transitions, (count, *transitions.shape)),
-                "rewards_mean": (successors == goals[:, None, None]).astype(np.float64),
-            }
-        )
-
-
-@dataclass(frozen=True)
-class Navigation2D:
-    """A hidden goal ~ U[-0.5, 0.5]² (Finn et al., 2017)."""
-
-    horizon: int = 100
-
-    def dynamics(self) -> NavigationDynamics:
-        return NavigationDynamics(self.horizon)
-
-    def sample(self, rng: np.random.Generator, count: int) -> Tasks:
-        return Tasks({"goal": _frozen(rng).random_sample((count, 2)) - 0.5})
-
+from metarl_envs.families.grid.distributions import DarkRoom, GridWorld, KeyToDoor, VariBADGrid
+from metarl_envs.families.navigation.distributions import Navigation2D, SemiCircle
+from metarl_envs.families.protocol import Distribution
+from metarl_envs.families.tabular.distributions import (
+    BernoulliBandit,
+    GarnetMDP,
+    GaussianBandit,
+    TabularMDP,
+)
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "metarl/TabularMDP-v0": TabularMDP,
@@ -174,6 +16,10 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "metarl/GaussianBandit-v0": GaussianBandit,
     "metarl/GarnetMDP-v0": GarnetMDP,
     "metarl/GridWorld-v0": GridWorld,
+    "metarl/VariBADGrid-v0": VariBADGrid,
+    "metarl/DarkRoom-v0": DarkRoom,
+    "metarl/KeyToDoor-v0": KeyToDoor,
     "metarl/Navigation2D-v0": Navigation2D,
+    "metarl/SemiCircle-v0": SemiCircle,
 }
 """Every registered id, users' own included."""

@@ -5,23 +5,13 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_envs.checks import one_of
-from metarl_envs.families.distributions import Distribution
 from metarl_envs.games.switch.rules import State, SwitchRules
-from metarl_envs.tasks.records import Task
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 1}
 
 
 def checked_mode(mode: str | None) -> str | None:
     return None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
-
-
-def task_frame(
-    mode: str | None, distribution: Distribution, task: Task, state: Any, elapsed: int
-) -> Any:
-    from metarl_envs.rendering.tasks import task_scene  # Pillow loads only when it is needed
-
-    return frame(mode, task_scene(distribution, task, state, elapsed))
 
 
 def riddle_frame(mode: str | None, rules: SwitchRules, state: State, result: float | None) -> Any:

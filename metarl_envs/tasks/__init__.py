@@ -1,1 +1,1 @@
-"""Task records, their validation, the built-in distributions and task files."""
+"""Tasks of any family as named arrays, and the checks that all of them get."""

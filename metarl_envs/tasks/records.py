@@ -11,6 +11,18 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
+def is_shared(stacked: NDArray[Any]) -> bool:
+    """Whether all the tasks' arrays are one in memory, as `np.broadcast_to` makes them."""
+    return len(stacked) > 1 and not stacked.strides[0]
+
+
+def _picked(stacked: Floats, index: Any) -> Floats:
+    if is_shared(stacked) and np.ndim(index) == 1:
+        count = len(np.arange(len(stacked))[index])
+        return np.broadcast_to(stacked[0], (count, *stacked.shape[1:]))
+    return stacked[index, ...]
+
+
 class _Record:
     """Named float64 arrays that read as attributes. The constructor trusts what it is given."""
 
@@ -48,7 +60,7 @@ class _Record:
 
 
 class Task(_Record):
-    """Tabular: `transitions` (S, A, S) and `rewards_mean` (S, A). Navigation: `goal` (2,)."""
+    """The arrays that its family's `task_shapes` names."""
 
 
 if TYPE_CHECKING:
@@ -76,13 +88,15 @@ class Tasks(_Record, Sequence[Task], _NominalTuple):
     def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Tasks": ...
     def __getitem__(self, index: Any) -> "Task | Tasks":
         record = Tasks if isinstance(index, slice) or np.ndim(index) else Task
-        return record({name: array[index] for name, array in vars(self).items()})
+        return record({name: _picked(array, index) for name, array in vars(self).items()})
 
     def __iter__(self) -> Iterator[Task]:
-        for rows in zip(*self.arrays.values(), strict=True):
-            yield Task(dict(zip(self.arrays, rows, strict=True)))
+        for index in range(len(self)):
+            yield Task({name: array[index, ...] for name, array in vars(self).items()})
 
     def __add__(self, other: "Tasks") -> "Tasks":
+        if self.arrays.keys() != other.arrays.keys():
+            raise ValueError(f"{self} and {other} hold different arrays; give them as a list")
         return Tasks({k: np.concatenate([v, other.arrays[k]]) for k, v in self.arrays.items()})
 
     def __mul__(self, times: int) -> "Tasks":
@@ -95,5 +109,7 @@ class Tasks(_Record, Sequence[Task], _NominalTuple):
         digest = hashlib.sha256()
         for name in sorted(self.arrays):
             digest.update(f"{name}{self.arrays[name].shape}".encode())
-            digest.update(np.ascontiguousarray(self.arrays[name], dtype="<f4").data)
+            array = self.arrays[name]
+            for part in array if is_shared(array) else [array]:
+                digest.update(np.ascontiguousarray(part, dtype="<f4").data)
         return digest.hexdigest()

@@ -1,22 +1,16 @@
 """An endless, seedable supply of an env's training tasks."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from metarl_envs.checks import takes_keyword
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Tasks
 
 _LARGEST_BLOCK = 256
 _BLOCK_ENTRIES = 2**17
-
-
-def takes_keyword(function: Callable[..., Any], name: str) -> bool:
-    """By that name, or through `**kwargs` as a wrapper that forwards its arguments does."""
-    parameters = inspect.signature(function).parameters.values()
-    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
 class TaskStream:

@@ -17,6 +17,7 @@ from metarl_envs import exact
 
 MDP = "metarl/TabularMDP-v0"
 SMALLEST = {"num_states": 1, "num_actions": 1, "horizon": 1, "num_arms": 1, "size": 1}
+SMALLEST_ROOMS = {"metarl/VariBADGrid-v0": 3, "metarl/DarkRoom-v0": 2, "metarl/KeyToDoor-v0": 2}
 PINNED = json.loads((Path(__file__).parent / "fixtures/trajectories.json").read_text())
 
 
@@ -39,6 +40,8 @@ def walk(env, steps=40):
 def test_passes_the_official_checker(env_id, smallest, time_feature):
     known = vars(metarl_envs.DISTRIBUTIONS[env_id]())
     sizes = {name: size for name, size in SMALLEST.items() if smallest and name in known}
+    if "size" in sizes:
+        sizes["size"] = SMALLEST_ROOMS.get(env_id, 1)
     check_env(gym.make(env_id, time_feature=time_feature, **sizes))
 
 

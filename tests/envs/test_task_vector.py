@@ -57,13 +57,15 @@ def test_each_lane_equals_the_scalar_step_on_its_noise(env_id):
     envs.set_tasks(tasks)
     envs.reset(seed=0)
     noise = pickle.loads(pickle.dumps(envs._noise))
-    states = [env.dynamics.start] * 6
+    states = [env.dynamics.start(env._tables, 0, None)] * 6
     for _ in range(min(env.horizon, 10)):
-        actions, drawn = envs.action_space.sample(), noise.take()
+        actions, drawn = (
+            envs.action_space.sample(),
+            noise.take() if hasattr(env.dynamics, "draw") else (),
+        )
         observations, rewards, terminated, _, _ = envs.step(actions)
         for lane, action in enumerate(actions.tolist()):
             env.set_task(tasks[lane // 2])
-            action = complex(*action) if isinstance(action, list) else action
             states[lane], reward, _ = env.dynamics.step(
                 env._tables, 0, states[lane], action, [part.item(lane) for part in drawn]
             )

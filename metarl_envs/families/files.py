@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from metarl_envs.families.reading import read_without_env
 from metarl_envs.files import (
     StrPath,
     atomic_write,
@@ -31,7 +32,7 @@ def save_tasks(path: StrPath, tasks: TasksLike, env_id: str | None = None) -> No
     """Write tasks to an `.npz` file, noting the id of the env that they are for."""
     if Path(path).suffix.lower() != ".npz":
         raise ValueError(f"a task file's name must end in .npz, got {str(path)!r}")
-    stacked = as_tasks(tasks)
+    stacked = read_without_env(tasks)
     metadata = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -45,15 +46,20 @@ def save_tasks(path: StrPath, tasks: TasksLike, env_id: str | None = None) -> No
     atomic_write(expanded(path), buffer.getvalue())
 
 
-def load_tasks(path: StrPath) -> Tasks:
-    """Read tasks from `.npz` or `.json`. Nothing in the file is unpickled or executed."""
+def load_tasks(path: StrPath, env: Any = None) -> Tasks:
+    """Read tasks from `.npz` or `.json`. Nothing in the file is unpickled or executed.
+
+    A file that `save_tasks` did not write needs its `env`, unless it is tabular or navigation.
+    """
     path = expanded(path)
     by_hand = path.suffix.lower() == ".json"
     contents, metadata = (read_json(path), None) if by_hand else _read_npz(path)
     with blaming(path):
-        tasks = as_tasks(contents)
-    if metadata is not None and metadata.get("checksum") != tasks.checksum():
-        raise ValueError(f"{path} was edited: its tasks do not match its checksum")
+        if metadata is not None:
+            contents = as_tasks(contents)
+            if metadata.get("checksum") != contents.checksum():
+                raise ValueError("it was edited: its tasks do not match its checksum")
+        tasks: Tasks = (read_without_env if env is None else env.unwrapped.read_tasks)(contents)
     return tasks
 
 

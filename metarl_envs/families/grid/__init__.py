@@ -1,0 +1,1 @@
+"""Square rooms with hidden cells to find."""
