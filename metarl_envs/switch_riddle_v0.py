@@ -1,14 +1,33 @@
-"""The switch riddle, under the names that PettingZoo users expect.
+"""The switch riddle. Each form takes the fields of `SwitchRules`, and `render_mode`."""
 
-Each form takes `num_agents`, `message_bits`, `max_cycles`, `self_knowledge` and `render_mode`.
-"""
+from typing import Any
 
-from metarl_envs.adapters.riddle_aec import AECRiddle
-from metarl_envs.adapters.riddle_parallel import ParallelRiddle
-from metarl_envs.adapters.riddle_vector import VectorRiddle
+from metarl_envs.adapters.game_aec import AECGame
+from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.games.registry import Forms
+from metarl_envs.games.switch.rules import SwitchRules
 
 __all__ = ["env", "parallel_env", "raw_env", "vector_env"]
 
-parallel_env = ParallelRiddle
-raw_env = env = AECRiddle  # it checks actions and the order of calls itself
-vector_env = VectorRiddle
+_forms = Forms(SwitchRules)
+
+
+class ParallelRiddle(ParallelGame):
+    """The Parallel form, which also says who is in the room."""
+
+    twin = ParallelGame.twin  # named here, since a subclass that only inherits it gets no twin
+
+    def __init__(self, *, render_mode: str | None = None, **arguments: Any) -> None:
+        super().__init__(_forms.read(arguments), render_mode)
+
+    @property
+    def occupant(self) -> str:
+        return self.possible_agents[self._begun()[-1]]
+
+
+def env(**arguments: Any) -> AECGame:
+    """The AEC form, which checks actions and the order of calls itself."""
+    return AECGame(ParallelRiddle(**arguments))
+
+
+parallel_env, raw_env, vector_env = ParallelRiddle, env, _forms.vector_env

@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.games.switch.rules import SwitchRules
 from metarl_envs.rendering.canvas import BLUE, FAINT, GOLD, GREEN, INK, PANEL, RED, Canvas, Point
+
+if TYPE_CHECKING:
+    from metarl_envs.games.switch.rules import SwitchRules
 
 
 @dataclass(frozen=True)
 class RiddleScene:
-    rules: SwitchRules
+    rules: "SwitchRules"
     day: int
     visited: int
     switch: int

@@ -1,14 +1,17 @@
 """The switch riddle (Foerster et al., 2016)."""
 
+import math
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.checks import flag, whole
+from metarl_envs.checks import flag, real, whole
 from metarl_envs.families.protocol import PerLane, copy_rows
+from metarl_envs.games.channel import Channel
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
 
 State = tuple[PerLane, PerLane, PerLane, PerLane]
@@ -27,6 +30,15 @@ class SwitchRules:
     """The number of days; by default 4 * num_agents - 6."""
     self_knowledge: bool = False
     """Append own number (one-hot), the share of days gone, and whether one visited before."""
+    noise: float = 0.0
+    """The chance that the switch ends up at a setting drawn uniformly."""
+    cost: float = 0.0
+    """Taken from the reward each time that the occupant chooses a setting other than 0."""
+
+    name: ClassVar[str] = "switch_riddle_v0"
+    on_turn: ClassVar[str] = "is in the room"
+    draws_each_step: ClassVar[bool] = True
+    observation_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
 
     def __post_init__(self) -> None:
         cycles = self.max_cycles
@@ -35,7 +47,44 @@ class SwitchRules:
             message_bits=whole("message_bits", self.message_bits, 0, MAX_MESSAGE_BITS),
             max_cycles=None if cycles is None else whole("max_cycles", cycles, 1, MAX_HORIZON),
             self_knowledge=flag("self_knowledge", self.self_knowledge),
+            noise=real("noise", self.noise, 0, 1),
+            cost=real("cost", self.cost, 0),
         )
+
+    @cached_property
+    def agents(self) -> tuple[str, ...]:
+        return tuple(f"prisoner_{number}" for number in range(self.num_agents))
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        return (self.observation_size,) * self.num_agents
+
+    @property
+    def action_counts(self) -> tuple[int, ...]:
+        return (self.num_choices,) * self.num_agents
+
+    @property
+    def max_steps(self) -> int:
+        return self.days
+
+    @cached_property
+    def channel(self) -> Channel:
+        """Tomorrow's occupant hears today's."""
+        hears = dict.fromkeys(self.agents, dict.fromkeys(self.agents, 1))
+        sizes = dict.fromkeys(self.agents, self.num_messages)
+        return Channel(sizes, hears, turn=0, noise=self.noise, cost=self.cost)
+
+    @property
+    def optimal_value(self) -> Fraction:
+        """The oracle's, an upper bound: P(all visit) = Σ_k (−1)^k C(n, k) (1 − k/n)^days."""
+        n, days = self.num_agents, self.days
+        ways = sum((-1) ** k * math.comb(n, k) * (n - k) ** days for k in range(n))
+        return Fraction(ways, n**days)
+
+    @property
+    def silent_value(self) -> Fraction:
+        """That of telling on the last day, or of never telling if that is better."""
+        return max(2 * self.optimal_value - 1, Fraction(0))
 
     @cached_property
     def days(self) -> int:
@@ -69,6 +118,12 @@ class SwitchRules:
         """Occupants."""
         return (rng.integers(self.num_agents, size=shape, dtype=np.uint16).astype(self.dtype),)
 
+    def outcomes(self) -> tuple[NDArray[Any]]:
+        return (self._prisoners,)
+
+    def mover(self, state: State) -> PerLane:
+        return state[3]
+
     def start(self, occupant: PerLane) -> State:
         """The first morning: no visitors yet, and the switch at 0."""
         zero = occupant * 0
@@ -84,6 +139,24 @@ class SwitchRules:
         told = (action & 1) == 1
         reward = (told & (visited == self.everyone)) * 2.0 - told
         return (day, visited, action >> 1, visitor), reward, told | (day >= self.days)
+
+    def restart(self, state: State, kept: NDArray[np.bool_]) -> State:
+        """A game starts at zeros. Nobody has seen the occupant just drawn, so it may stay."""
+        day, visited, switch, occupant = state
+        ones = kept.view(np.uint8)
+        return day * ones, visited * ones, switch * ones, occupant
+
+    def exact_value(self, strategy: Any) -> Fraction | None:
+        """By the riddle's own quicker enumeration, where that applies."""
+        from metarl_envs.games.switch.values import enumerable, team_value  # they need the rules
+
+        plain = enumerable(self) and not (self.noise or self.cost)
+        return team_value(strategy, self).exact if plain else None
+
+    def scene(self, state: State, action: int | None) -> Any:
+        from metarl_envs.games.switch.frames import RiddleScene  # Pillow loads only when needed
+
+        return RiddleScene(self, *state, None if action is None else self.step(state, action, 0)[1])
 
     def sight(self, state: State, prisoner: PerLane) -> PerLane:
         """All that a prisoner learns today: 0 outside the room, else 1 + the switch."""

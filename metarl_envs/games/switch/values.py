@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from statistics import NormalDist
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,27 +13,14 @@ from numpy.typing import ArrayLike, NDArray
 from metarl_envs.adapters.actions import choices
 from metarl_envs.checks import fits, whole
 from metarl_envs.games.switch.rules import State, SwitchRules
+from metarl_envs.games.values import Strategy as Strategy
+from metarl_envs.games.values import enumerated_value
 from metarl_envs.limits import MAX_ENUMERATED
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Floats
 
 Indices = NDArray[np.intp]
 _SAMPLED_AT_ONCE = 2**14
-
-
-class Strategy(Protocol):
-    """A deterministic team. It is asked once for each distinct history of each prisoner.
-
-    A memory has one row for each history, and is anything that an integer array can index.
-    """
-
-    def start(self, prisoner: int) -> Any:
-        """The memory, of one row, before the first day."""
-
-    def respond(
-        self, prisoner: int, memory: Any, observations: NDArray[np.float32]
-    ) -> tuple[NDArray[Any], Any]:
-        """Today's actions (rows,) and the new memory, given observations (rows, size)."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +33,8 @@ class TeamValue:
 
 
 def oracle_value(rules: SwitchRules) -> Fraction:
-    """The chance that all visit in time: Σ_k (−1)^k C(n, k) (1 − k/n)^days."""
-    n, days = rules.num_agents, rules.days
-    return Fraction(sum((-1) ** k * math.comb(n, k) * (n - k) ** days for k in range(n)), n**days)
+    """The chance that all visit in time."""
+    return rules.optimal_value
 
 
 def enumerable(rules: SwitchRules) -> bool:
@@ -61,6 +47,14 @@ def team_value(
 ) -> TeamValue:
     """Exact up to `MAX_ENUMERATED` visit sequences; past that, the mean of `samples` games."""
     n, count = rules.num_agents, whole("samples", samples, 2)
+    if rules.noise or rules.cost:
+        value = enumerated_value(strategy, rules)
+        if value is None:
+            raise ValueError(
+                "with noise or cost, this riddle has too many games to enumerate; "
+                "metarl_agents.measures.returns samples them"
+            )
+        return TeamValue(float(value), (float(value), float(value)), Fraction(value))
     if enumerable(rules):
         endings = _endings(strategy, rules)
         exact = sum((Fraction(int(end.rewards.sum()), n**end.day) for end in endings), Fraction())
@@ -123,6 +117,8 @@ def _endings(
 
     In the tree, a game is a prefix, numbered by reading its visitors as digits in base n.
     """
+    if rules.noise or rules.cost:
+        raise ValueError(f"visit sequences are played without noise and cost, got {rules}")
     n = rules.num_agents
     games = np.arange(1 if visits is None else len(visits))
     past = rules.start(np.zeros(len(games), rules.dtype))[:-1]

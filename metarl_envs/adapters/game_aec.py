@@ -1,4 +1,4 @@
-"""The switch riddle as a PettingZoo AEC env: each day, every prisoner acts in turn."""
+"""Any game as a PettingZoo AEC env: at each step, every agent acts in turn."""
 
 from typing import Any
 
@@ -8,25 +8,30 @@ from numpy.typing import NDArray
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from metarl_envs.adapters.actions import choice
-from metarl_envs.adapters.riddle_parallel import ParallelRiddle
+from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.game_spaces import Described
 
 
-class AECRiddle(parallel_to_aec_wrapper[str, Any, Any]):
+class AECGame(Described, parallel_to_aec_wrapper[str, Any, Any]):
     """PettingZoo's conversion, which also refuses a bad action on its own turn, and early calls."""
 
-    env: ParallelRiddle
+    env: ParallelGame
 
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(ParallelRiddle(**arguments))
+    def __init__(self, env: ParallelGame) -> None:
+        super().__init__(env)
         self.agents: list[str] = []
+
+    @property
+    def rules(self) -> Any:  # type: ignore[override]
+        return self.env.rules
 
     @property
     def max_cycles(self) -> int:
         return self.env.max_cycles
 
     @max_cycles.setter
-    def max_cycles(self, days: int) -> None:
-        self.env.max_cycles = days
+    def max_cycles(self, steps: int) -> None:
+        self.env.max_cycles = steps
 
     def _require_reset(self) -> None:
         if not hasattr(self, "agent_selection"):
@@ -49,7 +54,7 @@ class AECRiddle(parallel_to_aec_wrapper[str, Any, Any]):
             raise ResetNeeded("no game is running; call reset() before step()")
         name = self.agent_selection
         if not self.terminations[name]:
-            action = choice(action, self.env.rules.num_choices, f"the action of {name}")
+            action = choice(action, self.env.action_counts[name], f"the action of {name}")
         elif action is not None:
             raise ValueError(f"the game is over, so {name} must step with None, got {action!r}")
         super().step(action)

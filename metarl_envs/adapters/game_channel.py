@@ -1,0 +1,170 @@
+"""The channel of any Parallel env, as declared by its user or itself, and checked by playing it."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from metarl_envs.checks import known_keys, whole
+from metarl_envs.games.channel import Agent, Alphabets, Channel
+from metarl_envs.games.evidence import Played, contradiction, is_confirmed, likeliest_shift
+from metarl_envs.streams import generator
+
+_FIRST_LOOK, _MOST_STEPS, _MOST_NUMBERS = 64, 8_192, 2**25
+
+
+def action_count(space: spaces.Space[Any]) -> int:
+    """How many actions there are. Those of a `MultiDiscrete` are numbered in row-major order."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return math.prod(space.nvec.ravel().tolist())
+    raise TypeError(f"a channel needs Discrete or MultiDiscrete actions, got {space}")
+
+
+def numbered_action(space: Any, number: int) -> Any:
+    """The action of a space that `action_count` gives this number."""
+    if isinstance(space, spaces.Discrete):
+        return space.dtype.type(space.start + number)  # type: ignore[union-attr]
+    parts = np.reshape(np.unravel_index(number, space.nvec.ravel()), space.shape)
+    return (space.start + parts).astype(space.dtype)
+
+
+def legal_actions(space: Any, observation: Any, info: Any) -> NDArray[np.bool_] | None:
+    """The `action_mask` of an observation or an info, with an entry for each numbered action."""
+    for holder in (observation, info):
+        if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
+            if isinstance(space, spaces.Discrete):
+                return np.asarray(mask, np.bool_)
+            sizes = space.nvec.ravel()
+            parts = np.split(np.hstack(mask).astype(np.bool_), sizes.cumsum()[:-1])
+            return np.logical_and.reduce(np.meshgrid(*parts, indexing="ij")).ravel()  # type: ignore[no-any-return]
+    return None
+
+
+def alphabet_sizes(env: Any, num_messages: int | Mapping[Agent, int]) -> dict[Agent, int]:
+    """`num_messages` by agent, from one number for all or from a dict."""
+    if not isinstance(num_messages, Mapping):
+        return dict.fromkeys(env.possible_agents, whole("num_messages", num_messages, 1))
+    known_keys("agent in num_messages", num_messages, env.possible_agents)
+    return dict(num_messages)
+
+
+def alphabets_for(env: Any, channel: Channel) -> Alphabets:
+    counts = [action_count(env.action_space(agent)) for agent in env.possible_agents]
+    return Alphabets(channel, env.possible_agents, counts)
+
+
+def channel_of(
+    env: Any,
+    num_messages: int | Mapping[Agent, int] | None = None,
+    hears: Mapping[Agent, Mapping[Agent, int]] | None = None,
+) -> Channel | None:
+    """The channel that the arguments declare, else the env's own, else None.
+
+    Random games are played, and a declaration that they contradict is refused. A wrapper may
+    have moved the columns of the channel that it passes on: they are found again or, if the
+    messages show nowhere, `hears` is left empty.
+    """
+    own = getattr(env, "channel", None)
+    own = own if isinstance(own, Channel) else None
+    passed_on = own is not None and "channel" not in dir(env)
+    channel = _declared(env, own, passed_on, num_messages, hears)
+    if channel is None:
+        return None
+    alphabets, sizes = alphabets_for(env, channel), _observation_sizes(env)
+    known_keys("agent in the channel", [*channel.num_messages, *channel.hears], sizes)
+    movable = passed_on and hears is None
+    if (problem := _out_of_range(channel, sizes)) and not movable:
+        raise ValueError(problem)
+    if not channel.hears:
+        return dataclasses.replace(channel, turn=None) if movable else channel
+    for played in _random_play(env, alphabets, sizes):
+        found = channel
+        if movable and (problem or contradiction(channel, played)):
+            found = likeliest_shift(channel, played)
+        if not _out_of_range(found, sizes) and is_confirmed(found, played):
+            return found
+    if not (problem := _out_of_range(found, sizes) or contradiction(found, played)):
+        return found
+    if not movable:
+        raise ValueError(problem)
+    return dataclasses.replace(channel, hears={}, turn=None)
+
+
+def _declared(
+    env: Any, own: Channel | None, passed_on: bool, num_messages: Any, hears: Any
+) -> Channel | None:
+    """The env's own channel, with the parts that the arguments give in their place."""
+    if num_messages is None:
+        if own is None and hears is not None:
+            raise ValueError("hears needs num_messages, since this env declares no channel")
+        return own if own is None or hears is None else dataclasses.replace(own, hears=hears)
+    given = Channel(alphabet_sizes(env, num_messages), {} if hears is None else hears)
+    if own is None:
+        return given
+    if given.num_messages == own.num_messages:
+        return own if hears is None else dataclasses.replace(own, hears=given.hears)
+    if given.num_messages and own.num_messages and not passed_on:
+        raise ValueError(
+            f"this env declares num_messages={own.num_messages}, got {num_messages!r}; leave it out"
+        )
+    return given if passed_on else dataclasses.replace(given, turn=own.turn)
+
+
+def _observation_sizes(env: Any) -> dict[Agent, int]:
+    return {agent: spaces.flatdim(env.observation_space(agent)) for agent in env.possible_agents}
+
+
+def _out_of_range(channel: Channel, sizes: dict[Agent, int]) -> str:
+    if channel.turn is not None and channel.turn >= min(sizes.values()):
+        return f"turn is column {channel.turn}, but an observation has {min(sizes.values())}"
+    for listener, columns in channel.hears.items():
+        for speaker, column in columns.items():
+            if column + channel.num_messages[speaker] > sizes[listener]:
+                return (
+                    f"{listener} cannot hear {channel.num_messages[speaker]} messages of {speaker} "
+                    f"from column {column}: its observation has {sizes[listener]} columns"
+                )
+    return ""
+
+
+def _random_play(env: Any, alphabets: Alphabets, sizes: dict[Agent, int]) -> Iterator[Played]:
+    """All the play so far, each time that it has doubled."""
+    if "twin" in vars(type(env)) and "step" not in vars(env):  # one of ours, which copies exactly
+        env = copy.deepcopy(env)
+        env.render_mode = None
+    rng, agents = generator(0, "channel check"), list(sizes)
+    most = min(_MOST_STEPS, max(4 * _FIRST_LOOK, _MOST_NUMBERS // sum(sizes.values())))
+    before, after = ({a: np.zeros((most, sizes[a]), np.float32) for a in agents} for _ in range(2))
+    actions = np.zeros((most, len(agents)), np.int64)
+    acted, lived = np.zeros((2, most, len(agents)), np.bool_)
+    counts, look = alphabets.num_messages * alphabets.num_actions, _FIRST_LOOK
+    playing: list[Agent] = []
+    for row in range(most):
+        if not playing:
+            seen, infos = env.reset(seed=int(rng.integers(2**31)))
+            playing = list(env.agents)
+        actions[row], chosen = rng.integers(counts), {}
+        for number, agent in enumerate(agents):
+            if agent in playing:
+                space = env.action_space(agent)
+                legal = legal_actions(space, seen[agent], infos.get(agent))
+                if legal is not None and legal.any():
+                    actions[row, number] = rng.choice(np.flatnonzero(legal))
+                chosen[agent] = numbered_action(space, actions.item(row, number))
+                before[agent][row] = spaces.flatten(env.observation_space(agent), seen[agent])
+                acted[row, number] = True
+        seen, _, terminated, truncated, infos = env.step(chosen)
+        playing = [a for a in env.agents if not (terminated.get(a) or truncated.get(a))]
+        for agent in playing:
+            after[agent][row] = spaces.flatten(env.observation_space(agent), seen[agent])
+            lived[row, agents.index(agent)] = True
+        if row + 1 in (look, most):
+            look, messages = 2 * look, alphabets.messages(actions[: row + 1])
+            yield Played(agents, before, messages, after, acted[: row + 1], lived[: row + 1])

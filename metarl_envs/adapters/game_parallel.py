@@ -1,0 +1,172 @@
+"""Any game as a PettingZoo Parallel env."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
+from numpy.typing import NDArray
+from pettingzoo import ParallelEnv
+
+from metarl_envs import rendering
+from metarl_envs.adapters.actions import choice
+from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
+from metarl_envs.adapters.game_vector import VectorGame
+from metarl_envs.adapters.noise import Noise
+from metarl_envs.checks import one_of, whole
+from metarl_envs.games.protocol import State, alphabets_of, checked_game, full_state, observe_all
+
+Observations = dict[str, NDArray[np.float32]]
+Infos = dict[str, dict[str, Any]]
+
+
+class ParallelGame(Described, ParallelEnv[str, Any, Any]):
+    """One game, stepped in Python scalars. Every agent gets the team's reward."""
+
+    metadata = {**rendering.METADATA, "name": "game"}  # noqa: RUF012
+
+    def __init__(self, rules: Any, render_mode: str | None = None) -> None:
+        self.rules = checked_game(rules)
+        self.metadata = {**self.metadata, "name": getattr(rules, "name", type(rules).__name__)}
+        self.render_mode = rendering.checked_mode(render_mode)
+        self.possible_agents = names = list(rules.agents)
+        self.agents: list[str] = []
+        self.action_counts = dict(zip(names, rules.action_counts, strict=True))
+        sizes = dict(zip(names, rules.observation_sizes, strict=True))
+        self.observation_spaces = {name: box(rules, sizes[name]) for name in names}
+        self.action_spaces = {name: spaces.Discrete(self.action_counts[name]) for name in names}
+        self.state_space = state_space(rules)
+        # Where each agent's observation lies in `observe_all`; a plain index is the quickest.
+        ragged = len(set(sizes.values())) > 1
+        self._rows = [(n, (i, slice(sizes[n])) if ragged else i) for i, n in enumerate(names)]
+        self._noise: Any = None
+        self._state: Any = None
+        self._last_actions: Any = None  # those that ended the game, once it is over
+
+    @property
+    def rules(self) -> Any:
+        return self._rules
+
+    @rules.setter
+    def rules(self, rules: Any) -> None:
+        vars(self)["rules"] = rules  # so that whoever keeps a twin sees that the env has changed
+        self._rules, self._alphabets = rules, alphabets_of(rules)
+        self._imperfect = bool(self._alphabets.channel.noise or self._alphabets.channel.cost)
+        self._mover = getattr(rules, "mover", None)
+        self._draws_each_step = getattr(rules, "draws_each_step", False)
+        self._observe_all = getattr(rules, "observe_all", functools.partial(observe_all, rules))
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    @property
+    def max_cycles(self) -> int:
+        """The most steps that a game takes."""
+        return self._rules.max_steps  # type: ignore[no-any-return]
+
+    @max_cycles.setter
+    def max_cycles(self, steps: int) -> None:
+        if hasattr(self._rules, "max_cycles"):
+            self.rules = dataclasses.replace(self._rules, max_cycles=steps)
+        else:  # PettingZoo's tests set a limit on every env; one that is never reached is harmless
+            whole("max_cycles of a game of fixed length", steps, self._rules.max_steps)
+
+    def twin(
+        self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
+    ) -> VectorGame:
+        """The same game, batched."""
+        return VectorGame(self._rules, num_envs, autoreset_mode)
+
+    def held_out(self) -> "ParallelGame | None":
+        """The same game on data that is kept from training; None if it uses no data."""
+        if not hasattr(self._rules, "held_out"):
+            return None
+        return ParallelGame(dataclasses.replace(self._rules, **self._rules.held_out))
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, Infos]:
+        # Made here and not in __init__, so that copies of a new env play different games.
+        if seed is not None or self._noise is None:
+            rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
+            self._noise = Noise(self._rules.draw, rng)
+        self._state, self._last_actions = self._rules.start(*self._noise.take()), None
+        self.agents = self.possible_agents[:]
+        return self._observe(), {name: {} for name in self.agents}
+
+    def step(
+        self, actions: Mapping[str, Any]
+    ) -> tuple[Observations, dict[str, float], dict[str, bool], dict[str, bool], Infos]:
+        """Where one agent moves, only its action is needed, but all that are given are checked."""
+        names = self.agents
+        if not names:
+            raise ResetNeeded("no game is running; call reset() before step()")
+        played, cost = self._read(actions), 0.0
+        if self._imperfect:
+            played, cost = self._transmit(played)
+        draws = self._noise.take() if self._draws_each_step else ()
+        state, reward, over = self._rules.step(self._state, played, *draws)
+        if over:
+            self.agents, self._last_actions = [], played
+        else:
+            self._state = state
+        return (
+            self._observe(),
+            dict.fromkeys(names, float(reward) - cost),
+            dict.fromkeys(names, not self.agents),
+            dict.fromkeys(names, False),
+            {name: {} for name in names},
+        )
+
+    def _read(self, actions: Mapping[str, Any]) -> Any:
+        """The mover's action, or else a tuple of everyone's."""
+        counts = self.action_counts
+        if type(actions) is not dict and not isinstance(actions, Mapping):
+            raise TypeError(f"actions must be a dict from agent to action, got {actions!r}")
+        for name, action in actions.items():
+            if name not in counts:
+                one_of("agent", name, counts)
+            if type(action) is not int or not 0 <= action < counts[name]:
+                choice(action, counts[name], f"the action of {name}")
+        try:
+            if self._mover is not None:
+                return int(actions[self.possible_agents[self._mover(self._state)]])
+            return tuple(int(actions[name]) for name in self.possible_agents)
+        except KeyError as error:
+            must = getattr(self._rules, "on_turn", "is to act")
+            raise ValueError(f"{error.args[0]} {must}, but has no action in {actions}") from None
+
+    def _transmit(self, played: Any) -> tuple[Any, float]:
+        """The actions after the channel's noise, and what their messages cost."""
+        actions = np.zeros(len(self.possible_agents), np.int64)
+        acting = slice(None) if self._mover is None else self._mover(self._state)
+        actions[acting] = played
+        cost = float(self._alphabets.costs(actions).sum())
+        if self._alphabets.channel.noise:
+            actions = self._alphabets.garbled(actions, self._noise.rng)
+        return tuple(actions.tolist()) if self._mover is None else actions.item(acting), cost
+
+    def _observe(self) -> Observations:
+        if self.render_mode == "human":
+            self.render()
+        rows = self._observe_all(self._state, not self.agents)
+        return {name: rows[row] for name, row in self._rows}
+
+    def _begun(self) -> State:
+        if self._state is None:
+            raise ResetNeeded("no game has begun; call reset() first")
+        return self._state  # type: ignore[no-any-return]
+
+    def state(self) -> NDArray[np.float32]:
+        """The full state for a centralised critic; once the game is over, its last step's."""
+        return full_state(self._rules, self._begun())
+
+    def render(self) -> Any:
+        return game_frame(self.render_mode, self._rules, self._begun(), self._last_actions)

@@ -1,0 +1,68 @@
+"""What a game's three forms share: its spaces, its frames, and what it says about itself."""
+
+import dataclasses
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from metarl_envs import rendering
+from metarl_envs.games.channel import Channel
+from metarl_envs.games.protocol import State, full_state
+from metarl_envs.games.table import RULES
+from metarl_envs.games.values import Strategy, exact_value
+
+
+def box(rules: Any, *shape: int) -> spaces.Box:
+    low, high = getattr(rules, "observation_range", (-np.inf, np.inf))
+    return spaces.Box(low, high, shape, np.float32)
+
+
+def state_space(rules: Any) -> spaces.Box:
+    draws = rules.draw(np.random.default_rng(0), (1,))
+    return box(rules, full_state(rules, rules.start(*(part.item() for part in draws))).size)
+
+
+def game_frame(mode: str | None, rules: Any, state: State, actions: Any) -> Any:
+    """`actions` are those that ended the game in `state`, or None while it runs."""
+    if hasattr(rules, "scene"):
+        return rendering.frame(mode, rules.scene(state, actions))
+    from metarl_envs.games.frames import PlainScene  # Pillow loads only when it is needed
+
+    return rendering.frame(mode, PlainScene(rules, state, actions is not None))
+
+
+class Described:
+    """The facts that an env passes on from its rules."""
+
+    rules: Any
+
+    @property
+    def channel(self) -> Channel | None:
+        return getattr(self.rules, "channel", None)
+
+    @property
+    def optimal_value(self) -> Fraction | float | None:
+        """The expected return that no team exceeds, or None if it is not known."""
+        return getattr(self.rules, "optimal_value", None)
+
+    @property
+    def silent_value(self) -> Fraction | float | None:
+        """The expected return of a good team that sends nothing, or None if it is not known."""
+        return getattr(self.rules, "silent_value", None)
+
+    def exact_value(self, strategy: Strategy) -> Fraction | float | None:
+        """A deterministic team's expected return; None if there are too many games to play."""
+        return exact_value(strategy, self.rules)
+
+    @property
+    def env_id(self) -> str | None:
+        """The id under which the rules are registered, if they are."""
+        return next((name for name, rules in RULES.items() if rules is type(self.rules)), None)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords that make this game again; `noise` and `cost` only where there is any."""
+        given = {f.name: getattr(self.rules, f.name) for f in dataclasses.fields(self.rules)}
+        return {k: v for k, v in given.items() if k not in ("noise", "cost") or v != 0}

@@ -1,0 +1,138 @@
+"""Whether random play bears out a channel: does each message raise its own column?
+
+A noisy channel passes, since the test is of a correlation and not of equality.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_envs.games.channel import Agent, Channel, Indices, Mask
+
+_SURE = 4.0
+"""Standard deviations that a column which has nothing to do with the message does not reach."""
+_ENOUGH = 100
+"""Messages through a clear channel without which a declaration is not refused."""
+
+
+class Played(NamedTuple):
+    """Steps of random play, a row each."""
+
+    agents: list[Agent]
+    before: dict[Agent, NDArray[np.float32]]
+    messages: Indices
+    after: dict[Agent, NDArray[np.float32]]
+    acted: Mask
+    lived: Mask
+    """(steps, agents): who was still playing after the step."""
+
+
+class _Link(NamedTuple):
+    """What one listener saw after each message of one speaker."""
+
+    listener: Agent
+    speaker: Agent
+    column: int
+    counts: Indices
+    """(messages,)"""
+    raised: NDArray[np.float64]
+    """(messages, columns): the sum of the centred observations after each message."""
+    variances: NDArray[np.float64]
+    """(columns,)"""
+
+    def strength(self, column: int) -> float:
+        """The z-score of the messages' own columns, were they to start at `column`."""
+        size = len(self.counts)
+        if not 0 <= column <= len(self.variances) - size:
+            return 0.0
+        spread = math.sqrt(self.counts @ self.variances[column : column + size])
+        return float(self.raised.trace(column)) / spread if spread else 0.0
+
+    def is_mixed_up(self) -> bool:
+        """Whether some message surely raises another's column more than its own."""
+        if self.column + len(self.counts) > len(self.variances):
+            return False
+        window = slice(self.column, self.column + len(self.counts))
+        raised, variances = self.raised[:, window], self.variances[window]
+        spread = np.sqrt(self.counts[:, None] * (variances + variances[:, None]))
+        return bool((raised - raised.diagonal()[:, None] > 1.5 * _SURE * spread).any())
+
+
+def _links(channel: Channel, played: Played) -> Iterator[_Link]:
+    steps, number = len(played.messages), {agent: i for i, agent in enumerate(played.agents)}
+    for listener, columns in channel.hears.items():
+        after = played.after[listener][:steps]
+        listening = played.lived[:, number[listener]] & channel.on_turn(after)
+        for speaker, column in columns.items():
+            speaking = played.acted[:, number[speaker]]
+            rows = listening & speaking & channel.on_turn(played.before[speaker][:steps])
+            sent, size = played.messages[rows, number[speaker]], channel.num_messages[speaker]
+            seen: Any = after[rows].astype(np.float64)
+            seen -= seen.sum(axis=0) / max(len(seen), 1)
+            raised = np.zeros((size, seen.shape[1]))
+            np.add.at(raised, sent, seen)
+            variances = (seen**2).sum(axis=0) / max(len(seen), 1)
+            counts = np.bincount(sent, minlength=size)
+            yield _Link(listener, speaker, column, counts, raised, variances)
+
+
+def is_confirmed(channel: Channel, played: Played) -> bool:
+    """Whether there is no need to play on."""
+    return all(
+        link.counts.sum() >= 12 * len(link.counts)
+        and link.strength(link.column) > _SURE
+        and not link.is_mixed_up()
+        for link in _links(channel, played)
+    )
+
+
+def contradiction(channel: Channel, played: Played) -> str:
+    """What the play contradicts, or nothing. A speaker who was seldom heard is not held to it."""
+    heard = 0
+    for link in _links(channel, played):
+        count = int(link.counts.sum())
+        heard, clear = heard + count, count * (1 - channel.noise) ** 2
+        faint = clear >= _ENOUGH and link.strength(link.column) < min(_SURE, 0.2 * math.sqrt(clear))
+        if faint or link.is_mixed_up():
+            best = max(range(len(link.variances)), key=link.strength)
+            there = link._replace(column=best)
+            found = best != link.column and link.strength(best) > _SURE and not there.is_mixed_up()
+            return (
+                f"in {count:,} random steps, the {len(link.counts)} messages of {link.speaker} did "
+                f"not show one-hot from column {link.column} of {link.listener}'s next observation"
+                + (f"; they show from column {best}" if found else "; check num_messages and hears")
+            )
+    return "" if heard else "in random play, no listener had a turn after a message"
+
+
+def likeliest_shift(channel: Channel, played: Played) -> Channel:
+    """`channel` with all its columns moved alike, to where the messages show best."""
+    columns = [column for columns in channel.hears.values() for column in columns.values()]
+    first = min(columns if channel.turn is None else [*columns, channel.turn])
+    width = min(played.after[listener].shape[1] for listener in channel.hears)
+    if channel.turn is None:  # the same steps count wherever the columns lie
+        links = list(_links(channel, played))
+        strengths = {
+            by: sum(link.strength(link.column + by) for link in links)
+            for by in range(-first, width - first)
+        }
+    else:
+        width = min(seen.shape[1] for seen in played.after.values())
+        strengths = {
+            by: sum(link.strength(link.column) for link in _links(_shifted(channel, by), played))
+            for by in range(-first, width - channel.turn)
+        }
+    return _shifted(channel, max(strengths, key=strengths.__getitem__, default=0))
+
+
+def _shifted(channel: Channel, by: int) -> Channel:
+    hears = {
+        listener: {speaker: column + by for speaker, column in columns.items()}
+        for listener, columns in channel.hears.items()
+    }
+    turn = None if channel.turn is None else channel.turn + by
+    return dataclasses.replace(channel, hears=hears, turn=turn)

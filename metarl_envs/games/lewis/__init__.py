@@ -1,0 +1,1 @@
+"""The Lewis signalling game."""

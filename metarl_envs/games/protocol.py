@@ -1,0 +1,138 @@
+"""What the adapters need from the rules of a cooperative game, and what they make of it."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_envs.games.channel import Alphabets, Channel
+
+PerGame = Any
+"""A Python scalar in a single env; an array of shape (games,) in a batched one.
+
+A NumPy batch of one is about ten times slower than Python scalars, so rules are written in the
+indexing and arithmetic that the two share. Mind that `~True == -2`.
+"""
+
+State = tuple[PerGame, ...]
+Observations = NDArray[np.float32]
+
+
+class Game(Protocol):
+    """The rules of a game: a frozen dataclass whose fields are the env's arguments.
+
+    All of these are optional:
+
+    channel                 a `Channel`; the adapters apply its noise and cost
+    optimal_value           the best expected return, and
+    silent_value            the best without messages; None where unknown
+    outcomes()              every value of `draw`, all equally likely; gives exact scores
+    draws_each_step         if true, `step` also gets fresh draws, after the actions
+    mover(state)            the one agent whose action counts; `step` then gets that action alone
+    observation_range       (low, high); by default unbounded
+    full_state(state)       (..., size) for a centralised critic; by default all observations
+    scene(state, actions)   has `text()` and `picture()`; `actions` ended the game, or are None
+    held_out                the arguments that give the game on data that is kept from training
+    meanings(agent, observations)   name → (rows,) labels of what the agent sees, for measures
+
+    and these are for speed, with results equal to the plain ones:
+
+    exact_value(strategy)       a team's value, or None to leave it to `outcomes`
+    dtype                       the integer type in which `step` gets batched actions
+    observe_all(state, over)    every agent's observation, zeros where the game is `over`
+    restart(state, kept)        new games in all lanes but `kept`, from the last step's draws; a
+                                game that has it must bear being stepped past its end
+    """
+
+    @property
+    def agents(self) -> Sequence[str]: ...
+
+    @property
+    def observation_sizes(self) -> Sequence[int]: ...
+
+    @property
+    def action_counts(self) -> Sequence[int]: ...
+
+    @property
+    def max_steps(self) -> int:
+        """No game lasts longer."""
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
+        """Random numbers for `start`: at least one array, each of the given shape."""
+
+    def start(self, *draws: PerGame) -> State: ...
+
+    def step(self, state: Any, actions: Any, /) -> tuple[State, PerGame, PerGame]:
+        """The next state, the team's reward and whether the game is over; one action an agent."""
+
+    def observe(self, state: Any, agent: int, /) -> Observations:
+        """(size,) or (games, size)."""
+
+
+REQUIRED = (
+    "agents",
+    "observation_sizes",
+    "action_counts",
+    "max_steps",
+    "draw",
+    "start",
+    "step",
+    "observe",
+)
+
+
+def checked_game(game: Any) -> Any:
+    """Refuse rules that lack a part, before they fail somewhere inside a step."""
+    if isinstance(game, type):
+        raise TypeError(f"a game is an instance of its rules: call {game.__name__}() first")
+    if missing := [name for name in REQUIRED if not hasattr(game, name)]:
+        raise TypeError(f"{type(game).__name__} is not a game: it has no {', '.join(missing)}")
+    for name in ("observation_sizes", "action_counts"):
+        if np.shape(getattr(game, name)) != (len(game.agents),):
+            raise ValueError(
+                f"{name} must have one number for each of {len(game.agents)} agents, "
+                f"got {getattr(game, name)!r}"
+            )
+    return game
+
+
+def alphabets_of(game: Game) -> Alphabets:
+    channel = getattr(game, "channel", None) or Channel({})
+    return Alphabets(channel, game.agents, game.action_counts)
+
+
+def one_hot(index: PerGame, size: int) -> Observations:
+    """(..., size); zeros where the index is −1."""
+    return np.equal.outer(index, np.arange(size)).astype(np.float32)
+
+
+def observe_all(game: Game, state: State, over: PerGame = None) -> Observations:
+    """([games,] agents, largest size), padded with zeros; all zeros in a game that is `over`."""
+    sizes = game.observation_sizes
+    rows = np.zeros((*np.shape(state[0])[:1], len(sizes), max(sizes)), np.float32)
+    for agent, size in enumerate(sizes):
+        seen = game.observe(state, agent)
+        if np.shape(seen)[-1:] != (size,):
+            raise ValueError(
+                f"observe gave {game.agents[agent]} shape {np.shape(seen)}, "
+                f"but observation_sizes says {size}"
+            )
+        rows[..., agent, :size] = seen
+    if over is not None:
+        rows[over] = 0
+    return rows
+
+
+def full_state(game: Game, state: State) -> Observations:
+    """The game's own, or else all observations side by side."""
+    if hasattr(game, "full_state"):
+        return np.asarray(game.full_state(state), np.float32)
+    rows = observe_all(game, state)
+    parts = [rows[..., agent, :size] for agent, size in enumerate(game.observation_sizes)]
+    return np.concatenate(parts, axis=-1)
+
+
+def per_game(state: State, count: int) -> State:
+    """`state` with each part (count,), where the rules gave one number for all games."""
+    return tuple(part if np.ndim(part) else np.full(count, part) for part in state)

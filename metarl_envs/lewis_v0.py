@@ -1,0 +1,10 @@
+"""The Lewis signalling game. Each form takes the fields of `LewisRules`, and `render_mode`."""
+
+from metarl_envs.games.lewis.rules import LewisRules
+from metarl_envs.games.registry import Forms
+
+__all__ = ["env", "parallel_env", "raw_env", "vector_env"]
+
+_forms = Forms(LewisRules)
+parallel_env, vector_env = _forms.parallel_env, _forms.vector_env
+raw_env = env = _forms.env
