@@ -2,7 +2,6 @@ import pytest
 
 import metarl_envs
 
-
 # The families that need a simulator have tests of their own.
 BUILT_IN = [
     name
