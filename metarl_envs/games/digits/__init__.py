@@ -1,0 +1,1 @@
+"""The two games on handwritten digits."""
