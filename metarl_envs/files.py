@@ -3,9 +3,12 @@
 import json
 import os
 import secrets
+import shutil
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,9 @@ from metarl_envs.checks import whole
 from metarl_envs.limits import MAX_JSON_BYTES
 
 StrPath = str | os.PathLike[str]
+
+_BLOCK = 2**20
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds
 
 
 def expanded(path: StrPath) -> Path:
@@ -29,18 +35,37 @@ def blaming(place: StrPath) -> Iterator[None]:
         raise ValueError(f"{place}: {error}") from error
 
 
+def patiently(change: Callable[..., object], *args: Any, **kwargs: Any) -> None:
+    """Replace or remove a file. Windows forbids that for as long as a reader has it open."""
+    for pause in _PAUSES:
+        try:
+            change(*args, **kwargs)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) is None:
+                raise
+            time.sleep(pause)
+        else:
+            return
+    change(*args, **kwargs)
+
+
 def atomic_write(path: StrPath, data: bytes) -> None:
-    """Replace `path` with `data`. After a crash or on a full disk it keeps its old contents."""
-    target = Path(path)
+    """Replace `path` with `data`. After a crash or on a full disk it keeps its old contents.
+
+    A symbolic link stays one, and the file keeps its permissions.
+    """
+    target = Path(os.path.realpath(path))
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        with suppress(OSError):
+            shutil.copymode(target, partial)
+        patiently(partial.replace, target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(target)) from error
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -63,8 +88,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def read_json(path: StrPath) -> Any:
     """Parse a JSON file in any Unicode encoding. A repeated key is ambiguous, so it is refused."""
     check_size(path, Path(path).stat().st_size, MAX_JSON_BYTES)
+    with Path(path).open("rb") as file:  # a pipe does not tell its size beforehand
+        data = b"".join(islice(iter(lambda: file.read(_BLOCK), b""), MAX_JSON_BYTES // _BLOCK + 1))
+    check_size(path, len(data), MAX_JSON_BYTES)
     try:
-        return json.loads(Path(path).read_bytes(), object_pairs_hook=_without_repeats)
+        return json.loads(data, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not valid JSON: {error}") from error
 

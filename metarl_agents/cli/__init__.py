@@ -23,7 +23,7 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "list": Command("listing:show", "the envs, suites and agents"),
-    "train": Command("train:train", "train maml, rial or dial; the same command resumes", raw=True),
+    "train": Command("train:train", "train an algorithm; the same command resumes", raw=True),
     "sweep": Command("sweep:sweep", "train seeds x settings, locally or on Dask", raw=True),
     "bench": Command("bench:bench", "score agents on a suite"),
     "report": Command("report:report", "one HTML page from results and runs"),

@@ -2,14 +2,15 @@
 
 import ast
 import functools
-import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stderr, suppress
-from dataclasses import fields, make_dataclass
-from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import field, fields, is_dataclass, make_dataclass
+from itertools import chain
+from types import UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import tyro
 
@@ -23,35 +24,15 @@ Pairs = Annotated[
     tyro.conf.arg(metavar="NAME=VALUE [...]", help_behavior_hint="(repeatable)"),
 ]
 
-_DECORATION = re.compile(r"\x1b\[[0-9;]*m|[\u2500-\u257f]|-{4,}")  # colours, and boxes
-_FLAG = re.compile(r"--?\w[\w-]*")
-_FOOTER = re.compile("Argument helptext|For full helptext|Got errors")
-_REWORDINGS = {
-    r"no type matching (.*) could be instantiated from \[(.*)\]": r"expected \1, got \2",
-    r"Could not find valid parse for arguments: \[(.*)\]": r"give values with spaces, got \1",
-    r"Missing from metarl \w+: ([A-Z]+) .*": r"\1 is missing",
-}
 _UNSET = "default"
 
 
 def parse(target: Callable[..., Any], command: str, arguments: Sequence[str]) -> Any:
-    """`tyro.cli`, with the box that it draws for a bad flag turned into a one-line error."""
-    complaint = io.StringIO()
+    """`tyro.cli`, with the exit status of any other bad input."""
     try:
-        with redirect_stderr(complaint):
-            return tyro.cli(target, prog=f"metarl {command}", args=arguments)
+        return tyro.cli(target, prog=f"metarl {command}", args=arguments)
     except SystemExit as stop:
-        if not stop.code:
-            raise
-    _title, _, body = _DECORATION.sub("", complaint.getvalue()).strip().partition("\n")
-    text = " ".join(_FOOTER.split(body)[0].split())
-    text, _, offers = text.partition(" Perhaps you meant: ")  # in alphabetical order
-    if offers and (typed := _FLAG.findall(text)):
-        (nearest,) = get_close_matches(typed[0], _FLAG.findall(offers), 1, 0.0)
-        text += f" (did you mean {nearest}?)"
-    for pattern, wording in _REWORDINGS.items():
-        text = re.sub(pattern, wording, text)
-    raise ValueError(f"{text.rstrip('.')}; see `metarl {command} --help`")
+        raise SystemExit(1 if stop.code else 0) from None
 
 
 def parse_call(
@@ -67,46 +48,79 @@ def parse_call(
     return call
 
 
-def parse_with_settings(
-    options: type, config: type, command: str, arguments: Sequence[str], hidden: Sequence[str] = ()
-) -> tuple[Any, dict[str, Any]]:
-    """Parse the fields of two dataclasses: `options` whole, and those of `config` that are given.
+def _given_or_not(hint: Any) -> tuple[Any, Any]:
+    """The annotation of a setting's flag, and the value that says that it was not given.
 
-    A setting's default depends on the env, so each flag starts as a marker for "not given": None,
-    or the word "default" where None is a value of the setting.
+    A setting's default depends on the env, so a flag has none.
+    """
+    no_default = tyro.conf.arg(help_behavior_hint="")
+    if type(None) in get_args(hint):
+        return Annotated[Literal["default"] | hint, no_default], _UNSET
+    return Annotated[hint | None, tyro.conf.DisallowNone, no_default], None
+
+
+def _is_simple(hint: Any) -> bool:
+    """Whether tyro's way to write it is plain: one value, or values with spaces between them."""
+    kind, members = get_origin(hint) or hint, get_args(hint)
+    if kind in (tuple, list, Sequence):
+        return bool(members) and all(get_origin(member) in (None, Literal) for member in members)
+    if kind in (Union, UnionType):
+        return all(map(_is_simple, members))
+    return kind not in (dict, Mapping, Any) and not is_dataclass(kind)
+
+
+def parse_with_settings(
+    options: type,
+    config: Any,
+    env_parameters: Iterable[str],
+    command: str,
+    arguments: Sequence[str],
+    hidden: Sequence[str] = (),
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """Parse `options` whole, and those fields of `config` and parameters of the env that are given.
+
+    Of two with one name a setting has the flag, and then an option.
     """
     hints = get_type_hints(config)
-    unset = {
-        f.name: _UNSET if type(None) in get_args(hints[f.name]) else None for f in fields(config)
-    }
-    no_default = tyro.conf.arg(help_behavior_hint="")
-
-    def annotation(name: str) -> Any:
-        hint: Any = hints[name]
-        if name in hidden:
-            return Annotated[hint | None, tyro.conf.Suppress]
-        if unset[name] is None:
-            return Annotated[hint | None, tyro.conf.DisallowNone, no_default]
-        return Annotated[Literal["default"] | hint, no_default]
-
+    names = [each.name for each in fields(config) if each.init]
+    as_text = [name for name in names if not _is_simple(hints[name])]
+    literal = Annotated[str, tyro.conf.arg(metavar="JSON")]
+    flags = {name: _given_or_not(literal if name in as_text else hints[name]) for name in names}
+    flags |= dict.fromkeys(hidden, (tyro.conf.Suppress[Any], None))
     settings = make_dataclass(  # a subclass, so that tyro finds the fields' docstrings
         "Settings",
-        [(name, annotation(name), marker) for name, marker in unset.items()],
+        [(name, *flag) for name, flag in flags.items()],
         bases=(config,),
-        namespace={"__post_init__": lambda self: None, "__doc__": "Defaults suit the env."},
-        frozen=True,
+        namespace={"__post_init__": lambda self: None, "__doc__": "The algorithm's settings."},
+        frozen=config.__dataclass_params__.frozen,
     )
-    unprefixed = Annotated[settings, tyro.conf.OmitArgPrefixes]  # type: ignore[valid-type]
+    own = {each.name: each for each in fields(options)}
+    of_env = [name for name in env_parameters if name not in own and name not in flags]
+    value = Annotated[Maybe[str], tyro.conf.arg(metavar="VALUE", help="")]
+    env = make_dataclass(
+        "Env",
+        [(name, value, None) for name in of_env],
+        namespace={"__doc__": "The env's arguments."},
+    )
     both = make_dataclass(
         "Flags",
-        [("settings", unprefixed, settings())],
+        [
+            *((name, tyro.conf.Suppress[Any], copy(own[name])) for name in own if name in flags),
+            *(
+                (name, Annotated[cls, tyro.conf.OmitArgPrefixes], field(default_factory=cls))
+                for name, cls in (("settings", settings), ("the_env", env))
+            ),
+        ],
         bases=(options,),
         namespace={"__doc__": options.__doc__},
         frozen=True,
     )
     parsed = parse(both, command, arguments)
-    given = {name: getattr(parsed.settings, name) for name in unset}
-    return parsed, {name: value for name, value in given.items() if value != unset[name]}
+    values = {name: getattr(parsed.settings, name) for name in flags}
+    given = {name: value for name, value in values.items() if value != flags[name][1]}
+    given |= {name: read_value(given[name]) for name in as_text if name in given}
+    texts = vars(parsed.the_env)
+    return parsed, given, {k: read_value(text) for k, text in texts.items() if text is not None}
 
 
 def read_value(text: str) -> Any:
@@ -122,10 +136,12 @@ def read_values(text: str) -> list[Any]:
     return [read_value(item.strip()) for item in re.split(r",(?![^\[]*\])", text)]
 
 
-def read_pairs(flag: str, items: Iterable[str], read: Callable[[str], Any]) -> dict[str, Any]:
-    """`NAME=VALUE` items as a dict. A name may be written with hyphens, like a flag."""
+def read_pairs(
+    flag: str, groups: Iterable[Iterable[str]], read: Callable[[str], Any]
+) -> dict[str, Any]:
+    """The `NAME=VALUE` items of a flag of type `Pairs` as a dict. A name may have hyphens."""
     pairs = {}
-    for item in items:
+    for item in chain.from_iterable(groups):
         name, _, text = item.partition("=")
         name = name.replace("-", "_")
         if not name or not text:

@@ -5,11 +5,11 @@ import inspect
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import control
 from metarl_agents.benchmark.suites import SUITES
-from metarl_agents.registry import ALGORITHMS, shipped_agents
+from metarl_agents.registry import ALGORITHMS, installed_algorithms, shipped_agents
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import read_record
-from metarl_envs import DISTRIBUTIONS, SwitchRules
-from metarl_envs.registry import RIDDLE_ID
+from metarl_envs import DISTRIBUTIONS
+from metarl_envs.games.registry import RULES
 
 
 def _first_line(documented: object) -> str:
@@ -18,18 +18,21 @@ def _first_line(documented: object) -> str:
 
 def show() -> None:
     """List the envs, the suites and the agents."""
-    envs = {**DISTRIBUTIONS, RIDDLE_ID: SwitchRules}
+    envs = {**DISTRIBUTIONS, **RULES}
     shipped = {name: read_record(path / CONFIG) for name, path in shipped_agents().items()}
     sections = {
         "Envs (metarl train --env ID)": {name: _first_line(cls) for name, cls in envs.items()},
         "Suites (metarl bench SUITE)": {name: suite.description for name, suite in SUITES.items()},
-        "Algorithms (metarl train ALGORITHM)": {k: v.description for k, v in ALGORITHMS.items()},
+        "Algorithms (metarl train ALGORITHM)": {
+            **{name: algorithm.description for name, algorithm in ALGORITHMS.items()},
+            **{name: f"installed: {point.value}" for name, point in installed_algorithms().items()},
+        },
         "Baseline agents (metarl bench SUITE AGENT)": {
             **{name: baseline.description for name, baseline in BASELINES.items()},
             control.NAME: control.DESCRIPTION,
         },
         "Trained agents (metarl bench SUITE AGENT, or load(name) in Python)": {
-            name: f"{record.algorithm.upper()} on {record.env.id}"
+            name: f"{ALGORITHMS[record.algorithm].title} on {record.env.id}"
             for name, record in shipped.items()
         },
     }

@@ -1,27 +1,40 @@
 """What `train` and `sweep` share: the algorithm, the env and the settings, from flags or a file."""
 
+import argparse
 import shlex
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, make_dataclass
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import gymnasium as gym
 
-from metarl_agents.cli.entries import import_object
 from metarl_agents.cli.flags import Maybe, Pairs, parse_with_settings, read_pairs, read_value
-from metarl_agents.registry import ALGORITHMS
-from metarl_agents.runs.environments import can_rebuild, describe_env, make_env
+from metarl_agents.importing import import_object
+from metarl_agents.registry import ALGORITHMS, Algorithm, find_algorithm, registered
+from metarl_agents.runs.environments import (
+    can_rebuild,
+    default_env,
+    describe_env,
+    make_env,
+    own_ids,
+    parameters_of,
+    source_of,
+)
 from metarl_agents.runs.folder import CONFIG
-from metarl_agents.runs.record import RunRecord, as_keywords, differences, read_record
-from metarl_envs import DISTRIBUTIONS
-from metarl_envs.checks import one_of
+from metarl_agents.runs.modules import split_modules
+from metarl_agents.runs.record import RunRecord, differences, read_record
+from metarl_agents.runs.settings import as_keywords
+from metarl_envs.checks import one_of, whole
 from metarl_envs.files import blaming, expanded
-from metarl_envs.registry import RIDDLE_ID
+
+_FREE_FLAGS = {"iterations", "device", "out", "seeds", "grid", "workers", "scheduler", "threads"}
+_FREE_FLAGS |= {"env-steps", "lanes", "tensorboard", "checkpoint-seconds"}
+"""Those that may differ between commands for one folder."""
 
 
 @dataclass(frozen=True)
@@ -29,32 +42,59 @@ class Options:
     out: Maybe[Path] = None
     """The folder to write; by default one under runs/."""
     env: Maybe[str] = None
-    """An id from `metarl list`, MODULE:ID or MODULE:FUNCTION."""
+    """An id from `metarl list`, MODULE:ID, or MODULE:NAME of an env or a function that makes it."""
     env_args: Pairs = field(default_factory=list)
     """The env's arguments, such as num_states=20 horizon=5."""
-    preset: Literal["default", "reference"] = "default"
-    """The settings that learn best on the env, or those of the algorithm's paper."""
+    preset: str = "default"
+    """default: the settings that learn best on the env; reference: those of the paper."""
+    modules: Pairs = field(default_factory=list)
+    """Networks of your own, such as policy=mine.py:Net."""
     config: Maybe[Path] = None
     """A run's config.json to take the env and settings from; flags override it."""
-
-
-@dataclass(frozen=True)
-class _RiddleOptions:
-    num_agents: Maybe[int] = None
-    """The riddle's prisoners; 3 unless given."""
-    message_bits: Maybe[int] = None
-    """The riddle's switch; 1 unless given, and 0 is no channel."""
+    env_steps: Maybe[int] = None
+    """Train until the run has played this many env steps, however many iterations that takes."""
+    lanes: Maybe[int] = None
+    """The most envs that a run plays at once, unless they are a batch of our own."""
 
 
 @dataclass(frozen=True)
 class Request:
-    algorithm: str
+    algorithm: Algorithm
     options: Any
-    env: str | Callable[..., Any]
+    env: Any
     env_args: dict[str, Any]
     settings: dict[str, Any]
+    modules: dict[str, Any]
+    lanes: int | None
     stop_at: int | None
+    env_steps: int | None
     command: str
+
+    def recorded(self, record: RunRecord, earlier: Sequence[Path]) -> RunRecord:
+        """`record` as this command asks for it. `earlier` are config files of the same settings.
+
+        Defaults have changed since format 1, so a command that began such a run keeps the run's.
+        """
+        record = replace(
+            record, command=self.command, stop_at=self.stop_at, stop_at_env_steps=self.env_steps
+        )
+        for stored in (read_record(file) for file in earlier[:1] if file.is_file()):
+            same = _fixed_words(stored.command or "") == _fixed_words(self.command)
+            if stored.began_in_format == 1 and same:
+                given = {"seed", "device"} | ({"iterations"} & self.settings.keys())
+                settings = stored.settings | {key: record.settings[key] for key in given}
+                return replace(record, settings=settings, began_in_format=1)
+        return record
+
+
+def _fixed_words(command: str) -> list[str]:
+    words, free = [], False
+    for word in shlex.split(command):
+        if word.startswith("--"):
+            free = word[2:].partition("=")[0].replace("_", "-") in _FREE_FLAGS
+        if not free:
+            words.append(word)
+    return words
 
 
 def _config_file(path: Path) -> Path:
@@ -62,103 +102,150 @@ def _config_file(path: Path) -> Path:
     return path / CONFIG if path.is_dir() else path
 
 
-def _env_source(text: str) -> str | Callable[..., Any]:
-    """An id, once the MODULE of MODULE:ID is imported; or the function of MODULE:FUNCTION."""
+def _env_source(text: str) -> Any:
+    """An id, once the MODULE of MODULE:ID is imported; or the function or env of MODULE:NAME."""
     module, colon, name = text.rpartition(":")
     if not colon:
         return text
     import_object(f"{module}:__name__")
     if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
         return name
-    function: Callable[..., Any] = import_object(text)
-    return function
+    return import_object(text)
 
 
-def _split_algorithm(name: str, arguments: list[str]) -> tuple[str, list[str]]:
-    """The algorithm is the first argument, or is named by the --config file."""
-    if arguments and not arguments[0].startswith("-"):
-        return one_of("algorithm", arguments[0], ALGORITHMS), arguments[1:]
-    words = [part for argument in arguments for part in argument.split("=", argument[:2] == "--")]
-    if "--config" in words[:-1]:
-        path = Path(words[words.index("--config") + 1])
-        return read_record(_config_file(path)).algorithm, arguments
+def _peek(arguments: list[str]) -> tuple[str | None, str | None]:
+    """--env and --config, on which the other flags depend."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--env", "--config"):
+        parser.add_argument(flag, nargs="?")
+    known, _ = parser.parse_known_args(arguments)
+    return known.env, known.config
+
+
+def _unnamed_algorithm(name: str, arguments: list[str], stored: RunRecord | None) -> Algorithm:
+    if stored is not None:
+        if (algorithm := registered(stored.algorithm)) is None:
+            raise ValueError(
+                f"the config's algorithm, {stored.algorithm!r}, is not installed; name its class "
+                f"first, as in `metarl {name} FILE.py:Mine --config ...`"
+            )
+        return algorithm
     if {"-h", "--help"} & set(arguments):
-        print(
-            f"usage: metarl {name} ALGORITHM [FLAGS]\n       metarl {name} --config FILE [FLAGS]\n"
-        )
-        for algorithm, entry in ALGORITHMS.items():
-            print(f"  {algorithm:<6}{entry.description}")
+        print(f"usage: metarl {name} ALGORITHM [FLAGS]")
+        print(f"       metarl {name} --config FILE [FLAGS]\n")
+        rows = {key: algorithm.description for key, algorithm in ALGORITHMS.items()}
+        for key, description in (rows | {"FILE.py:Class": "an algorithm of your own"}).items():
+            print(f"  {key:<15}{description}")
         print(f"\n`metarl {name} ALGORITHM --help` lists the flags.")
         raise SystemExit(0)
     raise ValueError(
-        f"`metarl {name}` needs an algorithm first ({', '.join(ALGORITHMS)}) or --config"
+        f"`metarl {name}` needs an algorithm first ({', '.join(ALGORITHMS)} or FILE.py:Class) "
+        "or --config"
     )
 
 
-def _stored(path: Path, algorithm: str, options: Options) -> RunRecord:
-    record = read_record(path)
-    with blaming(path):
-        record.config()
-        if record.algorithm != algorithm:
-            raise ValueError(f"its algorithm is {record.algorithm}, not {algorithm}")
-        if options.preset != "default":
-            raise ValueError("it holds the settings, so --preset would have no effect")
-        if can_rebuild(record.env):
-            make_env(record.env.id, as_keywords(record.env.arguments)).close()
-        elif options.env is None:
-            nearest = get_close_matches(record.env.id, [*DISTRIBUTIONS, RIDDLE_ID], 1, 0.8)
-            if nearest and nearest != [record.env.id]:
-                one_of("env", record.env.id, nearest)
-            raise ValueError(
-                f"its env, {record.env}, cannot be rebuilt from a file; "
-                "give it with --env MODULE:ID or --env MODULE:FUNCTION"
-            )
-    if record.earlier_plans:
-        print(
-            f"note: the length of the run in {path} was changed on the way; a rerun follows "
-            "schedules for the final length, so its result may differ",
-            file=sys.stderr,
+def _check_stored(record: RunRecord, request: Request) -> None:
+    """Refuse a --config that cannot give the run that it describes."""
+    if record.algorithm != request.algorithm.name:
+        raise ValueError(f"its algorithm is {record.algorithm}, not {request.algorithm.name}")
+    record.config(request.algorithm)
+    if request.options.preset != "default":
+        raise ValueError("it holds the settings, so --preset would have no effect")
+    for name in record.modules.keys() - request.modules:
+        raise ValueError(f"its {name} is your own; give it with --modules {name}=FILE.py:NAME")
+    if can_rebuild(record.env):
+        make_env(record.env.id, as_keywords(record.env.arguments)).close()
+    elif request.options.env is None:
+        nearest = get_close_matches(record.env.id, own_ids(), 1, 0.8)
+        if nearest and nearest != [record.env.id]:
+            one_of("env", record.env.id, nearest)
+        raise ValueError(
+            f"its env, {record.env}, cannot be rebuilt from a file; "
+            "give it with --env MODULE:ID or --env MODULE:FUNCTION"
         )
-    return record
+
+
+def _over_stored(request: Request, record: RunRecord, hidden: Sequence[str]) -> Request:
+    """What the flags leave open, from a --config."""
+    env, env_args, notes = request.env, request.env_args, []
+    if env == record.env.id:
+        env_args = {**as_keywords(record.env.arguments), **env_args}
+    if record.earlier_plans:
+        notes.append(
+            "the length of the file's run was changed on the way; a rerun follows schedules for "
+            "the final length, so its result may differ"
+        )
+    if not record.env.rebuildable:
+        with closing(source_of(env, env_args)) as source:
+            now = describe_env(source.env, env_args).identity()
+        if changes := differences(record.env.identity(), now):
+            notes.append(f"this is not the file's env, whose {changes}")
+    limits = None, request.env_steps
+    if "iterations" not in request.settings and request.env_steps is None:
+        limits = record.limits  # type: ignore[assignment]
+        for key, limit in zip(("stop_at", "stop_at_env_steps"), limits, strict=True):
+            notes += [] if limit is None else [f"the file's {key}, {limit}, decides the length"]
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
+    kept = {key: value for key, value in record.settings.items() if key not in hidden}
+    return replace(
+        request,
+        env_args=env_args,
+        settings=kept | request.settings,
+        lanes=request.lanes or record.lanes,
+        stop_at=limits[0],
+        env_steps=limits[1],
+    )
 
 
 def read_request(
     name: str, options: type[Options], arguments: list[str], hidden: Sequence[str] = ()
 ) -> Request:
     """Parse the arguments of the command `name`. Flags win over --config, and it over defaults."""
-    algorithm, flags = _split_algorithm(name, arguments)
-    entry = ALGORITHMS[algorithm]
-    if entry.default_env == RIDDLE_ID:
-        namespace = {"__doc__": options.__doc__}
-        bases = (_RiddleOptions, options)
-        options = make_dataclass("Options", [], bases=bases, namespace=namespace, frozen=True)
-    given, settings = parse_with_settings(
-        options, entry.config, f"{name} {algorithm}", flags, hidden
+    named = bool(arguments) and not arguments[0].startswith("-")
+    env_text, config = _peek(arguments)
+    path = None if config is None else _config_file(Path(config))
+    stored = None if path is None else read_record(path)  # once: it may be a pipe
+    algorithm = (
+        find_algorithm(arguments[0]) if named else _unnamed_algorithm(name, arguments, stored)
     )
+    usual = algorithm.default_env if stored is None else stored.env.id
+    env = usual if env_text is None else _env_source(env_text)
+    # A function that takes any keyword is offered those of the usual env.
+    parameters = parameters_of(env) or parameters_of(usual)
+    command = f"{name} {arguments[0] if named else algorithm.name}"
+    given, settings, of_env = parse_with_settings(
+        options, algorithm.config, parameters, command, arguments[named:], hidden
+    )
+    env_args = read_pairs("--env-args", given.env_args, read_value)
+    for key in env_args.keys() & of_env:
+        raise ValueError(f"--env-args and a flag name {key} twice")
+    modules, others = split_modules(algorithm, read_pairs("--modules", given.modules, _module))
+    if others:
+        raise ValueError(f"{algorithm.title} takes no module called {min(others)}")
+    request = Request(
+        algorithm,
+        given,
+        default_env(algorithm) if env is None else env,
+        env_args | of_env,
+        settings,
+        modules,
+        lanes=given.lanes,
+        stop_at=None,
+        env_steps=None if given.env_steps is None else whole("env_steps", given.env_steps, 0),
+        command=shlex.join(["metarl", name, *arguments]),
+    )
+    if path is None or stored is None:
+        return request
+    with blaming(path):
+        _check_stored(stored, request)
+    return _over_stored(request, stored, hidden)
 
-    items = [item for group in given.env_args for item in group]
-    for key in ("num_agents", "message_bits"):
-        if getattr(given, key, None) is not None:
-            items.append(f"{key}={getattr(given, key)}")
-    env_args = read_pairs("--env-args", items, read_value)
-    env, stop_at = entry.default_env if given.env is None else _env_source(given.env), None
-    if given.config is not None:
-        record = _stored(_config_file(given.config), algorithm, given)
-        if given.env is None or env == record.env.id:
-            env = record.env.id
-            env_args = {**as_keywords(record.env.arguments), **env_args}
-        if not record.env.rebuildable:
-            with closing(make_env(env, env_args)) as made:
-                now = describe_env(made, env_args).identity()
-            if changes := differences(record.env.identity(), now):
-                print(f"note: this is not the file's env, whose {changes}", file=sys.stderr)
-        stop_at = None if "iterations" in settings else record.stop_at
-        if stop_at is not None:
-            print(f"note: the file's stop_at, {stop_at}, decides the length", file=sys.stderr)
-        kept = {key: value for key, value in record.settings.items() if key not in hidden}
-        settings = {**kept, **settings}
-    command = shlex.join(["metarl", name, *arguments])
-    return Request(algorithm, given, env, env_args, settings, stop_at, command)
+
+def _module(text: str) -> Any:
+    if ":" not in text:
+        raise ValueError(f"--modules takes NAME=FILE.py:NAME or NAME=MODULE:NAME, got {text!r}")
+    return import_object(text)
 
 
 @contextmanager

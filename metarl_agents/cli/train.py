@@ -5,14 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from metarl_agents.cli.request import Options, read_request, resumable
-from metarl_agents.runs.environments import make_env, plan_run
-from metarl_agents.runs.folder import CHECKPOINT_SECONDS, PICTURE
+from metarl_agents.runs.environments import plan_run, source_of
+from metarl_agents.runs.folder import CHECKPOINT_SECONDS, CONFIG, PICTURE
+from metarl_envs.files import expanded
 
 
 @dataclass(frozen=True)
 class TrainOptions(Options):
     """Train into a run folder. The same command resumes; more --iterations extend the run."""
 
+    workers: int = 1
+    """Processes that play the envs, unless they are a batch of our own. No result depends on it."""
     tensorboard: bool = False
     """Also write the metrics for TensorBoard, under the run folder."""
     checkpoint_seconds: float = CHECKPOINT_SECONDS
@@ -24,30 +27,32 @@ class TrainOptions(Options):
 def train(arguments: list[str]) -> None:
     request = read_request("train", TrainOptions, arguments)
     options: TrainOptions = request.options
-    out = options.out or Path("runs", request.algorithm)
-    with closing(make_env(request.env, request.env_args)) as env, resumable():
-        record = plan_run(
-            request.algorithm, env, options.preset, request.settings, request.env_args
-        )
+    algorithm = request.algorithm
+    out = options.out or Path("runs", algorithm.name)
+    source = source_of(request.env, request.env_args, request.lanes, options.workers)
+    with closing(source.env), closing(source), resumable():
+        record = plan_run(algorithm, source.env, options.preset, request.settings, request.env_args)
+        record = request.recorded(replace(record, lanes=request.lanes), [expanded(out) / CONFIG])
         from metarl_agents.runs.loop import learn  # torch, once the input is known to be good
         from metarl_agents.runs.run import Run
 
-        run = Run(replace(record, command=request.command), env)
+        run = Run(algorithm, record, source, request.modules)
         learn(
             run,
-            request.stop_at,
+            *record.limits,
             out=out,
             progress=True,
             tensorboard=options.tensorboard,
             checkpoint_seconds=options.checkpoint_seconds,
             threads=options.threads,
         )
-    done, planned = run.trainer.iteration, run.trainer.config.iterations
-    early = (
-        f" of at most {planned}: it met its goal" if done < planned and run.trainer.finished else ""
-    )
-    length = f"{done} iteration{'' if done == 1 else 's'}{early}"
-    print(f"{request.algorithm.upper()} on {record.env}, after {length}")
+    done, planned = run.iteration, run.config.iterations
+    length = f"{done} iteration{'' if done == 1 else 's'}"
+    if done < planned and run.finished:
+        length += f" of at most {planned}: it met its goal"
+    if request.env_steps is not None:
+        length += f", {run.env_steps:,} env steps"
+    print(f"{algorithm.title} on {record.env}, after {length}")
     scores = run.summary or {}
     width = max(map(len, scores), default=0)
     for name, value in scores.items():

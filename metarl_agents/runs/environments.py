@@ -1,8 +1,10 @@
 """Making a run's env from what the user typed, describing it, and rebuilding it from a file."""
 
 import dataclasses
+import inspect
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,23 @@ import gymnasium as gym
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker
 from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
-from metarl_agents.registry import ALGORITHMS
+from metarl_agents.registry import Algorithm
+from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs.folder import Snapshot
-from metarl_agents.runs.record import EnvRecord, RunRecord, as_keywords, differences, settings_of
+from metarl_agents.runs.record import EnvRecord, RunRecord, differences
+from metarl_agents.runs.settings import as_keywords, config_for, setting_names, settings_of
 from metarl_agents.runs.spaces import describe_spaces, stand_in
-from metarl_envs import DISTRIBUTIONS, native_vector, switch_riddle_v0
+from metarl_envs import DISTRIBUTIONS, native_vector
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
-from metarl_envs.registry import RIDDLE_ID
+from metarl_envs.games.registry import GAMES, RULES
 
 _ONLY_CHECKING = OrderEnforcing, PassiveEnvChecker, OrderEnforcingWrapper, AssertOutOfBoundsWrapper
+
+
+def own_ids() -> list[str]:
+    """The ids that `metarl_envs` can make without importing anything."""
+    return [*DISTRIBUTIONS, *GAMES]
 
 
 def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
@@ -34,16 +43,57 @@ def make_env(source: str | Callable[..., Any], arguments: Mapping[str, Any]) -> 
         return env
     if not isinstance(source, str):
         raise TypeError(f"env must be an id or a function that makes the env, got {source!r}")
-    if source == RIDDLE_ID:
-        return switch_riddle_v0.parallel_env(**arguments)
+    if source in GAMES:
+        return GAMES[source](**arguments)
     if source not in gym.registry and ":" not in source:
-        one_of("env", source, [*DISTRIBUTIONS, RIDDLE_ID])
+        one_of("env", source, own_ids())
     try:
         return gym.make(source, **arguments)
     except TypeError as error:  # Gymnasium appends all the keywords, ours among them
         raise TypeError(str(error).partition(" was raised from ")[0]) from error
     except gym.error.Error as error:
         raise ValueError(f"cannot make {source}: {error}") from error
+
+
+def source_of(
+    env: Any, arguments: Mapping[str, Any], lanes: int | None = None, workers: int = 1
+) -> EnvSource:
+    """An id or a function is made with `arguments`, as often as needed. An env is taken as is."""
+    if hasattr(env, "step") and not isinstance(env, type):
+        if arguments:
+            raise ValueError(
+                f"the env is already made, so it cannot be given {min(arguments)}; "
+                "pass an id, or a function that takes that argument"
+            )
+        return EnvSource(env, lanes, workers)
+    maker = GAMES.get(env, env) if isinstance(env, str) else env  # a worker may lack the id
+    source = EnvSource(partial(make_env, maker, arguments), lanes, workers)
+    if not isinstance(env, str):
+        try:
+            source.envs(2)
+        except ValueError:  # it gives one and the same env, as `lambda: env` does
+            return EnvSource(source.env, lanes, workers)
+    return source
+
+
+def default_env(algorithm: Algorithm) -> str:
+    if algorithm.default_env is None:
+        raise ValueError(f"{algorithm.title} has no default_env, so give it one with --env or env=")
+    return algorithm.default_env
+
+
+def parameters_of(source: Any) -> list[str]:
+    """The names of an env's arguments, as far as they can be told without making it."""
+    maker: Any = source
+    if isinstance(source, str):
+        maker = DISTRIBUTIONS.get(source) or RULES.get(source)
+        if maker is None and source in gym.registry:
+            maker = gym.registry[source].entry_point
+    try:
+        parameters = inspect.signature(maker).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
 
 
 def _labels(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,8 +127,8 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
         keys = [field.name for field in dataclasses.fields(env.distribution) if field.init]
         name, arguments = env.env_id, {key: getattr(env.distribution, key) for key in keys}
         arguments["time_feature"] = env.time_feature
-    elif type(env) is switch_riddle_v0.parallel_env:
-        name, arguments = RIDDLE_ID, dataclasses.asdict(env.rules)
+    elif getattr(env, "env_id", None) in GAMES:
+        name, arguments = env.env_id, env.arguments
     elif isinstance(spec, gym.envs.registration.EnvSpec):
         name, arguments = spec.id, spec.kwargs
     else:
@@ -92,45 +142,42 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
 
 
 def plan_run(
-    algorithm: str,
+    algorithm: Algorithm,
     env: Any,
     preset: str,
     settings: Mapping[str, Any],
     env_args: Mapping[str, Any] | None = None,
 ) -> RunRecord:
     """The record of a new run, with every setting filled in. `env_args` made `env`, if known."""
-    cls = ALGORITHMS[algorithm].config
-    names = {field.name for field in dataclasses.fields(cls)}
-    for name in settings.keys() - names:
+    for name in settings.keys() - setting_names(algorithm.config):
         if hasattr(env, "step") and name in describe_env(env, env_args).arguments:
             raise ValueError(
-                f"{name} is an argument of the env, not a setting of {algorithm.upper()}; "
+                f"{name} is an argument of the env, not a setting of {algorithm.title}; "
                 f"give it when making the env, or in a sweep's grid as env.{name}"
             )
-    config = cls.for_env(env, preset, **as_keywords(settings))
-    return RunRecord(algorithm, describe_env(env, env_args), settings_of(config))
+    config = config_for(algorithm, env, preset, settings)
+    return RunRecord(algorithm.name, describe_env(env, env_args), settings_of(config))
 
 
 def can_rebuild(record: EnvRecord) -> bool:
     """Only ids registered with `metarl_envs` count: Gymnasium would import any other's module."""
-    known = record.id == RIDDLE_ID or record.id in DISTRIBUTIONS
-    return known and record.rebuildable and not record.wrappers
+    return record.id in own_ids() and record.rebuildable and not record.wrappers
 
 
-def env_of(stored: Snapshot, given: Any, folder: Path) -> Any:
-    """The env for a stored run: `given` if it matches, else rebuilt, else its spaces alone."""
+def env_of(stored: Snapshot) -> Callable[[], Any]:
+    """A function that makes a stored run's env again, or else a stand-in with its spaces."""
     record = stored.record.env
-    if given is None:
-        if can_rebuild(record):
-            return make_env(record.id, as_keywords(record.arguments))
-        return stand_in(record, stored.spaces)
-    if not hasattr(given, "step"):
-        raise TypeError(f"env must be the env itself, got {given!r}")
-    ours = describe_env(given).identity()
-    changes = differences({key: record.identity().get(key) for key in ours}, ours)
-    if changes or describe_spaces(given) != stored.spaces:
+    if can_rebuild(record):
+        return partial(make_env, record.id, as_keywords(record.arguments))
+    return partial(stand_in, record, stored.spaces)
+
+
+def check_same_env(stored: Snapshot, source: EnvSource, folder: Path) -> None:
+    """Refuse an env that is not the one of a stored run."""
+    ours, theirs = describe_env(source.env).identity(), stored.record.env.identity()
+    changes = differences({key: theirs.get(key) for key in ours}, ours)
+    if changes or describe_spaces(source.env) != stored.spaces:
         raise ValueError(
             f"{folder} was trained on another env ({changes or 'its spaces differ'}); "
             "pass the env that it was trained on, or none"
         )
-    return given

@@ -14,10 +14,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from metarl_agents.registry import Algorithm
 from metarl_agents.runs import checkpoint
 from metarl_agents.runs.metrics import Metrics
-from metarl_agents.runs.record import RunRecord, differences, json_bytes, read_record
-from metarl_envs.files import StrPath, atomic_write, blaming, expanded
+from metarl_agents.runs.record import (
+    FORMAT,
+    FORMAT_VERSION,
+    RunRecord,
+    differences,
+    json_bytes,
+    read_record,
+)
+from metarl_envs.files import StrPath, atomic_write, blaming, expanded, patiently
 
 CONFIG = "config.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -25,6 +33,11 @@ METRICS = "metrics.jsonl"
 SUMMARY = "summary.json"
 PICTURE = "curve.png"
 _LOCK = ".metarl.lock"
+_BEGINNING = ".metarl.beginning"
+"""There until the first checkpoint is: metrics without either are those of a lost checkpoint."""
+
+OF_THE_RUN = "metarl.run"
+"""The entry of a stored state that is not the trainer's."""
 
 CHECKPOINT_SECONDS = 5.0
 
@@ -35,14 +48,18 @@ class Snapshot:
 
     record: RunRecord
     iteration: int
+    env_steps: int
     spaces: dict[str, Any]
     arrays: checkpoint.Arrays
     values: dict[str, Any]
-    """The part of the trainer's state that is not tensors."""
+    """The state, with references in the place of its arrays."""
     metrics: Metrics
+    curves: tuple[str, ...]
+    """The metrics to plot; format 1 did not say."""
     summary: dict[str, float | None] | None = None
     """The final scores, once the run has ended."""
     picture: bytes | None = None
+    version: int = FORMAT_VERSION
 
 
 def read_run(path: StrPath) -> Snapshot:
@@ -62,22 +79,37 @@ def read_run(path: StrPath) -> Snapshot:
                 f"edited since the run was trained ({changes}); undo the edit, and give an "
                 "edited copy to `metarl train --config` with a new --out"
             )
-    picture = folder / PICTURE
+    picture, version = folder / PICTURE, header["record"]["format_version"]
+    if version == 1:
+        header["values"] |= {name: {"$tensor": name} for name in arrays}
+    ended = header["summary"] is not None
     return Snapshot(
-        record,
-        header["iteration"],
-        header["spaces"],
-        arrays,
-        header["values"],
-        Metrics.read(folder / METRICS, **header["metrics"]),
-        header["summary"],
-        picture.read_bytes() if header["summary"] is not None and picture.is_file() else None,
+        record=record,
+        iteration=header["iteration"],
+        env_steps=header.get("env_steps", 0),
+        spaces=header["spaces"],
+        arrays=arrays,
+        values=header["values"],
+        metrics=Metrics.read(folder / METRICS, **header["metrics"]),
+        curves=tuple(header.get("curves", ())),
+        summary=header["summary"],
+        picture=picture.read_bytes() if ended and picture.is_file() else None,
+        version=version,
     )
 
 
+def _has_lost_checkpoint(folder: Path) -> bool:
+    metrics = folder / METRICS
+    trained = metrics.is_file() and metrics.stat().st_size > 0
+    return trained and not (folder / _BEGINNING).exists() and not (folder / CHECKPOINT).exists()
+
+
 def runs_under(folder: Path) -> list[Path]:
-    """The run folders at any depth, such as those of a sweep."""
-    return sorted(file.parent for file in folder.rglob(CHECKPOINT))
+    """The run folders at any depth, such as those of a sweep, with any that lost a file."""
+    whole = {file.parent for file in folder.rglob(CHECKPOINT)}
+    others = {file.parent for file in folder.rglob(CONFIG) if file.is_file()} - whole
+    begun = (run for run in others if not (run / _BEGINNING).exists())
+    return sorted(whole.union(r for r in begun if FORMAT.encode() in (r / CONFIG).read_bytes()))
 
 
 def _leftovers(folder: Path, names: tuple[str, ...]) -> list[Path]:
@@ -88,10 +120,17 @@ def _leftovers(folder: Path, names: tuple[str, ...]) -> list[Path]:
 def check_unused(folder: Path, marker: str, kind: str) -> None:
     """Refuse a path that holds anything, for a folder whose first file is to be `marker`."""
     if not folder.exists():
+        files = [parent for parent in folder.parents if parent.is_file()]
+        if files:
+            raise NotADirectoryError(f"cannot make {folder}: {files[0]} is a file")
         return
     if not folder.is_dir():
         raise NotADirectoryError(f"{folder} is a file; a {kind} needs a new or empty folder")
-    others = set(folder.iterdir()) - {folder / _LOCK, *_leftovers(folder, (marker,))}
+    others = set(folder.iterdir()) - {
+        folder / _LOCK,
+        folder / _BEGINNING,
+        *_leftovers(folder, (marker,)),
+    }
     if others:
         raise FileExistsError(
             f"{folder} is not a {kind} and is not empty (it holds {min(others).name}); "
@@ -101,8 +140,11 @@ def check_unused(folder: Path, marker: str, kind: str) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the folder and keep other processes out. The system unlocks it if this one dies."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Make the folder, or that which it links to, and keep other processes out of it.
+
+    The system unlocks it if this process dies.
+    """
+    folder.resolve().mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK, timeout=0)
     try:
         lock.acquire()
@@ -115,18 +157,20 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def check_same_run(folder: Path, record: RunRecord, ignoring: str | None = None) -> None:
+def check_same_run(
+    folder: Path, record: RunRecord, algorithm: Algorithm | None, ignoring: str | None = None
+) -> None:
     """Refuse a folder that holds anything but this run, `ignoring` one setting."""
     if not (folder / CONFIG).is_file():
         check_unused(folder, CONFIG, "run")
         return
     existing = read_record(folder / CONFIG)
-    with blaming(folder / CONFIG):
-        there = existing.identity()
     if existing.algorithm != record.algorithm:
         changes = f"its algorithm is {existing.algorithm}"
     else:
-        here = record.identity()
+        with blaming(folder / CONFIG):
+            there = existing.identity(algorithm)
+        here = record.identity(algorithm)
         changes = differences(there, here | {key: there[key] for key in there if key == ignoring})
     if changes:
         raise FileExistsError(
@@ -137,10 +181,14 @@ def check_same_run(folder: Path, record: RunRecord, ignoring: str | None = None)
 
 def check_continues(new: Snapshot, stored: Snapshot, where: StrPath) -> None:
     """Refuse to put `new` in the place of `stored` unless it is that, or a later stage of it."""
-    keeps_state = new.iteration > stored.iteration or all(
+    same = [
         key in new.arrays and new.arrays[key].tobytes() == array.tobytes()
         for key, array in stored.arrays.items()
-    )
+        if not key.startswith(OF_THE_RUN)
+        # A state of an earlier format is laid out anew on the way in.
+        and (stored.version == new.version or key in new.arrays)
+    ]
+    keeps_state = new.iteration > stored.iteration or all(same)
     if not (keeps_state and new.metrics.starts_with(stored.metrics)):
         raise FileExistsError(
             f"{where} holds a run at iteration {stored.iteration} that this agent, at iteration "
@@ -152,10 +200,15 @@ class RunFolder:
     """A folder that this process alone may write, for one run. Get one from `claim`."""
 
     def __init__(self, path: Path) -> None:
+        if _has_lost_checkpoint(path):
+            raise FileNotFoundError(
+                f"{path} has lost its {CHECKPOINT}, so its run cannot go on; restore that file, "
+                f"choose another folder, or delete {METRICS} to start over"
+            )
         self.path = path
         self.stored = read_run(path) if (path / CHECKPOINT).exists() else None
         """What the folder held when it was claimed."""
-        self._saved: tuple[int, int] | None = None  # bytes of metrics: in the log, in the file
+        self._saved: tuple[int, int] | None = None  # the metrics on disk: rows, bytes
 
     def write(self, snapshot: Snapshot) -> None:
         """Bring the folder up to `snapshot`, which must continue what the folder holds."""
@@ -173,6 +226,8 @@ class RunFolder:
         record, metrics = snapshot.record.to_json(), snapshot.metrics
         for path in _leftovers(self.path, (CONFIG, CHECKPOINT, SUMMARY, PICTURE)):
             path.unlink()
+        if not (self.path / CHECKPOINT).exists():
+            (self.path / _BEGINNING).touch()
         self._put(CONFIG, json_bytes(record))
         saved = self._append(metrics)
         ended = snapshot.summary is not None
@@ -182,18 +237,21 @@ class RunFolder:
         header = {
             "record": record,
             "iteration": snapshot.iteration,
+            "env_steps": snapshot.env_steps,
+            "curves": snapshot.curves,
             "spaces": snapshot.spaces,
             "values": snapshot.values,
             "metrics": {"rows": len(metrics), "crc32": metrics.crc32},
             "summary": snapshot.summary,
         }
         self._put(CHECKPOINT, checkpoint.encode(header, snapshot.arrays))
+        self._put(_BEGINNING, None)
         self._saved = saved
 
     def _put(self, name: str, data: bytes | None) -> None:
         path = self.path / name
         if data is None:
-            path.unlink(missing_ok=True)
+            patiently(path.unlink, missing_ok=True)
         elif not path.is_file() or path.read_bytes() != data:
             atomic_write(path, data)
 
@@ -203,22 +261,24 @@ class RunFolder:
             file.seek(0)
             if self._saved is None:
                 kept = Metrics() if self.stored is None else self.stored.metrics
-                start, end = kept.size, sum(len(file.readline()) for _ in range(len(kept)))
+                start, end = len(kept), sum(len(file.readline()) for _ in range(len(kept)))
             else:
                 start, end = self._saved
             if file.seek(0, os.SEEK_END) > end:
                 file.truncate(end)
-            file.writelines(metrics.lines(start))
+            file.writelines(metrics.lines[start:])
             file.flush()
             os.fsync(file.fileno())
-            return metrics.size, file.seek(0, os.SEEK_END)
+            return len(metrics), file.seek(0, os.SEEK_END)
 
 
 @contextmanager
-def claim(path: StrPath, record: RunRecord) -> Iterator[RunFolder]:
+def claim(
+    path: StrPath, record: RunRecord, algorithm: Algorithm | None = None
+) -> Iterator[RunFolder]:
     """Lock a folder that is new, empty or holds the same run. Any other is refused untouched."""
     folder = expanded(path)
-    check_same_run(folder, record)  # before the lock, which is itself a file
+    check_same_run(folder, record, algorithm)  # before the lock, which is itself a file
     with locked(folder):
-        check_same_run(folder, record)
+        check_same_run(folder, record, algorithm)
         yield RunFolder(folder)

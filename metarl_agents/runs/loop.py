@@ -22,6 +22,8 @@ from metarl_envs.checks import real, whole
 from metarl_envs.extras import require_extra
 from metarl_envs.files import StrPath
 
+_MOST_IDLE_ITERATIONS = 1_000
+
 
 @contextmanager
 def _signals_deferred() -> Iterator[list[int]]:
@@ -55,38 +57,63 @@ def _signals_deferred() -> Iterator[list[int]]:
         signal.raise_signal(received[0])
 
 
-def resume(run: Run, stored: Snapshot, stop_at: int | None, where: StrPath) -> None:
+def resume(
+    run: Run, stored: Snapshot, stop_at: int | None, env_steps: int | None, where: StrPath
+) -> None:
     """Move `run` on to `stored`, a snapshot with the same settings, if that is further on."""
-    planned = run.trainer.config.iterations
-    asked = planned if stop_at is None else stop_at
-    if stored.iteration <= run.trainer.iteration:
+    planned, code = run.config.iterations, run.record.code
+    if stored.iteration <= run.iteration:
         check_continues(run.snapshot(), stored, where)
         return
-    if stored.iteration > asked:
-        raise FileExistsError(
-            f"{where} already holds {stored.iteration} iterations, more than the {asked} asked "
-            "for; ask for more, or choose another folder"
-        )
+    asked = planned if stop_at is None and env_steps is None else stop_at
+    if asked is not None and stored.iteration > asked:
+        raise _too_long(where, stored.iteration, "iterations", asked)
+    last_but_one = stored.metrics[-2:-1]
+    if env_steps is not None and any(row.get("env_steps", 0) >= env_steps for row in last_but_one):
+        raise _too_long(where, stored.env_steps, "env steps", env_steps)
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
+    # A fault may be mended in mid-run, but a result must not pass for that of code it never ran.
+    ended = stored.summary is not None
+    if ended and None not in (code, stored.record.code) and code != stored.record.code:
+        raise FileExistsError(
+            f"{where} holds a finished run of your class as it was before you edited it; "
+            "choose another folder, or load() that run to train it further"
+        )
     run.restore(stored)
-    before = stored.record.config().iterations
+    before = stored.record.config(run.algorithm).iterations
     if before != planned:
         plan = {"iterations": before, "until": stored.iteration}
         run.record = replace(run.record, earlier_plans=[*stored.record.earlier_plans, plan])
 
 
+def _too_long(where: StrPath, held: int, unit: str, asked: int) -> FileExistsError:
+    return FileExistsError(
+        f"{where} already holds {held} {unit}, more than the {asked} asked for; "
+        "ask for more, or choose another folder"
+    )
+
+
+def _check_budget_nears(run: Run) -> None:
+    earlier = run.metrics[-_MOST_IDLE_ITERATIONS - 1 : -_MOST_IDLE_ITERATIONS]
+    if any(row.get("env_steps") == run.env_steps for row in earlier):
+        raise ValueError(
+            f"{run.algorithm.title} played no step of its env in {_MOST_IDLE_ITERATIONS:,} "
+            "iterations, so it cannot reach a budget; if it plays envs of its own making, have "
+            'step() return their total so far as "env_steps"'
+        )
+
+
 def _train(
     run: Run,
     stop_at: int | None,
+    env_steps: int | None,
     folder: RunFolder | None,
     listeners: list[Callback],
     checkpoint_seconds: float,
 ) -> None:
-    trainer = run.trainer
-
     def done() -> bool:
-        return trainer.finished if stop_at is None else trainer.iteration >= stop_at
+        return run.reached(stop_at, env_steps)
 
     def save() -> None:
         if folder is not None:
@@ -100,13 +127,14 @@ def _train(
                 try:
                     row = run.step()
                 except FloatingPointError as error:
-                    if trainer.iteration == 0:
+                    # Ours undo a failed step. Anyone's may have been half done.
+                    if run.iteration == 0 or not run.algorithm.built_in:
                         raise
                     save()
                     kept = "the agent" if folder is None else folder.path
                     raise FloatingPointError(
                         f"training stopped: {error}; {kept} keeps the last good state, "
-                        f"from iteration {trainer.iteration}"
+                        f"from iteration {run.iteration}"
                     ) from error
                 if time.monotonic() - saved >= checkpoint_seconds:
                     save()
@@ -114,6 +142,8 @@ def _train(
                 try:
                     for listener in listeners:
                         listener(dict(row))
+                    if stop_at is None and env_steps is not None:
+                        _check_budget_nears(run)
                 except BaseException:
                     save()
                     raise
@@ -126,6 +156,7 @@ def _train(
 def learn(
     run: Run,
     stop_at: int | None = None,
+    env_steps: int | None = None,
     *,
     out: StrPath | None = None,
     callback: Callback | None = None,
@@ -134,36 +165,41 @@ def learn(
     checkpoint_seconds: float = CHECKPOINT_SECONDS,
     threads: int = 1,
 ) -> None:
-    """Train until iteration `stop_at`, or else until the trainer is finished.
+    """Train until iteration `stop_at` or a total of `env_steps`, or else to the run's own end.
 
     The clock decides only when checkpoints are written, so it cannot change a result.
     """
     real("checkpoint_seconds", checkpoint_seconds, 0)
     if stop_at is not None:
         whole("stop_at", stop_at, 0)
+    if env_steps is not None:
+        env_steps = whole("env_steps", env_steps, 0)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one dict of metrics, got {callback!r}")
     if tensorboard:
         if out is None:
             raise ValueError("tensorboard=True writes into the run folder, so it needs out=")
         require_extra("tensorboard", "tensorboard")
-    trainer = run.trainer
     with ExitStack() as stack:
         stack.enter_context(torch_threads(threads))
-        folder = None if out is None else stack.enter_context(claim(out, run.record))
+        folder = None
+        if out is not None:
+            folder = stack.enter_context(claim(out, run.record, run.algorithm))
         if folder is not None and folder.stored is not None:
-            resume(run, folder.stored, stop_at, folder.path)
-        if stop_at is not None or not trainer.finished:
-            run.record = replace(run.record, stop_at=stop_at)
-        elif run.record.stop_at is not None:
-            run.record = replace(run.record, stop_at=trainer.iteration)
+            resume(run, folder.stored, stop_at, env_steps, folder.path)
+        if stop_at is not None or env_steps is not None or not run.finished:
+            run.record = replace(run.record, stop_at=stop_at, stop_at_env_steps=env_steps)
+        elif run.record.limits != (None, None):
+            run.record = replace(run.record, stop_at=run.iteration, stop_at_env_steps=None)
         listeners: list[Callback] = []
         if folder is not None and tensorboard:
             listeners.append(stack.enter_context(tensorboard_log(folder.path, run.metrics)))
         if progress:
-            total = trainer.config.iterations if stop_at is None else stop_at
-            bar = progress_bar(run.record.algorithm, trainer.curves[0], trainer.iteration, total)
+            span = "iteration", run.iteration, run.config.iterations if stop_at is None else stop_at
+            if env_steps is not None:
+                span = "env_steps", run.env_steps, env_steps
+            bar = progress_bar(run.record.algorithm, lambda: run.curves, *span)
             listeners.append(stack.enter_context(bar))
         if callback is not None:
             listeners.append(callback)
-        _train(run, stop_at, folder, listeners, checkpoint_seconds)
+        _train(run, stop_at, env_steps, folder, listeners, checkpoint_seconds)

@@ -2,41 +2,44 @@
 
 import json
 import math
-import os
-import weakref
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from numbers import Real
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import Any
 
-_IN_MEMORY_BYTES = 2**18
+COUNTERS = ("iteration", "env_steps")
+"""What the loop adds to each row."""
+
 _LONGEST_LINE = 2**20
 
 
-def json_numbers(values: Mapping[str, float]) -> dict[str, float | None]:
-    """JSON has no NaN or infinity; they become null."""
-    return {
-        key: (value if isinstance(value, int) else float(value)) if math.isfinite(value) else None
-        for key, value in values.items()
-    }
+def json_numbers(what: str, values: Any) -> dict[str, float | None]:
+    """Python's own numbers. JSON has no NaN or infinity; they become null."""
+    if not isinstance(values, Mapping):
+        raise TypeError(f"{what} must return a dict of numbers, got {values!r:.60}")
+    numbers: dict[str, float | None] = {}
+    for key, value in values.items():
+        number = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(key, str) or not isinstance(number, Real | None):
+            raise TypeError(f"{what} must return numbers by name, got {key!r}: {value!r:.60}")
+        if number is None or not math.isfinite(number):
+            numbers[key] = None
+        else:
+            numbers[key] = number if isinstance(number, int) else float(number)
+    return numbers
 
 
 class Metrics:
-    """An append-only log. It spills to a temporary file, so a long run's memory stays flat.
+    """An append-only log, kept as the lines of its file. Iterating or indexing gives the rows.
 
-    Iterating gives the rows. `len` and `crc32` let a checkpoint say which rows belong to it.
+    `len` and `crc32` let a checkpoint say which rows belong to it.
     """
 
     def __init__(self, lines: Iterable[bytes] = ()) -> None:
-        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._rows = 0
-        self.size = 0
-        self.crc32 = 0
-        for line in lines:
-            self._add(line)
+        self.lines = list(lines)
+        self.crc32 = zlib.crc32(b"".join(self.lines))
 
     @classmethod
     def read(cls, path: Path, rows: int, crc32: int) -> "Metrics":
@@ -51,37 +54,24 @@ class Metrics:
             raise ValueError(f"{path} was edited or cut short: it does not match the checkpoint")
         return metrics
 
-    def _add(self, line: bytes) -> None:
-        self._file.seek(self.size, os.SEEK_SET)
-        self._file.write(line)
-        self._rows += 1
-        self.size += len(line)
-        self.crc32 = zlib.crc32(line, self.crc32)
-
-    def append(self, row: Mapping[str, float]) -> None:
-        self._add(json.dumps(json_numbers(row)).encode() + b"\n")
-
-    def lines(self, start: int = 0) -> Iterator[bytes]:
-        """The lines from the byte `start` on."""
-        while start < self.size:
-            self._file.seek(start)
-            line = self._file.readline()
-            start += len(line)
-            yield line
+    def append(self, row: Mapping[str, float | None]) -> None:
+        self.lines.append(json.dumps(row).encode() + b"\n")
+        self.crc32 = zlib.crc32(self.lines[-1], self.crc32)
 
     def starts_with(self, other: "Metrics") -> bool:
-        return len(other) <= len(self) and all(map(bytes.__eq__, self.lines(), other.lines()))
+        return self.lines[: len(other)] == other.lines
 
     def thinned(self, most: int) -> "Metrics":
         """At most `most` evenly spaced rows, the last included."""
         stride = max(1, math.ceil(len(self) / most))
-        return Metrics(islice(self.lines(), (len(self) - 1) % stride, None, stride))
+        return Metrics(self.lines[(len(self) - 1) % stride :: stride])
 
     def __len__(self) -> int:
-        return self._rows
+        return len(self.lines)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return map(json.loads, self.lines())
+        return map(json.loads, self.lines)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Metrics, (list(self.lines()),)
+    def __getitem__(self, index: int | slice) -> Any:
+        chosen = self.lines[index]
+        return json.loads(chosen) if isinstance(chosen, bytes) else [*map(json.loads, chosen)]

@@ -1,15 +1,11 @@
 """What a sweep gives back: each run's scores or error, and one table over seeds."""
 
-import json
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-
-def spell(value: Any) -> str:
-    """A setting's value as it is typed on the command line."""
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+from metarl_agents.runs.grid import spell
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from typing import Any
 
-from metarl_agents.registry import ALGORITHMS
-from metarl_envs.checks import known_keys, one_of, whole
+from metarl_agents.registry import ALGORITHMS, Algorithm
+from metarl_agents.runs.settings import config_from, settings_of
+from metarl_envs.checks import known_keys, whole
 from metarl_envs.files import StrPath, blaming, check_format, read_json
 
 FORMAT = "metarl-run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 MAY_CHANGE = ("iterations", "device")
 """The settings that may differ when a run is resumed."""
@@ -35,17 +36,6 @@ def _checked_keys(name: str, data: Any, cls: type) -> dict[str, Any]:
 
 def json_bytes(data: Any) -> bytes:
     return (json.dumps(data, indent=2, allow_nan=False) + "\n").encode()
-
-
-def settings_of(config: Any) -> dict[str, Any]:
-    """A config dataclass as it reads back from JSON, so that the two compare equal."""
-    settings: dict[str, Any] = json.loads(json.dumps(asdict(config)))
-    return settings
-
-
-def as_keywords(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has no tuples; a config has no lists."""
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
 
 
 @dataclass(frozen=True)
@@ -78,42 +68,59 @@ class RunRecord:
     """The contents of `config.json`. The keys are described in docs/file-formats.md."""
 
     algorithm: str
+    """A name, never a path to import."""
     env: EnvRecord
     settings: dict[str, Any] = field(default_factory=dict)
+    modules: dict[str, str] = field(default_factory=dict)
+    code: str | None = None
+    lanes: int | None = None
     stop_at: int | None = None
+    stop_at_env_steps: int | None = None
     earlier_plans: list[dict[str, int]] = field(default_factory=list)
+    began_in_format: int = FORMAT_VERSION
     command: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _expect("algorithm", self.algorithm, str)
-        one_of("algorithm", self.algorithm, ALGORITHMS)
         _expect("settings", self.settings, dict)
+        _expect("modules", self.modules, dict)
         _expect("earlier_plans", self.earlier_plans, list)
-        if self.stop_at is not None:
-            whole("stop_at", self.stop_at, 0)
+        for name, least in (("lanes", 1), ("stop_at", 0), ("stop_at_env_steps", 0)):
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name), least)
 
     @classmethod
     def from_json(cls, data: Any) -> "RunRecord":
         check_format(data, FORMAT, FORMAT_VERSION)
         body = {key: data[key] for key in data if key not in ("format", "format_version")}
         body = _checked_keys("the file", body, cls)
-        return cls(**{**body, "env": EnvRecord(**_checked_keys("env", body["env"], EnvRecord))})
+        record = cls(**{**body, "env": EnvRecord(**_checked_keys("env", body["env"], EnvRecord))})
+        return record._from_format_1() if data["format_version"] == 1 else record
+
+    def _from_format_1(self) -> "RunRecord":
+        config = ALGORITHMS[self.algorithm].config if self.algorithm in ALGORITHMS else None
+        migrate = getattr(config, "from_format_1", dict)
+        return replace(self, settings=migrate(dict(self.settings)), began_in_format=1)
+
+    @property
+    def limits(self) -> tuple[int | None, int | None]:
+        """The iteration and the total of env steps to stop at, where either was asked for."""
+        return self.stop_at, self.stop_at_env_steps
 
     def to_json(self) -> dict[str, Any]:
         return {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
 
-    def config(self) -> Any:
-        """The algorithm's config dataclass. A setting added since takes its default."""
-        cls = ALGORITHMS[self.algorithm].config
-        known_keys("setting", self.settings, (entry.name for entry in fields(cls)))
-        return cls(**as_keywords(self.settings))
+    def config(self, algorithm: Algorithm | None = None) -> Any:
+        """The config dataclass. `algorithm` is needed unless it is one of ours."""
+        return config_from((algorithm or ALGORITHMS[self.algorithm]).config, self.settings)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, algorithm: Algorithm | None = None) -> dict[str, Any]:
         """What two records must share to be the same run."""
-        settings = settings_of(self.config())
+        known = algorithm is not None or self.algorithm in ALGORITHMS
+        settings = settings_of(self.config(algorithm)) if known else self.settings
         fixed = {key: value for key, value in settings.items() if key not in MAY_CHANGE}
-        return {"algorithm": self.algorithm, **self.env.identity(), **fixed}
+        return {"algorithm": self.algorithm, **self.env.identity(), **self.modules, **fixed}
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:

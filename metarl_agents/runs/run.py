@@ -1,107 +1,207 @@
-"""A run in memory: a trainer, its record and its metrics."""
+"""A run in memory: a trainer, its env, its record and its metrics."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from metarl_agents.registry import ALGORITHMS
+import metarl_envs
+from metarl_agents.registry import Algorithm
+from metarl_agents.rl import running
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs import modules as own_modules
+from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.curve import draw_curves
-from metarl_agents.runs.folder import Snapshot
-from metarl_agents.runs.metrics import Metrics, json_numbers
-from metarl_agents.runs.record import RunRecord, settings_of
-from metarl_agents.runs.spaces import describe_spaces
+from metarl_agents.runs.folder import OF_THE_RUN, Snapshot
+from metarl_agents.runs.generators import GlobalGenerators
+from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
+from metarl_agents.runs.record import RunRecord
+from metarl_agents.runs.settings import settings_of
+from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
+from metarl_agents.runs.state import put_together, take_apart
 from metarl_envs.checks import whole
 from metarl_envs.files import library_versions
-from metarl_envs.heap import keep_freed_memory
 
 _SLIM_ROWS = 200
 
 
 @contextmanager
 def torch_threads(count: int = 1) -> Iterator[None]:
-    """Run torch on `count` threads, then restore the caller's setting.
+    """Run torch on `count` threads, with the CPU as its default device; then as the caller had it.
 
     These networks are so small that waking a second thread costs more than it saves, and one
     thread adds numbers in the same order whatever the number of cores.
     """
-    before = torch.get_num_threads()
-    torch.set_num_threads(whole("threads", count, 1, 1024))
-    try:
+    with ExitStack() as stack:
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        torch.set_num_threads(whole("threads", count, 1, 1024))
+        if torch.empty(0).device.type != "cpu":  # the override slows every call, so only then
+            stack.enter_context(torch.device("cpu"))
         yield
-    finally:
-        torch.set_num_threads(before)
 
 
-def _check_device(device: str) -> None:
+def check_device(device: str, name_only: bool = False) -> None:
     try:
-        torch.zeros(1, device=device).item()
+        named = torch.device(device)
+        if not name_only:
+            torch.zeros(1, device=named).item()
     except (RuntimeError, AssertionError, ImportError) as error:  # torch's, by backend
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise ValueError(f"device {device!r} cannot be used ({reason}); try 'cpu'") from error
 
 
 class Run:
-    """What `MAML`, `RIAL` and `DIAL` share, whichever the algorithm."""
+    """What all agents share, whichever the algorithm. It supplies what a trainer may leave out."""
 
-    def __init__(self, record: RunRecord, env: Any) -> None:
-        config = record.config()
-        _check_device(config.device)
-        keep_freed_memory()
-        with torch_threads():
-            self.trainer = ALGORITHMS[record.algorithm].trainer(env, config)
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        record: RunRecord,
+        source: EnvSource,
+        modules: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.algorithm, self.source = algorithm, source
+        self.config = config = record.config(algorithm)
+        if algorithm.built_in:
+            check_device(config.device)
         self.record = replace(record, settings=settings_of(config), versions=library_versions())
-        self.spaces = describe_spaces(env)
+        self.spaces = describe_spaces(source.env)
         self.metrics = Metrics()
+        self.env_steps = self._iteration = 0
         self.summary: dict[str, float | None] | None = None
         self.picture: bytes | None = None
+        self._stored_statistics: running.State = {}
+        self._generators = None if algorithm.built_in else GlobalGenerators(config.seed)
+        env = source if getattr(algorithm.trainer, "uses_lanes", False) else source.env
+        with torch_threads():
+            given = own_modules.made(modules or {}, config.seed)
+            self.use_modules(given)
+            with self._in_trainer():
+                self.trainer: Any = algorithm.trainer(env, config, **given)
 
-    def step(self) -> dict[str, float]:
+    def use_modules(self, modules: Mapping[str, Any]) -> None:
+        """Record which modules of the user's the trainer has."""
+        self.record = replace(self.record, **own_modules.labelled(self.algorithm, modules))
+
+    @property
+    def iteration(self) -> int:
+        return int(self.trainer.iteration) if self.algorithm.built_in else self._iteration
+
+    @property
+    def finished(self) -> bool:
+        """Whether `config.iterations` are done, or the algorithm's own stop is met."""
+        own = getattr(self.trainer, "finished", False)
+        return bool(own() if callable(own) else own) or self.iteration >= self.config.iterations
+
+    def reached(self, stop_at: int | None, env_steps: int | None) -> bool:
+        """Whether either limit is met; with neither, whether the run is finished."""
+        limits = [(self.iteration, stop_at), (self.env_steps, env_steps)]
+        met = [done >= limit for done, limit in limits if limit is not None]
+        return any(met) if met else self.finished
+
+    @property
+    def curves(self) -> tuple[str, ...]:
+        first = self.metrics[0] if self.metrics else {}
+        named = getattr(self.trainer, "curves", None)
+        return tuple(named or (key for key in first if key not in COUNTERS))
+
+    def statistics(self) -> running.State:
+        """The env's running statistics; those of the folder, if the env is not there."""
+        absent = isinstance(self.source.env, SpacesOnly)
+        return dict(self._stored_statistics) if absent else self.source.state_dict()
+
+    @contextmanager
+    def _in_trainer(self, advance: bool = True) -> Iterator[Tally]:
+        """Around a call of the trainer. Ours count their steps and use no global generator."""
+        if self._generators is None:
+            yield Tally()
+            return
+        env = self.source.env
+        if "_played" not in vars(self):
+            played = [*running.layers(env), metarl_envs.native_vector(env.unwrapped, 1)]
+            self._played = [type(each) for each in played]
+        generators = self._generators.in_use(advance)
+        with generators, self.source.lent(), counting_steps(self._played) as tally:
+            yield tally
+
+    def step(self) -> dict[str, Any]:
         """Train one iteration and log it."""
-        values = self.trainer.step()
-        row = {"iteration": self.trainer.iteration, **values}
+        before, statistics = self.source.steps, self.source.state_dict()
+        try:
+            with self._in_trainer() as tally:
+                values = json_numbers(f"{self.algorithm.title}.step", self.trainer.step())
+        except BaseException:
+            self.source.load_state_dict(statistics)
+            raise
+        counted = self.env_steps + self.source.steps - before + tally.steps
+        self.env_steps = int(values.pop("env_steps", None) or counted)
+        self._iteration += 1
+        values.pop("iteration", None)
+        row = {"iteration": self.iteration, "env_steps": self.env_steps, **values}
         self.metrics.append(row)
         self.summary = self.picture = None
         return row
 
+    def scores(self) -> dict[str, Any]:
+        """The trainer's summary, or else its last metrics. Scoring changes nothing in the run."""
+        if not hasattr(self.trainer, "summary"):
+            last = self.metrics[-1] if self.metrics else {}
+            return {key: value for key, value in last.items() if key not in COUNTERS}
+        with running.kept(self.source.env), self._in_trainer(advance=False):
+            scores: dict[str, Any] = self.trainer.summary()
+        return scores
+
     def conclude(self) -> None:
         """Score the agent and draw its learning curves, unless that is done already."""
         if self.summary is None:
-            self.summary = json_numbers(self.trainer.summary())
+            self.summary = json_numbers(f"{self.algorithm.title}.summary", self.scores())
         if self.picture is None:
-            title = f"{self.record.algorithm.upper()} on {self.record.env.id}"
-            self.picture = draw_curves(self.metrics, self.trainer.curves, title)
+            title = f"{self.algorithm.title} on {self.record.env.id}"
+            self.picture = draw_curves(self.metrics, self.curves, title)
 
     def snapshot(self, slim: bool = False) -> Snapshot:
         """The run as it stands; `slim` keeps what acting needs, and a sample of the metrics."""
-        arrays, values = {}, {}
-        for key, value in self.trainer.state_dict().items():
-            if slim and key.startswith(self.trainer.training_only):
-                continue
-            if isinstance(value, torch.Tensor):
-                arrays[key] = value.numpy(force=True)
-            else:
-                values[key] = value
+        state = self.trainer.state_dict()
+        if slim and (left_out := tuple(getattr(self.trainer, "training_only", ()))):
+            state = {key: value for key, value in state.items() if not key.startswith(left_out)}
+        own = {"statistics": self.statistics()}
+        if self._generators is not None:
+            own["generators"] = self._generators.state or {}
+        values, arrays = take_apart(state)
+        own_values, own_arrays = take_apart({OF_THE_RUN: own})
         return Snapshot(
-            self.record,
-            self.trainer.iteration,
-            self.spaces,
-            arrays,
-            values,
-            self.metrics.thinned(_SLIM_ROWS) if slim else self.metrics,
-            self.summary,
-            None if slim else self.picture,
+            record=self.record,
+            iteration=self.iteration,
+            env_steps=self.env_steps,
+            spaces=self.spaces,
+            arrays={**arrays, **own_arrays},
+            values=values | own_values,
+            metrics=self.metrics.thinned(_SLIM_ROWS) if slim else self.metrics,
+            curves=self.curves,
+            summary=self.summary,
+            picture=None if slim else self.picture,
         )
 
     def restore(self, snapshot: Snapshot) -> None:
         """Take over a stored run's state and history, under this run's own settings."""
-        tensors = {key: torch.tensor(array) for key, array in snapshot.arrays.items()}
         try:
-            self.trainer.load_state_dict({**snapshot.values, **tensors})
+            state = put_together(snapshot.values, snapshot.arrays)
+            own = state.pop(OF_THE_RUN, {})
+            if snapshot.version == 1:
+                state = getattr(self.trainer, "state_from_format_1", dict)(state)
+            with torch_threads(), self._in_trainer():
+                self.trainer.load_state_dict(state)
         except (KeyError, RuntimeError) as error:
             raise ValueError(f"the checkpoint does not fit its settings: {error}") from error
-        self.record = replace(snapshot.record, settings=self.record.settings)
-        self.metrics = Metrics(snapshot.metrics.lines())
+        self._stored_statistics = own.get("statistics", {})
+        if self._stored_statistics and not isinstance(self.source.env, SpacesOnly):
+            self.source.load_state_dict(self._stored_statistics)
+        if self._generators is not None:
+            self._generators.state = own.get("generators") or None
+        ours = {key: getattr(self.record, key) for key in ("settings", "modules", "code", "lanes")}
+        self.record = replace(snapshot.record, **ours)
+        self._iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
+        self.metrics = Metrics(snapshot.metrics.lines)
         self.summary, self.picture = snapshot.summary, snapshot.picture

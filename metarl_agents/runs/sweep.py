@@ -1,21 +1,18 @@
 """Seeds × settings, each trained into its own run folder."""
 
 import itertools
-import math
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import cloudpickle
-
-from metarl_agents.registry import ALGORITHMS
-from metarl_agents.runs.environments import make_env, plan_run
+from metarl_agents.executors import pack, run_here, run_locally, run_on
+from metarl_agents.registry import Algorithm, find_algorithm
+from metarl_agents.runs.environments import default_env, plan_run, source_of
 from metarl_agents.runs.folder import (
     CONFIG,
     Snapshot,
@@ -25,10 +22,13 @@ from metarl_agents.runs.folder import (
     locked,
     read_run,
 )
-from metarl_agents.runs.outcomes import Outcome, Sweep, spell
+from metarl_agents.runs.grid import as_json, combinations, folder_names, values_of
+from metarl_agents.runs.jobs import Job, Registration, call_packed
+from metarl_agents.runs.modules import labelled, made, split_modules
+from metarl_agents.runs.outcomes import Outcome, Sweep
 from metarl_agents.runs.record import json_bytes
-from metarl_agents.runs.workers import Job, run_locally, run_on
-from metarl_envs.checks import one_of, whole
+from metarl_agents.runs.settings import setting_names
+from metarl_envs.checks import whole
 from metarl_envs.files import (
     StrPath,
     atomic_write,
@@ -42,76 +42,48 @@ from metarl_envs.files import (
 MANIFEST = "sweep.json"
 FORMAT = "metarl-sweep"
 FORMAT_VERSION = 1
-MAX_RUNS = 10_000
 
 _ENV = "env."
 
 Plan = list[tuple[Outcome, Job]]
 
 
-def _values(name: str, values: Any) -> list[Any]:
-    if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a list of values, got {values!r}")
-    # tolist: NumPy's numbers and arrays as Python's own
-    listed = [
-        value.tolist() if hasattr(value, "tolist") else value
-        for value in itertools.islice(values, MAX_RUNS + 1)
-    ]
-    if not listed:
-        raise ValueError(f"{name} needs at least one value")
-    if len(set(map(spell, listed))) < len(listed):
-        raise ValueError(f"{name} lists a value twice: {listed}")
-    return listed
-
-
-def _folder_name(varied: Mapping[str, Any]) -> str:
-    """Distinct for distinct values, legal on every system, and never more than one level."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, list | tuple):
-            return "x".join(map(spell, value))
-        return quote(spell(value), safe="")
-
-    return ",".join(f"{key}={text(value)}" for key, value in sorted(varied.items()))
-
-
 def plan_sweep(
-    algorithm: str,
+    algorithm: Algorithm,
     out: Path,
     seeds: Iterable[int],
     grid: Mapping[str, Sequence[Any]],
-    env: str | Callable[..., Any] | None,
+    env: Any,
     env_args: Mapping[str, Any],
     preset: str,
     settings: Mapping[str, Any],
+    lanes: int | None = None,
 ) -> Plan:
     """Every run of the sweep. A bad name or value is refused here, before anything is written."""
-    one_of("algorithm", algorithm, ALGORITHMS)
+    seeds = values_of("seeds", seeds)
+    combined = combinations(grid, len(seeds))
     if "seed" in grid or "seed" in settings:
         raise ValueError("a sweep takes seeds, not seed")
-    if not isinstance(grid, Mapping) or not all(isinstance(key, str) for key in grid):
-        raise TypeError(f"grid must map names to lists of values, got {grid!r:.60}")
     if "env" in grid:
         raise ValueError("a sweep has one env; vary its arguments as env.NAME, or sweep each env")
-    seeds = _values("seeds", seeds)
-    axes = {key: _values(key, values) for key, values in grid.items()}
-    if len(seeds) * math.prod(map(len, axes.values())) > MAX_RUNS:
-        raise ValueError(f"the seeds and settings make more than the limit of {MAX_RUNS:,} runs")
+    env = default_env(algorithm) if env is None else env
     plan = []
-    for values in itertools.product(*axes.values()):
-        varied = dict(zip(axes, values, strict=True))
+    for varied, name in zip(combined, folder_names(out, combined), strict=True):
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
+        arguments = {**env_args, **arguments}
         changed = {k: v for k, v in varied.items() if not k.startswith(_ENV)}
         base = changed.pop("preset", preset)
-        source = ALGORITHMS[algorithm].default_env if env is None else env
-        arguments = {**env_args, **arguments}
-        with closing(make_env(source, arguments)) as made:
-            pickled = cloudpickle.dumps(made)
-            for seed in seeds:
-                chosen = {**settings, **changed, "seed": seed}
-                record = plan_run(algorithm, made, base, chosen, arguments)
-                folder = out / _folder_name(varied) / f"seed-{seed}"
-                plan.append((Outcome(varied, seed, folder), Job(record, pickled)))
+        modules, chosen = split_modules(algorithm, {**settings, **changed})
+        source = source_of(env, arguments, lanes)
+        shared = labelled(algorithm, made(modules, 0)) | {"lanes": lanes and source.lanes}
+        recipe = source.make or source, Registration.of(source.env), modules
+        for seed in seeds:
+            record = plan_run(algorithm, source.env, base, chosen | {"seed": seed}, arguments)
+            job = Job(algorithm, replace(record, **shared), *recipe)
+            plan.append((Outcome(varied, seed, out / name / f"seed-{seed}"), job))
+        if source.make is not None:
+            source.close()
+            source.env.close()
     return plan
 
 
@@ -128,13 +100,14 @@ def _check_same_settings(plan: Plan) -> None:
     """The seeds in a folder are read as runs of one method, so they may differ in nothing else."""
     for folder, job in {planned.folder.parent: job for planned, job in plan}.items():
         for file in sorted(folder.glob(f"seed-*/{CONFIG}")):
-            check_same_run(file.parent, job.record, ignoring="seed")
+            check_same_run(file.parent, job.record, job.algorithm, ignoring="seed")
 
 
 def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> None:
     runs = [
         {
-            **asdict(outcomes[planned.folder]),
+            **vars(outcomes[planned.folder]),
+            "varied": as_json(planned.varied),
             "folder": planned.folder.relative_to(out).as_posix(),
             "algorithm": job.record.algorithm,
             "env": job.record.env.id,
@@ -147,8 +120,21 @@ def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> 
 
 def _is_done(stored: Snapshot, job: Job) -> bool:
     wanted, held = job.record, stored.record
-    same_length = held.config().iterations == wanted.config().iterations
-    return stored.summary is not None and same_length and held.stop_at == wanted.stop_at
+    asked = [(r.config(job.algorithm).iterations, r.limits, r.code) for r in (wanted, held)]
+    return stored.summary is not None and asked[0] == asked[1]
+
+
+def _packed(job: Job, elsewhere: bool) -> bytes | None:
+    """The job for a worker; None if it cannot leave this process, but can be run in it."""
+    try:
+        return pack(job, by_value=elsewhere)
+    except Exception as error:
+        if elsewhere:
+            raise TypeError(
+                f"the env or the algorithm cannot be sent to a worker ({error}); "
+                "give a function that makes the env"
+            ) from error
+        return None
 
 
 def run_sweep(
@@ -178,31 +164,43 @@ def run_sweep(
             print(f"[{next(ended)}/{len(plan)}] {how}: {folder}", file=sys.stderr, flush=True)
 
     _check_sweep_folder(out)
+    elsewhere = not isinstance(executor, ThreadPoolExecutor | ProcessPoolExecutor | None)
+    kinds = {folder.parent: job for folder, job in jobs.items()}  # they differ by seed alone
+    packed = {kind: _packed(job, elsewhere) for kind, job in kinds.items()}
+    for job in kinds.values():
+        if job.algorithm.built_in:
+            job.check(elsewhere)
     with locked(out):
         _check_same_settings(plan)
         _write_manifest(out, plan, outcomes)
         calls: dict[Path, Callable[[], Any]] = {}
+        here: dict[Path, Callable[[], Any]] = {}
         for folder, job in jobs.items():
             try:
-                with claim(folder, job.record) as held:
+                with claim(folder, job.record, job.algorithm) as held:
                     stored = held.stored
             except (OSError, ValueError) as error:
                 settle(folder, error)
                 continue
             if stored is not None and _is_done(stored, job):
                 settle(folder, stored, "already done")
+            elif (data := packed[folder.parent]) is None:
+                here[folder] = partial(job.train_in, folder)
             elif executor is None:
-                calls[folder] = partial(job.train_in, folder.absolute())
+                calls[folder] = partial(
+                    call_packed, data, job.record, "train_in", folder.absolute()
+                )
             else:
-                calls[folder] = partial(job.train_from, stored, str(folder))
+                arguments = "train_from", stored, str(folder)
+                calls[folder] = partial(call_packed, data, job.record, *arguments)
         completions = run_locally(calls, workers) if executor is None else run_on(executor, calls)
         with closing(completions):
-            for folder, future in completions:
+            for folder, future in itertools.chain(completions, run_here(here)):
                 try:
                     if future.cancelled():
                         raise CancelledError("the executor gave the job up; is it still running?")
                     if (snapshot := future.result()) is not None:
-                        with claim(folder, jobs[folder].record) as held:
+                        with claim(folder, jobs[folder].record, jobs[folder].algorithm) as held:
                             held.write(snapshot)
                     settle(folder, read_run(folder))
                 except (Exception, SystemExit) as error:  # whatever a job does, the others go on
@@ -212,14 +210,16 @@ def run_sweep(
 
 
 def sweep(
-    algorithm: str,
+    algorithm: str | type,
     out: StrPath,
     *,
     seeds: Iterable[int] = range(5),
     grid: Mapping[str, Sequence[Any]] | None = None,
-    env: str | Callable[..., Any] | None = None,
+    env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     preset: str = "default",
+    env_steps: int | None = None,
+    lanes: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool = False,
@@ -228,18 +228,27 @@ def sweep(
     """Train every seed with every combination of `grid`. Called again, it does what is unfinished.
 
     Args:
-        algorithm: "maml", "rial" or "dial".
+        algorithm: A name such as "maml", or a class of your own.
         out: The folder that gets a run folder for each combination and seed.
         seeds: The training seeds.
         grid: Values to try for each setting, for "preset", or for an env argument ("env.horizon").
-        env: An id, or a function that makes the env; by default the algorithm's usual one.
+        env: An id, a function that makes the env, or the env; by default the algorithm's usual one.
         env_args: Keyword arguments for the env.
-        preset: "default" or "reference".
+        preset: Such as "default" or "reference".
+        env_steps: A budget for each run.
+        lanes: The most envs that a run plays at once.
         workers: The number of local processes; by default one a core.
         executor: Runs the jobs instead. Its workers need not share a disk with this process.
         progress: Print a line to standard error as each run ends.
-        settings: Settings shared by all runs.
+        settings: Settings and modules shared by all runs.
     """
-    folder = expanded(out)
-    plan = plan_sweep(algorithm, folder, seeds, grid or {}, env, env_args or {}, preset, settings)
+    folder, found = expanded(out), find_algorithm(algorithm)
+    of_run = {"env_steps": env_steps, "lanes": lanes}
+    for name in of_run.keys() & setting_names(found.config):  # the user's Config has it too
+        if (value := of_run[name]) is not None:
+            settings[name], of_run[name] = value, None
+    grid, env_args = grid or {}, env_args or {}
+    plan = plan_sweep(found, folder, seeds, grid, env, env_args, preset, settings, of_run["lanes"])
+    budget = None if of_run["env_steps"] is None else whole("env_steps", env_steps, 0)
+    plan = [(run, job.recording(stop_at_env_steps=budget)) for run, job in plan]
     return run_sweep(folder, plan, workers, executor, progress)

@@ -1,8 +1,7 @@
 """Ways to watch a run. Each is a callback that takes one iteration's metrics."""
 
-import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,17 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 @contextmanager
-def progress_bar(name: str, score: str, start: int, total: int) -> Iterator[Callback]:
-    """A bar on standard error with the latest `score`; a plain line now and then if piped."""
+def progress_bar(
+    name: str, curves: Callable[[], Sequence[str]], unit: str, start: int, total: int
+) -> Iterator[Callback]:
+    """A bar over the metric `unit` on standard error; a plain line now and then if piped."""
     console = Console(stderr=True)
     animated = console.is_terminal or console.is_jupyter
     bar = Progress(
-        TextColumn(name),
+        TextColumn(name, markup=False),
         BarColumn(),
         MofNCompleteColumn(),
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
         refresh_per_second=4,
@@ -37,12 +38,13 @@ def progress_bar(name: str, score: str, start: int, total: int) -> Iterator[Call
 
     def update(row: dict[str, Any]) -> None:
         nonlocal latest, printed
-        if score in row:
-            latest = f"{score} {row[score]:.3f}"
+        for score in curves()[:1]:
+            if row.get(score) is not None:
+                latest = f"{score} {row[score]:.3f}"
         if animated:
-            bar.update(task, completed=row["iteration"], description=latest)
+            bar.update(task, completed=row[unit], description=latest)
         elif time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
-            console.out(f"{name} {row['iteration']}/{total} {latest}")
+            console.out(f"{name} {row[unit]}/{total} {latest}")
             printed = time.monotonic()
 
     if animated:
@@ -69,11 +71,11 @@ def tensorboard_log(folder: Path, metrics: Metrics) -> Iterator[Callback]:
         if writer is None:
             make: Any = SummaryWriter
             writer = stack.enter_context(make(str(folder / "tensorboard"), purge_step=0))
-        for row in map(json.loads, metrics.lines(copied)):
+        for row in metrics[copied:]:
             for key, value in row.items():
                 if key != "iteration" and value is not None:
                     writer.add_scalar(key, value, row["iteration"])
-        copied = metrics.size
+        copied = len(metrics)
 
     with ExitStack() as stack:
         yield catch_up

@@ -10,7 +10,7 @@ import pytest
 from metarl_agents import MAML, load
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
-from metarl_agents.runs.workers import run_on
+from metarl_agents.executors import run_on
 from metarl_envs import DISTRIBUTIONS
 
 TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args horizon=2"

@@ -16,7 +16,7 @@ import pytest
 
 from metarl_agents import load, sweep
 from metarl_agents.runs.folder import claim
-from metarl_agents.runs.workers import run_locally
+from metarl_agents.executors import run_locally
 
 
 class Counting(ThreadPoolExecutor):

@@ -1,0 +1,119 @@
+"""One run of a sweep, as it travels to a worker. Only its methods import torch."""
+
+import os
+import pickle
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from metarl_agents.registry import Algorithm
+from metarl_agents.rl import running
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.folder import Snapshot
+from metarl_agents.runs.record import RunRecord
+from metarl_envs import DISTRIBUTIONS
+
+if TYPE_CHECKING:
+    from metarl_agents.runs.run import Run
+
+
+def _process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
+@dataclass(frozen=True)
+class Registration:
+    """An env id that the user's script registered. A worker does not run that script."""
+
+    specs: dict[str, Any]
+    distributions: dict[str, Any]
+    made_in: tuple[str, int] = field(default_factory=_process)
+
+    @classmethod
+    def of(cls, env: Any) -> "Registration":
+        name = getattr(getattr(env.unwrapped, "spec", None), "id", "")
+        if name.startswith("metarl/") or name not in gym.registry:
+            return cls({}, {})
+        spec = gym.registry[name]
+        if isinstance(spec.entry_point, str):  # so that a class in the user's file goes along
+            spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
+        return cls({name: spec}, {name: DISTRIBUTIONS[name]} if name in DISTRIBUTIONS else {})
+
+    def repeat(self) -> None:
+        if self.made_in != _process():
+            gym.registry.update(self.specs)
+            DISTRIBUTIONS.update(self.distributions)
+
+
+@dataclass(frozen=True)
+class Job:
+    algorithm: Algorithm
+    record: RunRecord
+    env: Any
+    """A function that makes the env, or the user's own env in an `EnvSource`."""
+    registration: Registration
+    modules: Mapping[str, Any]
+
+    def recording(self, **changes: Any) -> "Job":
+        return replace(self, record=replace(self.record, **changes))
+
+    @contextmanager
+    def source(self) -> Iterator[EnvSource]:
+        """The job's env. One that is the user's own keeps its running statistics for the next."""
+        self.registration.repeat()
+        with ExitStack() as stack:
+            if isinstance(self.env, EnvSource):
+                source = EnvSource(self.env.env, self.record.lanes)
+                stack.enter_context(running.kept(source.env))
+            else:
+                source = EnvSource(self.env, self.record.lanes)
+                stack.callback(source.env.close)
+            yield stack.enter_context(closing(source))
+
+    def run_on(self, source: EnvSource) -> "Run":
+        from metarl_agents.runs.run import Run
+
+        return Run(self.algorithm, self.record, source, deepcopy(self.modules))
+
+    def train_in(self, folder: Path) -> None:
+        """Train in a folder that this process can reach."""
+        from metarl_agents.runs.loop import learn
+
+        with self.source() as source:
+            learn(self.run_on(source), *self.record.limits, out=folder)
+
+    def train_from(self, stored: Snapshot | None, folder: str) -> Snapshot:
+        """Train on from `stored`, what the client has in `folder`, without touching that disk."""
+        from metarl_agents.runs.loop import learn, resume
+        from metarl_agents.runs.run import torch_threads
+
+        with self.source() as source, torch_threads():
+            run = self.run_on(source)
+            if stored is not None:
+                resume(run, stored, *self.record.limits, folder)
+            learn(run, *self.record.limits)
+            run.conclude()
+            return run.snapshot()
+
+    def check(self, elsewhere: bool) -> None:
+        """Raise what would keep the run from starting. `elsewhere` may have other devices."""
+        from metarl_agents.runs.run import check_device
+
+        job = self
+        if elsewhere:
+            check_device(self.record.settings["device"], name_only=True)
+            job = self.recording(settings=self.record.settings | {"device": "cpu"})
+        with self.source() as source:
+            job.run_on(source)
+
+
+def call_packed(packed: bytes, record: RunRecord, method: str, *arguments: Any) -> Any:
+    """In a worker: a method of the job that the sweep's own process packed, under `record`."""
+    return getattr(replace(pickle.loads(packed), record=record), method)(*arguments)
