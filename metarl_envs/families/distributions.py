@@ -1,6 +1,12 @@
 """The one table of task distributions. Each is its id's arguments, its dynamics and a sampler."""
 
 from metarl_envs.families.grid.distributions import DarkRoom, GridWorld, KeyToDoor, VariBADGrid
+from metarl_envs.families.mujoco.distributions import (
+    AntDir,
+    AntGoal,
+    HalfCheetahDir,
+    HalfCheetahVel,
+)
 from metarl_envs.families.navigation.distributions import Navigation2D, SemiCircle
 from metarl_envs.families.protocol import Distribution
 from metarl_envs.families.tabular.distributions import (
@@ -21,5 +27,9 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "metarl/KeyToDoor-v0": KeyToDoor,
     "metarl/Navigation2D-v0": Navigation2D,
     "metarl/SemiCircle-v0": SemiCircle,
+    "metarl/HalfCheetahDir-v0": HalfCheetahDir,
+    "metarl/HalfCheetahVel-v0": HalfCheetahVel,
+    "metarl/AntDir-v0": AntDir,
+    "metarl/AntGoal-v0": AntGoal,
 }
 """Every registered id, users' own included."""
