@@ -1,23 +1,29 @@
 """`metarl report`."""
 
+import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated, Literal
 
 import tyro
 
-from metarl_agents.benchmark import Record, html_report, load_results, render
 from metarl_agents.cli.flags import Maybe
 from metarl_agents.cli.outputs import prepare_output
-from metarl_agents.registry import ALGORITHMS, shipped_agents
-from metarl_agents.report.curves import TrainingRun
-from metarl_agents.report.formats import Format
-from metarl_agents.runs.curve import binned
-from metarl_agents.runs.folder import CONFIG, read_run, runs_under
+from metarl_agents.figures import save_figures, training_runs
+from metarl_agents.registry import shipped_agents
+from metarl_agents.report.formats import Format, render
+from metarl_agents.report.page import html_report
+from metarl_agents.report.style import FigureFormat
+from metarl_agents.report.tables import distinct
+from metarl_agents.results.storage import load_results
+from metarl_agents.results.trajectories import load_trajectories
+from metarl_agents.runs.folder import CONFIG, runs_under
 from metarl_agents.runs.sweep import MANIFEST
 from metarl_envs.checks import one_of
 from metarl_envs.files import atomic_write, expanded
+
+_RECORDING = ".npz"
 
 
 def report(
@@ -30,41 +36,56 @@ def report(
     title: str = "Benchmark report",
     against: Maybe[str] = None,
     format: Literal["html"] | Format = "html",
+    figures: Annotated[Maybe[Path], tyro.conf.arg(metavar="DIR")] = None,
+    figure_format: FigureFormat = "pdf",
 ) -> None:
-    """Make one self-contained HTML page from results and training runs.
+    """Make one self-contained HTML page, or a paper's figures, from results and training runs.
 
     Args:
-        paths: Each a results file from `metarl bench`, a run folder,
-            a shipped agent, or a folder of results and runs.
+        paths: Each a results file or trajectories from `metarl bench`, a run folder,
+            a shipped agent, or a folder of these.
         out: The page to write. By default report.html.
         title: Its heading.
         against: The agent that the others are compared with. By default the best.
         format: Any but html prints the results' tables, and writes no page.
+        figures: Write each figure to a file in this folder, and a page only with --out.
+        figure_format: Of those files.
     """
     if not paths:
         raise ValueError("give at least one results file or run folder; see `metarl report --help`")
+    if figures is None and figure_format != "pdf":
+        raise ValueError(f"--figure-format {figure_format} needs --figures DIR")
+    if format != "html" and out is not None:
+        raise ValueError(f"--format {format} prints its tables; use > in place of --out")
     sources = {found.resolve(): found for path in paths for found in _sources(path)}.values()
-    results = _results([source for source in sources if not source.is_dir()])
+    files = [source for source in sources if not source.is_dir()]
+    results = distinct(r for f in files if f.suffix != _RECORDING for r in load_results(f))
     if format != "html":
-        if out is not None:
-            raise ValueError(f"--format {format} prints its tables; use > in place of --out")
         if not results:
             raise ValueError(
                 f"--format {format} needs a results file; `metarl bench --out` makes one"
             )
         print(render(results, format, against), end="")
-        return
-    runs = [_training_run(source) for source in sources if source.is_dir()]
-    if not results and not runs:
+        if figures is None:
+            return
+    runs = training_runs(source for source in sources if source.is_dir())
+    recorded = [load_trajectories(file) for file in files if file.suffix == _RECORDING]
+    if not (results or runs or recorded):
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
-    out = out or Path("report.html")
-    page = html_report(results, runs, title=title, against=against)
-    atomic_write(prepare_output(out, ".html", ".htm"), page.encode())
-    print(f"wrote {out}")
+    written = []
+    if figures is None or out is not None:
+        out = out or Path("report.html")
+        page = html_report(results, runs, title=title, against=against, trajectories=recorded)
+        atomic_write(prepare_output(out, ".html", ".htm"), page.encode())
+        written.append(out)
+    if figures is not None:
+        written += save_figures(figures, results, runs, trajectories=recorded, format=figure_format)
+    for path in written:  # beside printed tables, which may be piped to a file
+        print(f"wrote {path}", file=sys.stdout if format == "html" else sys.stderr)
 
 
 def _sources(given: Path) -> Iterator[Path]:
-    """Results files and run folders."""
+    """Results files, trajectories and run folders."""
     path = expanded(given)
     if not path.exists():
         shipped = shipped_agents()
@@ -76,38 +97,16 @@ def _sources(given: Path) -> Iterator[Path]:
         return
     runs = runs_under(path)
     files = sorted(file for file in path.glob("*.json") if file.name != MANIFEST)
+    files += sorted(file for file in path.glob(f"*{_RECORDING}") if _holds_trajectories(file))
     if not runs and not files:
         raise FileNotFoundError(f"{path} holds no results file (.json) and no run folder")
     yield from files + runs
 
 
-def _results(files: list[Path]) -> list[Record]:
-    """A result that an earlier file holds too, such as a baseline's, is not another run."""
-    records: list[Record] = []
-    seen: set[object] = set()
-    for file in files:
-        found = [(record, _identity(record)) for record in load_results(file)]
-        records += [record for record, identity in found if identity not in seen]
-        seen.update(identity for _, identity in found)
-    return records
-
-
-def _identity(record: Record) -> object:
-    return record.agent, record.task_set, record.training_seed, record.totals.tobytes()
-
-
-def _training_run(folder: Path) -> TrainingRun:
-    run = read_run(folder)
-    record = run.record
-    arguments = ", ".join(f"{key}={value}" for key, value in record.env.arguments.items())
-    keys = resolve_name(ALGORITHMS[record.algorithm].trainer_name).curves
-    return TrainingRun(
-        name=folder.name if folder in shipped_agents().values() else str(folder),
-        algorithm=record.algorithm,
-        env=str(record.env),
-        env_arguments=arguments,
-        settings=record.settings,
-        iterations=run.iteration,
-        curves=binned(run.metrics, keys),
-        summary=run.summary or {},
-    )
+def _holds_trajectories(file: Path) -> bool:
+    """A folder may hold other arrays, such as tasks. A damaged file is read, so as to be named."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return "final_observations.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return True

@@ -1,18 +1,17 @@
 """A table in words and digits, the same for the terminal, Markdown, LaTeX and the HTML page."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from statistics import median
 
-from metarl_agents.benchmark.suites import SUITES, RiddleSuite, TrialSuite
+from metarl_agents.report.labels import printable
 from metarl_agents.report.published import Figure
 from metarl_agents.report.tables import Row, Table
 from metarl_agents.results.statistics import Estimate
-from metarl_envs.families.tabular.bayes import bayes_optimal_value
 
-MEASURES = {"trial": "total reward", "adaptation": "after 1 update", "riddle": "team reward"}
-_BERNOULLI = "metarl/BernoulliBandit-v0"
+__all__ = ["Cells", "cells", "count", "printable"]
 
 
 @dataclass(frozen=True)
@@ -27,30 +26,34 @@ class Cells:
     notes: list[str]
 
 
-def printable(text: str) -> str:
-    """With line breaks and terminal escapes spelt out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 def cells(table: Table) -> Cells:
     """A column that is empty in every row is left out."""
     digits = _decimals(table)
     ours = [_ours(table, row, digits) for row in table.rows]
-    theirs = [_theirs(table, figure, digits) for figure in table.others]
+    theirs = [_theirs(table, figure) for figure in table.others]
     header = [key for key in ours[0] if any(row.get(key) for row in ours + theirs)]
     rows, others = (
         [[printable(row.get(key, "")) for key in header] for row in rows] for rows in (ours, theirs)
     )
-    first, notes = table.first, [printable(note) for note in _notes(table, digits)]
-    header = [printable(key) for key in header]
-    return Cells(printable(first.suite), printable(first.description), header, rows, others, notes)
+    notes = [*_on_tasks(table, digits), *_on_agents(table), *_on_papers(table)]
+    title, caption = printable(table.first.suite), printable(table.first.description)
+    return Cells(title, caption, [*map(printable, header)], rows, others, [*map(printable, notes)])
+
+
+def count(number: int | None) -> str:
+    """To three digits, as 950, 12.5k or 3M."""
+    if number is None:
+        return ""
+    rounded = float(f"{number:.3g}")
+    thousands = min(3, (len(f"{rounded:.0f}") - 1) // 3)
+    return f"{rounded / 1000**thousands:g}{('', 'k', 'M', 'G')[thousands]}"
 
 
 def _decimals(table: Table) -> int:
     """Enough for two digits of a typical interval."""
     widths = [row.mean.half_width for row in table.rows if row.mean.half_width > 1e-12]
     if not widths:
-        return 6 if table.first.protocol == "riddle" else 2
+        return 6 if table.first.of_team else 2
     return min(12, max(1, 1 - math.floor(math.log10(median(widths)))))
 
 
@@ -72,8 +75,8 @@ def _estimate(estimate: Estimate | None, digits: int, sign: str = "", *, ends: b
 
 def _updates(table: Table, curve: list[float], mean: str, digits: int) -> dict[str, str]:
     """The scored column, and on an adaptation suite those for other numbers of updates."""
-    scored = {MEASURES[table.first.protocol]: mean}
-    if table.first.protocol != "adaptation" or not curve:
+    scored = {table.first.measure: mean}
+    if table.first.kind != "adaptation" or not curve:
         return scored
     later = {f"after {k}": _number(value, digits) for k, value in enumerate(curve) if k > 1}
     return {"before": _number(curve[0], digits), **scored, **later}
@@ -82,59 +85,74 @@ def _updates(table: Table, curve: list[float], mean: str, digits: int) -> dict[s
 def _ours(table: Table, row: Row, digits: int) -> dict[str, str]:
     several = row.runs > 1
     pooled = several or any(r.runs > 1 and r.name == table.reference for r in table.rows)
-    figure = row.published
     return {
         "agent": row.name,
         "runs": str(row.runs) if any(each.runs > 1 for each in table.rows) else "",
+        "env steps": count(row.env_steps),
+        "prior": "shifted" if row.first.shift else "",
         **_updates(table, row.curve.tolist(), _estimate(row.mean, digits, ends=several), digits),
         "IQM": _estimate(row.interquartile_mean, digits, ends=True),
-        "exactly": "" if row.exact is None else _fraction(table, row.exact),
-        "score": _number(row.score.mean, 3),
-        "regret": _number(row.regret.mean, digits),
+        "exactly": "" if row.exact is None else _fraction(row.exact, table.first.outcomes),
+        "score": "" if row.score is None else _number(row.score.mean, 3),
+        "regret": "" if row.regret is None else _number(row.regret.mean, digits),
         f"vs {table.reference}": _estimate(row.difference, digits, "+", ends=pooled),
-        "published": "" if figure is None else str(figure.mean),
+        "published": "" if row.published is None else str(row.published.mean),
     }
 
 
-def _theirs(table: Table, figure: Figure, digits: int) -> dict[str, str]:
-    name = {"agent": f"{figure.method} (published)"}
-    if figure.mean is None:
-        return {**name, "score": f"{figure.score:.2f}"}
-    return {**name, **_updates(table, list(figure.curve), str(figure.mean), 2)}
+def _theirs(table: Table, figure: Figure) -> dict[str, str]:
+    if figure.mean is not None:
+        return {"agent": figure.label, **_updates(table, [*figure.curve], str(figure.mean), 2)}
+    if table.first.random == 0:  # the score is then the share of the optimum, as papers give it
+        return {"agent": figure.label, "score": f"{figure.score:.2f}"}
+    return {"agent": figure.label, table.first.measure: f"{table.value(figure):.2f}"}
 
 
-def _fraction(table: Table, value: Fraction) -> str:
-    """Over the number of visit sequences, where that is known."""
-    suite = SUITES.get(table.first.suite)
-    if not isinstance(suite, RiddleSuite):
-        return str(value)
-    sequences = suite.rules.num_agents**suite.rules.days
-    return f"{value * sequences}/{sequences}"
+def _fraction(value: Fraction, outcomes: int | None) -> str:
+    if outcomes and (value * outcomes).denominator == 1:
+        return f"{value * outcomes}/{outcomes}"
+    return str(value)
 
 
-def _notes(table: Table, digits: int) -> list[str]:
-    first, suite = table.first, SUITES.get(table.first.suite)
-    optimal = _number(first.optimal, digits)
-    if first.protocol == "riddle":
-        notes = [f"Score: the reward over the oracle's, {optimal}."]
-        if any(row.exact is None and row.runs == 1 for row in table.rows):
-            notes.append("A team that is not deterministic plays sampled games; 95% intervals.")
-    else:
+def _on_tasks(table: Table, digits: int) -> Iterator[str]:
+    first = table.first
+    if not first.of_team:
         tasks = f"{first.num_tasks:,}"
-        if suite is not None and first.num_tasks < suite.num_tasks:
-            tasks = f"Only the first {tasks} of {suite.num_tasks:,}"
-        notes = [
-            f"{tasks} {first.split} tasks; 95% intervals"
-            + ("; differences are paired by task." if table.reference else "."),
-            f"Score: 0 is uniform play ({_number(first.random, digits)}), 1 is each task's optimum"
-            f" ({optimal}).",
-        ]
-    if isinstance(suite, TrialSuite) and suite.env_id == _BERNOULLI and suite.episodes <= 10:
-        limit = bayes_optimal_value(suite.env_args["num_arms"], suite.episodes)
-        notes.append(f"The Bayes-optimal value, the limit without the task, is {limit:.4f}.")
+        if first.num_tasks < (first.suite_size or 0):
+            tasks = f"Only the first {tasks} of {first.suite_size:,}"
+        paired = "; differences are paired by task" if table.reference else ""
+        yield f"{tasks} {first.split} tasks; 95% intervals{paired}."
+    elif games := [row.first.num_tasks for row in table.rows if row.first.exact is None]:
+        played = " to ".join(f"{number:,}" for number in sorted({min(games), max(games)}))
+        yield f"A team that is not scored exactly plays {played} sampled games; 95% intervals."
+    uniform = _number(first.random, digits)
+    if first.optimal is None or first.score is None:
+        yield f"No optimum is known, so there is no score or regret. Uniform play gets {uniform}."
+    elif math.isnan(first.score):
+        yield f"The score is undefined: uniform play ({uniform}) is as good as the optimum."
+    elif first.kind == "riddle":
+        yield f"Score: the reward over the oracle's, {_number(first.optimal, digits)}."
+    else:
+        whose, optimal = "the" if first.of_team else "each task's", _number(first.optimal, digits)
+        yield f"Score: 0 is uniform play ({uniform}), 1 is {whose} optimum ({optimal})."
+    yield from dict.fromkeys(note for row in table.rows for note in row.first.notes)
+
+
+def _on_agents(table: Table) -> Iterator[str]:
     if any(row.runs > 1 for row in table.rows):
-        notes.append("Several runs: mean and interquartile mean (IQM), with bootstrap intervals.")
-    figures = [*(row.published for row in table.rows if row.published), *table.others]
-    if sources := sorted({figure.source for figure in figures}):
-        notes.append(f"Published: {'; '.join(sources)}.")
-    return notes
+        yield "Several runs: mean and interquartile mean (IQM), with bootstrap intervals."
+    shifted: dict[str, list[str]] = {}
+    for row in table.rows:
+        if row.first.shift:
+            shifted.setdefault(row.first.shift, []).append(row.name)
+        if row.left_out:
+            yield f"{row.name} also has {row.left_out}."
+    for shift, names in shifted.items():
+        yield f"Shifted prior of {', '.join(names)}: {shift.rstrip('.')}."
+
+
+def _on_papers(table: Table) -> Iterator[str]:
+    if alike := sorted({each.source for each in table.figures if not each.unlike}):
+        yield f"Published, like for like but on other samples: {'; '.join(alike)}."
+    for source, unlike in sorted({(f.source, f.unlike) for f in table.figures if f.unlike}):
+        yield f"Published, not like for like ({unlike}): {source}."

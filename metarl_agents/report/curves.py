@@ -1,103 +1,165 @@
-"""Which lines the report draws, for a table of results and for training runs."""
+"""Figures of results on one suite: returns by episode or update, regret, and scores."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from metarl_agents.report.charts import Chart, Line
-from metarl_agents.report.tables import Row, Table
-from metarl_agents.results.statistics import Floats
+from metarl_agents.report import style
+from metarl_agents.report.tables import Row, Table, tables
+from metarl_agents.report.training import binned
+from metarl_agents.results.records import Record
 
-_PALETTE = (
-    *("#1d63d8", "#e2571e", "#12916b", "#a03fc4", "#c99700", "#19a7c9", "#d6336c"),
-    *("#6b8e00", "#8a5a3c", "#3d3a8c", "#f08fae", "#6fc28a", "#8fb0f0", "#f2a65a"),
-)
-_FIXED = {"oracle": "#1f2937", "random": "#9ca3af"}
-_MOST_POINTS = 100
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
+Results = Record | Iterable[Record] | Table
 
-@dataclass(frozen=True)
-class TrainingRun:
-    """What the report shows of a run folder."""
-
-    name: str
-    algorithm: str
-    env: str
-    env_arguments: str
-    settings: Mapping[str, Any]
-    iterations: int
-    curves: Mapping[str, Sequence[tuple[float, float]]]
-    """For each metric, the most telling first: (iteration, value)."""
-    summary: Mapping[str, float | None]
+_MOST_POINTS, _FEW_POINTS = 100, 12
 
 
-def colours(groups: Sequence[Sequence[str]]) -> dict[str, str]:
-    """A colour for each name, to keep across a page: the least used among those seen with it."""
-    chosen = dict(_FIXED)
-    for name in (name for group in groups for name in group if name not in chosen):
-        beside = [chosen.get(other) for group in groups if name in group for other in group]
-        chosen[name] = min(_PALETTE, key=beside.count)
-    return chosen
+def plot_episodes(
+    ax: Axes, results: Results, *, colours: style.Colours | None = None, legend: bool = True
+) -> dict[str, Line2D]:
+    """The mean return of each episode of a trial, or after each update of an adaptation suite.
+
+    Bands are 95% intervals over tasks, and for several seeds over the seeds too. The optimum is
+    dashed, and stands in for `oracle`. Returns the lines by their labels.
+    """
+    table = _table(ax, results)
+    first, count = table.first, len(table.first.curve)
+    if not count:
+        raise ValueError(f"{first.suite} scores whole games, and has no curve; use plot_scores")
+    adapts = first.kind == "adaptation"
+    x = np.arange(count) + (0.0 if adapts else 1.0)
+    lines, rows = {}, _rivals(table)
+    if first.optimal is not None:
+        lines["optimum"] = _level(ax, first.optimal / (1 if adapts else count), "optimum")
+    colour, marker = _looks(rows, colours)
+    for rank, row in enumerate(rows):
+        steps, y, half = binned(np.c_[x, row.curve, row.curve_half_widths], _MOST_POINTS).T
+        ax.fill_between(steps, y - half, y + half, color=colour[row.name], alpha=0.15, linewidth=0)
+        lines[row.name] = _line(ax, steps, y, row.name, colour[row.name], marker[row.name], rank)
+    for figure in table.others:
+        if len(figure.curve) == count:
+            (lines[figure.label],) = ax.plot(
+                x, figure.curve, "D:", color=style.INK, markerfacecolor="white", markersize=3.5
+            )
+            lines[figure.label].set(label=style.literal(figure.label), linewidth=1)
+    style.dress(ax, "updates" if adapts else "episode", f"{_metric(first)} per episode")
+    style.whole_ticks(ax)
+    if legend:
+        style.add_legend(ax, lines)
+    return lines
 
 
-def result_charts(table: Table, colour: Mapping[str, str]) -> list[Chart]:
-    if table.first.protocol == "riddle":
-        return []
-    rows = [row for row in table.rows if row.name != "oracle"]
-    if table.first.protocol == "adaptation":
-        return [_adaptation_chart(table, rows, colour)]
-    episodes = len(table.first.curve)
-    optimum, x = table.first.optimal / episodes, np.arange(1.0, episodes + 1)
-    learning = [Line("optimum", _FIXED["oracle"], (1, episodes), (optimum, optimum), dashed=True)]
-    regrets = []
-    for row in rows:
-        bands = row.curve_half_widths if episodes <= _MOST_POINTS else None
-        learning.append(Line(row.name, colour[row.name], _binned(x), _binned(row.curve), bands))
-        regret = np.cumsum(np.append(0.0, optimum - row.curve))
-        regrets.append(Line(row.name, colour[row.name], np.append(0.0, x), regret))
-    charts = [Chart("Return in each episode", "episode", learning)]
-    worst = max((row.regret.mean for row in rows if row.name != "random"), default=0.0)
-    top = 1.15 * worst if worst > 0 else None
-    return [*charts, Chart("Cumulative regret", "episode", regrets, top)] if regrets else charts
+def plot_regret(
+    ax: Axes, results: Results, *, colours: style.Colours | None = None, legend: bool = True
+) -> dict[str, Line2D]:
+    """What each agent has lost so far in a trial, against playing each task's optimum throughout.
+
+    `random` runs off the top, where it would flatten the others. Returns the lines by their labels.
+    """
+    table = _table(ax, results)
+    first = table.first
+    if not has_regret(table) or first.optimal is None:
+        raise ValueError(
+            f"regret needs a trial suite with a known optimum and an agent other than the oracle,"
+            f" which these results on {first.suite} are not; use plot_episodes or plot_scores"
+        )
+    lines, rows = {}, _rivals(table)
+    colour, marker = _looks(rows, colours)
+    for rank, row in enumerate(rows):
+        regret = np.cumsum(np.append(0.0, first.optimal / len(row.curve) - row.curve))
+        x = np.arange(len(regret))
+        lines[row.name] = _line(ax, x, regret, row.name, colour[row.name], marker[row.name], rank)
+    regrets = [np.asarray(line.get_ydata()) for name, line in lines.items() if name != "random"]
+    if regrets and np.max(regrets) > 0:
+        ax.set_ylim(1.15 * np.min(regrets), 1.15 * np.max(regrets))
+    style.dress(ax, "episode", "cumulative regret")
+    style.whole_ticks(ax)
+    if legend:
+        style.add_legend(ax, lines)
+    return lines
 
 
-def _binned(values: Floats) -> Floats:
-    parts = np.array_split(values, min(len(values), _MOST_POINTS))
-    return np.array([part.mean() for part in parts])
+def plot_scores(
+    ax: Axes, results: Results, *, colours: style.Colours | None = None
+) -> dict[str, Line2D]:
+    """Each agent's mean with its 95% interval, best on top. Published figures are hollow diamonds.
+
+    Returns the dots by their labels.
+    """
+    table = _table(ax, results)
+    colour, dots = _looks(table.rows, colours)[0], {}
+    for place, row in enumerate(table.rows):
+        ax.hlines(place, *row.mean.ci95, color=colour[row.name], linewidth=1.5)
+        (dots[row.name],) = ax.plot(row.mean.mean, place, "o", color=colour[row.name], markersize=4)
+    published = [(place, row.published) for place, row in enumerate(table.rows) if row.published]
+    for place, figure in [*published, *enumerate(table.others, len(table.rows))]:
+        ax.plot(table.value(figure), place, "D", color=style.INK, mfc="none", ms=4, mew=0.7)
+    if table.first.optimal is not None:
+        ax.axvline(table.first.optimal, color=style.INK, linestyle="--", linewidth=1)
+        ax.annotate(
+            "optimum",
+            (table.first.optimal, 1),
+            xycoords=ax.get_xaxis_transform(),
+            ha="center",
+            va="bottom",
+            fontsize="small",
+        )
+    names = [*(row.name for row in table.rows), *(figure.label for figure in table.others)]
+    ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    style.dress(ax, table.first.measure, "")
+    ax.spines["left"].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+    return dots
 
 
-def _adaptation_chart(table: Table, rows: list[Row], colour: Mapping[str, str]) -> Chart:
-    x, optimum = np.arange(len(table.first.curve)), table.first.optimal
-    lines = [Line("optimum", _FIXED["oracle"], x[[0, -1]], (optimum, optimum), dashed=True)]
-    lines += [Line(r.name, colour[r.name], x, r.curve, r.curve_half_widths) for r in rows]
-    lines += [
-        Line(f"{figure.method} (published)", "#b45309", x, figure.curve, dashed=True)
-        for figure in table.others
-        if len(figure.curve) == len(x)
-    ]
-    return Chart("Return per episode", "updates", lines)
+def has_regret(table: Table) -> bool:
+    known = table.first.kind == "trial" and table.first.optimal is not None
+    return known and bool(_rivals(table))
 
 
-def variants(runs: Sequence[TrainingRun]) -> list[str]:
-    """For each run, the settings other than the seed in which it differs from some other."""
-    keys = dict.fromkeys(key for run in runs for key in run.settings if key != "seed")
-    differing = [key for key in keys if len({repr(run.settings.get(key)) for run in runs}) > 1]
-    return [", ".join(f"{key}={run.settings.get(key)}" for key in differing) for run in runs]
+def _table(ax: Axes, results: Results) -> Table:
+    style.check_axes(ax)
+    found = [results] if isinstance(results, Table) else tables(results)
+    if len(found) > 1:
+        played = ", ".join(
+            f"{t.first.num_tasks:,} {t.first.split} tasks of {t.first.suite}" for t in found
+        )
+        raise ValueError(f"one figure shows results on the same tasks, and these are on {played}")
+    return found[0]
 
 
-def training_chart(runs: Sequence[TrainingRun]) -> Chart:
-    """A line for each seed: of every metric if the settings agree, else of the first metric."""
-    labels, keys = variants(runs), list(dict.fromkeys(key for run in runs for key in run.curves))
-    alike = len(set(labels)) == 1
-    series = [
-        (key.replace("_", " ") if alike else label, run.curves[key])
-        for run, label in zip(runs, labels, strict=True)
-        for key in (keys if alike else keys[:1])
-        if key in run.curves
-    ]
-    colour = colours([[label for label, _ in series]])
-    lines = [Line(label, colour[label], *np.transpose(points)) for label, points in series]
-    title = "Learning curves" if alike or not keys else keys[0].replace("_", " ").capitalize()
-    return Chart(title, "iteration", lines)
+def _metric(record: Record) -> str:
+    """What an episode is scored by: "success" from "total success" or "success after 1 update"."""
+    metric = record.measure.removeprefix("total ").removesuffix("after 1 update").strip()
+    return "return" if metric in ("", "reward") else metric
+
+
+def _rivals(table: Table) -> list[Row]:
+    return [row for row in table.rows if row.name != "oracle" or table.first.optimal is None]
+
+
+def _looks(rows: list[Row], given: style.Colours | None) -> tuple[dict[str, str], dict[str, str]]:
+    names = sorted(row.name for row in rows)  # not by rank, which differs from figure to figure
+    return style.choose_colours([names], given), style.choose_markers(names)
+
+
+def _level(ax: Axes, value: float, label: str) -> Line2D:
+    return ax.axhline(value, color=style.INK, linestyle="--", linewidth=1, label=label)
+
+
+def _line(
+    ax: Axes, x: np.ndarray, y: np.ndarray, label: str, colour: str, marker: str, rank: int
+) -> Line2D:
+    """The best is drawn on top. A long line gets only a few markers, staggered."""
+    stride = 1 if len(x) <= _FEW_POINTS else len(x) // 6
+    (line,) = ax.plot(x, y, color=colour, linewidth=1.3, label=style.literal(label))
+    line.set(marker=marker, markersize=3, markevery=(rank % stride, stride), zorder=3 - rank / 100)
+    return line

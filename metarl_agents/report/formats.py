@@ -3,13 +3,15 @@
 import csv
 import html
 import io
+import json
 import math
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, get_args
 
-from metarl_agents.report.cells import Cells, cells, printable
+from metarl_agents.report.cells import Cells, cells
+from metarl_agents.report.labels import printable
 from metarl_agents.report.tables import Row, Table, tables
 from metarl_agents.results.records import Record, as_list
 from metarl_agents.results.statistics import Estimate
@@ -38,7 +40,10 @@ def _terminal(table: Cells) -> str:
     from rich.text import Text
 
     def plain(row: list[str]) -> list[Text]:  # our own signs in ASCII, for any console
-        return [Text(row[0].replace("RL²", "RL2")), *(Text(c.replace("±", "+/-")) for c in row[1:])]
+        return [
+            Text(row[0].replace("RL²", "RL2").replace("RL³", "RL3")),
+            *(Text(c.replace("±", "+/-")) for c in row[1:]),
+        ]
 
     name, *rest = plain(table.header)
     grid = Grid(
@@ -83,6 +88,7 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "²": r"$^2$",
+    "³": r"$^3$",
 }
 
 
@@ -123,14 +129,14 @@ _LAYOUTS: dict[str, Callable[[Cells], str]] = {
 }
 
 
-def check_one_column(protocols: Iterable[str]) -> None:
+def check_one_column(kinds: Iterable[str]) -> None:
     """A CSV file has one `mean` column, which different kinds of score may not share."""
-    if len(kinds := sorted(set(protocols))) > 1:
-        raise ValueError(f"{' and '.join(kinds)} scores cannot share a CSV file; make one for each")
+    if len(found := sorted(set(kinds))) > 1:
+        raise ValueError(f"{' and '.join(found)} scores cannot share a CSV file; make one for each")
 
 
 def _csv(found: list[Table]) -> str:
-    check_one_column(table.first.protocol for table in found)
+    check_one_column(table.first.kind for table in found)
     rows = [_csv_row(table, row) for table in found for row in table.rows]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
@@ -158,9 +164,16 @@ def _csv_row(table: Table, row: Row) -> dict[str, object]:
         "random": first.random,
         "published": row.published and row.published.mean,
         "runs": row.runs,
-        "protocol": first.protocol,
+        "protocol": first.kind,
         "split": first.split,
-        "num_tasks": None if first.protocol == "riddle" else first.num_tasks,
+        "num_tasks": None
+        if first.kind == "riddle" or row.first.exact is not None
+        else row.first.num_tasks,
+        "measure": first.measure,
+        "env_steps": row.env_steps,
+        "trained_on": row.first.trained_on,
+        "shift": row.first.shift,
+        "settings": json.dumps(row.first.settings) if row.first.settings else None,
     }
 
 

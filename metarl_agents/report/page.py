@@ -1,43 +1,52 @@
 """The report: one HTML page that needs no other file, no network and no scripts."""
 
+import base64
 import math
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable
 from typing import Any
 
-from metarl_agents.report.cells import cells, printable
-from metarl_agents.report.curves import (
-    TrainingRun,
-    colours,
-    result_charts,
-    training_chart,
-    variants,
-)
+from metarl_agents.report import drawings, style
+from metarl_agents.report.cells import cells, count
+from metarl_agents.report.drawings import Drawing
+from metarl_agents.report.labels import printable
 from metarl_agents.report.tables import Table, tables
+from metarl_agents.report.training import TrainingRun, training_methods
 from metarl_agents.results.records import Record, as_list
+from metarl_agents.results.trajectories import Trajectories
 
 _KINDS = {
     "trial": "Whole trial",
     "adaptation": "After adaptation",
+    "game": "Game",
     "riddle": "Switch riddle",
 }
+_CHART_INCHES = (5.6, 3.4)
 
 
 def html_report(
     results: Record | Iterable[Record],
-    runs: Sequence[TrainingRun] = (),
+    runs: Iterable[Any] = (),
     *,
     title: str = "Benchmark report",
     against: str | None = None,
+    trajectories: Iterable[Trajectories] = (),
 ) -> str:
-    """Tables, intervals, learning and regret curves, and the published figures beside them."""
+    """The page's text: tables, intervals, curves, and the published figures beside them.
+
+    Args:
+        results: Of `evaluate` or `load_results`. It may be empty if there are `runs`.
+        runs: Trained agents, or `figures.training_runs(folder)`, for their training curves.
+        title: The page's heading.
+        against: The agent that the others are compared with. By default the best.
+        trajectories: To draw, besides those that `results` hold.
+    """
     from jinja2 import Environment, PackageLoader, StrictUndefined  # slow to import
 
-    records = [] if runs and not results else as_list(results)
+    trained, recorded = _training_runs(runs), list(trajectories)
+    records = [] if (trained or recorded) and not results else as_list(results)
     found = tables(records, against) if records else []
-    colour = colours([[row.name for row in table.rows] for table in found])
-    groups: dict[object, list[TrainingRun]] = {}
-    for run in runs:
-        groups.setdefault((run.algorithm, run.env, run.env_arguments), []).append(run)
+    colour = drawings.table_colours(found)
     environment = Environment(
         loader=PackageLoader("metarl_agents.report", ""),
         autoescape=True,
@@ -46,13 +55,45 @@ def html_report(
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
+    behaviours = map(_behaviour, drawings.recordings(records, recorded))
     return environment.get_template("report.html").render(
         title=title,
         overviews=_overviews(found),
         sections=[_section(table, colour) for table in found],
-        trainings=[_training(group) for group in groups.values()],
+        behaviours=[each for each in behaviours if each["charts"]],
+        trainings=[_training(group) for group in drawings.training_groups(trained)],
         versions=sorted({f"{k} {v}" for record in records for k, v in record.versions.items()}),
     )
+
+
+def _training_runs(runs: Any) -> list[TrainingRun]:
+    listed = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
+    for path in (each for each in listed if isinstance(each, str | os.PathLike)):
+        raise TypeError(
+            f"html_report's second argument is training runs, got the text {os.fspath(path)!r}."
+            " For a run folder give metarl_agents.figures.training_runs(folder), and for a heading"
+            " title=; to keep the page, write the text that is returned to a file"
+        )
+    return [TrainingRun.of(run) for run in listed]
+
+
+def _chart(drawing: Drawing, *, own_legend: bool = False) -> dict[str, Any]:
+    """Unless the picture has its own legend the page sets one, as text that can be searched."""
+    lines: dict[str, Any] = {}
+    if own_legend:
+        svg = style.picture(drawing.draw, "svg", drawing.size, drawing.panels)
+    else:
+        draw = drawing.draw
+        svg = style.picture(lambda ax: lines.update(draw(ax, legend=False)), "svg", _CHART_INCHES)
+    strokes = {"-": "solid", ":": "dotted"}
+    return {
+        "title": drawing.title,
+        "uri": f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}",
+        "legend": [
+            (label, line.get_color(), strokes.get(line.get_linestyle(), "dashed"))
+            for label, line in lines.items()
+        ],
+    }
 
 
 def _overviews(found: list[Table]) -> list[dict[str, Any]]:
@@ -60,15 +101,16 @@ def _overviews(found: list[Table]) -> list[dict[str, Any]]:
     families: dict[tuple[str, str], dict[int, Table]] = {}
     for index, table in enumerate(found):
         first = table.first
-        key = first.protocol, first.env_id if first.protocol == "trial" else ""
-        families.setdefault(key, {})[index] = table
+        if first.score is not None and not math.isnan(first.score):
+            key = first.kind, first.env_id if first.kind == "trial" else ""
+            families.setdefault(key, {})[index] = table
     return [
         {
-            "title": f"{_KINDS[protocol]}{env_id and ', '}{env_id}",
+            "title": f"{_KINDS[kind]}{env_id and ', '}{env_id}",
             "columns": {index: table.first.suite for index, table in family.items()},
             "rows": _matrix(list(family.values())),
         }
-        for (protocol, env_id), family in families.items()
+        for (kind, env_id), family in families.items()
         if len(family) > 1
     ]
 
@@ -76,11 +118,7 @@ def _overviews(found: list[Table]) -> list[dict[str, Any]]:
 def _matrix(family: list[Table]) -> dict[str, list[tuple[float, bool] | None]]:
     """For each agent and table: its score, and whether that is the best."""
     scores = [
-        {
-            r.name: r.score.mean
-            for r in table.rows
-            if r.name != "oracle" and not math.isnan(r.score.mean)
-        }
+        {row.name: row.score.mean for row in table.rows if row.score and row.name != "oracle"}
         for table in family
     ]
     return {
@@ -96,8 +134,8 @@ def _section(table: Table, colour: dict[str, str]) -> dict[str, Any]:
     """Each row also gets a mark on an axis from uniform play to the optimum, in percent."""
     first = table.first
     ends = [end for row in table.rows for end in (row.mean.mean, *row.mean.ci95)]
-    marked = [*(row.published for row in table.rows if row.published), *table.others]
-    values = [first.random, first.optimal, *ends, *map(table.value, marked)]
+    optimum = [] if first.optimal is None else [first.optimal]
+    values = [first.random, *optimum, *ends, *map(table.value, table.figures)]
     low, high = (pick(v for v in values if math.isfinite(v)) for pick in (min, max))
 
     def place(value: float) -> float:
@@ -114,36 +152,47 @@ def _section(table: Table, colour: dict[str, str]) -> dict[str, Any]:
     ]
     text = cells(table)
     return {
-        "kind": _KINDS[first.protocol],
-        "floor": "never telling" if first.protocol == "riddle" else "uniform",
+        "kind": _KINDS[first.kind],
+        "floor": "never telling" if first.kind == "riddle" else "uniform",
         "cells": text,
         "rows": list(zip(text.rows, marks, strict=True)),
         "others": [
             (c, place(table.value(f))) for c, f in zip(text.others, table.others, strict=True)
         ],
         "zero": place(first.random),
-        "one": place(first.optimal),
-        "charts": result_charts(table, colour),
+        "one": None if first.optimal is None else place(first.optimal),
+        "charts": [_chart(each) for each in drawings.of_curves(table, colour)],
+    }
+
+
+def _behaviour(recorded: Trajectories) -> dict[str, Any]:
+    return {
+        "title": f"{recorded.metadata.get('agent')} on {recorded.metadata.get('suite')}",
+        "charts": [_chart(each, own_legend=True) for each in drawings.of_behaviour(recorded)],
     }
 
 
 def _training(runs: list[TrainingRun]) -> dict[str, Any]:
-    keys = list(dict.fromkeys(key for run in runs for key in run.summary))
+    found = training_methods(runs)
     rows = [
-        [
-            run.name,
-            *([variant] if variant else []),
-            str(run.settings.get("seed", "")),
-            f"{run.iterations:,}",
-            *("" if (value := run.summary.get(key)) is None else f"{value:.4g}" for key in keys),
-        ]
-        for run, variant in zip(runs, variants(runs), strict=True)
+        {
+            "run": run.name,
+            "method": method.label if len(found) > 1 else "",
+            "seed": str(run.settings.get("seed", "")),
+            "iterations": f"{run.last('iteration') or 0:,}",
+            "env steps": count(run.last("env_steps")),
+            **{k.replace("_", " "): f"{v:.4g}" for k, v in run.summary.items() if v is not None},
+        }
+        for method in found
+        for run in method.runs
     ]
-    settings = ["settings"] if any(variants(runs)) else []
+    keys = dict.fromkeys(key for row in rows for key in row)
+    header = [key for key in keys if any(row.get(key) for row in rows)]
     return {
-        "title": f"{runs[0].algorithm.upper()} on {runs[0].env}",
+        "title": f"{', '.join(dict.fromkeys(run.method for run in runs))} on {runs[0].env}",
         "arguments": runs[0].env_arguments,
-        "header": ["run", *settings, "seed", "iterations", *(k.replace("_", " ") for k in keys)],
-        "rows": rows,
-        "chart": training_chart(runs),
+        "header": header,
+        "rows": [[row.get(key, "") for key in header] for row in rows],
+        "notes": [f"{each.label} also has {each.left_out}." for each in found if each.left_out],
+        "charts": [_chart(each) for each in drawings.of_training(runs)],
     }

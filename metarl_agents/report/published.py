@@ -7,11 +7,13 @@ RL2 = "Duan et al. 2016, arXiv:1611.02779, Tables 1 and 2"
 MAML = "Finn et al. 2017, arXiv:1703.03400, Table 4"
 COMM = "Foerster et al. 2016, arXiv:1605.06676, Figure 4, read off the plot to about 0.01"
 RL2_REPLICATION = "the README of lucaslingle/pytorch_rl2"
+RL3 = "Bhatia et al. 2023, arXiv:2306.15909"
+DIGITS = "Foerster et al. 2016, arXiv:1605.06676, read off its plots to about 0.02"
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A published result. Riddle papers give a `score`, the others a `mean`."""
+    """A published result. Papers on games give a `score`, the others a `mean`."""
 
     method: str
     source: str
@@ -21,6 +23,12 @@ class Figure:
     score: float | None = None
     curve: tuple[float, ...] = ()
     """Returns after 0, 1, ... updates."""
+    unlike: str = ""
+    """How its rules or its measure differ from the suite's; empty if it is like for like."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.method} (published{', not like for like' * bool(self.unlike)})"
 
 
 _MDP_METHODS = {
@@ -40,10 +48,16 @@ _MDP = {  # episodes
     75: (749.9, 1417.1, 1449.2, 1427.6, 1422.6, 1293.9, 1172.9, 1428.8),
     100: (999.4, 1939.5, 1973.9, 1942.1, 1935.1, 1778.2, 1578.5, 1913.7),
 }
-_MDP_LATER = {  # where a later report is above every figure of the paper
-    10: Figure("RL², replicated", RL2_REPLICATION, mean=160.1),
-    25: Figure("SNAIL", f"{RL2_REPLICATION}, from normalised scores", mean=447.2),
-    50: Figure("SNAIL", f"{RL2_REPLICATION}, from normalised scores", mean=942.3),
+_SNAIL = f"{RL2_REPLICATION}, from SNAIL's normalised scores"
+_MDP_LATER = {
+    10: (
+        Figure("SNAIL, replicated", RL2_REPLICATION, mean=160.1),
+        Figure("RL², replicated", RL2_REPLICATION, mean=157.3),
+        Figure("RL³", RL3, mean=158.9),
+    ),
+    25: (Figure("SNAIL", _SNAIL, mean=447.2),),
+    50: (Figure("SNAIL", _SNAIL, mean=942.3), Figure("RL³", RL3, mean=926.9)),
+    100: (Figure("RL³", RL3, mean=1916.8),),
 }
 
 _BANDIT_METHODS = {
@@ -78,8 +92,7 @@ def _rl2(methods: Mapping[str, str | None], means: tuple[float, ...]) -> list[Fi
 
 def _rows() -> Iterator[tuple[str, list[Figure]]]:
     for episodes, means in _MDP.items():
-        later = [_MDP_LATER[episodes]] if episodes in _MDP_LATER else []
-        yield f"mdp-{episodes}-v0", _rl2(_MDP_METHODS, means) + later
+        yield f"mdp-{episodes}-v0", [*_rl2(_MDP_METHODS, means), *_MDP_LATER.get(episodes, ())]
     for (pulls, arms), means in _BANDIT.items():
         yield f"bandit-k{arms}-n{pulls}-v0", _rl2(_BANDIT_METHODS, means)
     for prisoners, scores in _RIDDLE.items():

@@ -5,14 +5,16 @@ import io
 import json
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from metarl_agents.benchmark import TrialSuite, compare, evaluate, html_report, render
-from metarl_agents.report.curves import colours, result_charts
+from metarl_agents.benchmark import SUITES, TrialSuite, compare, evaluate, html_report, render
+from metarl_agents.report.cells import count
+from metarl_agents.report.published import PUBLISHED, Figure
 from metarl_agents.report.tables import tables
 
 NAMES = ["<b>x</b>", "=1+1", "a_b & c", "[red]x[/red] | *y* `z` \\", '"><script>{{ 7*7 }}', "@A1"]
@@ -134,20 +136,6 @@ def test_the_page_is_self_contained_and_names_stay_text(odd):
         assert ElementTree.fromstring(picture).tag.endswith("svg")
 
 
-def test_the_regret_curve_ends_at_the_regret(results):
-    (table,) = tables(results)
-    learning, regret = result_charts(table, colours([["greedy"]]))
-    assert [line.label for line in regret.lines] == ["greedy", "random"]
-    assert regret.lines[0].y[-1] == pytest.approx(results[1].regret)
-    np.testing.assert_allclose(learning.lines[1].y, results[1].curve)
-
-
-def test_agents_of_a_table_get_different_colours_that_they_keep():
-    groups = [list("abcdefghij"), list("klmnopqrsa")]
-    colour = colours(groups)
-    assert [len({colour[name] for name in group}) for group in groups] == [10, 10]
-
-
 def test_every_kind_of_result_can_be_shown():
     flat = TrialSuite("flat", "metarl/BernoulliBandit-v0", episodes=2, env_args={"num_arms": 1})
     everything = [
@@ -160,3 +148,72 @@ def test_every_kind_of_result_can_be_shown():
     for text in (*(render(everything, f) for f in ("table", "latex")), html_report(everything)):
         assert all(figure in text for figure in ("351/729", "6.6600", "n/a"))
         assert not re.search(r"\bnan\b", re.sub(r"base64,[^\"]*", "", text))
+
+
+def test_without_an_optimum_there_is_no_score_and_the_table_says_why(results):
+    unknown = dict.fromkeys(("optimal", "score", "score_ci95", "regret", "regret_ci95"))
+    runs = [dataclasses.replace(each, **unknown) for each in results[:2]]
+    runs.append(dataclasses.replace(runs[1], seed=1))
+    for text in (*(render(runs, f) for f in ("table", "markdown", "latex")), html_report(runs)):
+        assert "No optimum is known" in text
+        assert not re.search(r"\b(nan|None)\b|regret ", re.sub(r"base64,[^\"]*", "", text))
+    for row in csv.DictReader(io.StringIO(render(runs, "csv"))):
+        assert row["optimal"] == row["score"] == row["regret_high"] == ""
+        assert float(row["mean_low"]) < float(row["mean"])
+
+
+def test_a_score_that_is_undefined_for_one_run_is_undefined_for_several(results):
+    flat = {"optimal": results[0].random + 1e-13, "score": np.nan, "score_ci95": (np.nan, np.nan)}
+    runs = [dataclasses.replace(results[0], seed=seed, **flat) for seed in range(2)]
+    assert Page(html_report(runs)).rows[1][4] == "n/a"
+    assert "The score is undefined" in render(runs)
+    assert next(csv.DictReader(io.StringIO(render(runs, "csv"))))["score"] == ""
+
+
+def test_training_steps_and_a_shifted_prior_are_shown(results):
+    trained = {"agent": "mine", "trained_on": "Other-v0", "shift": "trained with 3 arms"}
+    runs = [
+        dataclasses.replace(results[1], **trained, training_seed=seed, env_steps=steps)
+        for seed, steps in enumerate((1_200_000, 1_300_000))
+    ]
+    header, mine, random = Page(html_report([*runs, results[0]])).rows[:3]
+    assert [row[2:4] for row in (header, mine, random)] == [
+        ["env steps", "prior"],
+        ["1.25M", "shifted"],
+        ["", ""],
+    ]
+    for format in ("table", "markdown", "latex"):
+        assert "Shifted prior of mine: trained with 3 arms." in render(runs, format)
+    (row,) = csv.DictReader(io.StringIO(render(runs, "csv")))
+    assert (row["env_steps"], row["trained_on"]) == ("1250000", "Other-v0")
+    assert row["shift"] == "trained with 3 arms"
+
+
+def test_counts_keep_three_digits():
+    numbers = (0, 950, 12_480, 999_600, 3_000_000, 2 * 10**12)
+    assert [count(each) for each in numbers] == ["0", "950", "12.5k", "1M", "3M", "2000G"]
+
+
+def test_published_figures_are_credited_and_say_whether_they_are_like_for_like(
+    results, monkeypatch
+):
+    rows = [row[:2] for row in Page(html_report(results)).rows]
+    assert ["SNAIL, replicated (published)", "160.1"] in rows
+    assert ["RL², replicated (published)", "157.3"] in rows
+    assert "Published, like for like" in render(results)
+    other = Figure("Other", "a paper", mean=1.0, unlike="other rules")
+    monkeypatch.setitem(PUBLISHED, "mdp-10-v0", (other,))
+    text = render(results, "markdown")
+    assert "| Other (published, not like for like) |" in text
+    assert "Published, not like for like (other rules): a paper." in text
+    assert "Published, like for like" not in text
+
+
+def test_every_published_figure_is_of_a_suite():
+    assert PUBLISHED.keys() <= SUITES.keys()
+
+
+@pytest.mark.parametrize("second", ["report.html", ["runs/maml"], Path("runs")])
+def test_a_path_in_place_of_the_pages_runs_is_told_what_would_work(results, second):
+    with pytest.raises(TypeError, match=r"second argument is training runs.*training_runs\("):
+        html_report(results, second)

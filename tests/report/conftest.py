@@ -1,0 +1,15 @@
+import pytest
+from matplotlib.figure import Figure
+
+from metarl_agents.benchmark import evaluate
+
+
+@pytest.fixture(scope="session")
+def results():
+    """Three baselines on the same 40 tasks."""
+    return [evaluate(name, "mdp-10-v0", num_tasks=40) for name in ("random", "greedy", "oracle")]
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
