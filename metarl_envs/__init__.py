@@ -1,24 +1,29 @@
-"""Task distributions for Gymnasium and the switch riddle for PettingZoo.
+"""Task distributions for Gymnasium and games of communication for PettingZoo.
 
 Importing this package registers their ids.
 """
 
-from metarl_envs import switch_riddle_v0
+from metarl_envs import lewis_v0, switch_riddle_v0
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.files import load_tasks, save_tasks
 from metarl_envs.families.navigation.rules import NavigationDynamics
 from metarl_envs.families.tabular.rules import TabularDynamics
+from metarl_envs.games.channel import Channel
+from metarl_envs.games.registry import register_game
 from metarl_envs.games.switch.rules import SwitchRules
 from metarl_envs.registry import native_vector, register_built_ins, register_distribution
 
 __all__ = [
     "DISTRIBUTIONS",
+    "Channel",
     "NavigationDynamics",
     "SwitchRules",
     "TabularDynamics",
+    "lewis_v0",
     "load_tasks",
     "native_vector",
     "register_distribution",
+    "register_game",
     "save_tasks",
     "switch_riddle_v0",
 ]

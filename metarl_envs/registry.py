@@ -4,18 +4,16 @@ import dataclasses
 from typing import Any
 
 import gymnasium as gym
-import pettingzoo
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metarl_envs import rendering
-from metarl_envs.adapters.riddle_parallel import ParallelRiddle
-from metarl_envs.adapters.riddle_vector import VectorRiddle
 from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.families.checking import try_out
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.protocol import Distribution
+from metarl_envs.games.registry import register_games
 
 RIDDLE_ID = "metarl/SwitchRiddle-v0"
 _ENV_ARGUMENTS = (
@@ -67,9 +65,7 @@ def _register(env_id: str) -> None:
 def register_built_ins() -> None:
     for env_id in DISTRIBUTIONS:
         _register(env_id)
-    if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
-        pettingzoo.register("parallel", RIDDLE_ID, "metarl_envs.switch_riddle_v0:parallel_env")
-        pettingzoo.register("aec", RIDDLE_ID, "metarl_envs.switch_riddle_v0:env")
+    register_games()
 
 
 def make_env(
@@ -98,20 +94,12 @@ def make_vector_env(
 
 
 def native_vector(
-    env: object, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
-) -> TaskVectorEnv | VectorRiddle | None:
+    env: Any, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
+) -> Any:
     """The batched twin of `env`, on its task; None for a wrapped, subclassed or foreign env."""
-    patched = {"reset", "step", "set_task", "sample_tasks"} & getattr(env, "__dict__", {}).keys()
-    if patched:
+    kind = type(env)
+    if "twin" not in vars(kind) or not kind.__module__.startswith("metarl_envs."):
         return None
-    if type(env) is ParallelRiddle:
-        rules = dataclasses.asdict(env.rules)
-        return VectorRiddle(num_envs, autoreset_mode=autoreset_mode, **rules)
-    # The twin is made by id, which may since have been registered again.
-    if type(env) is TaskEnv and type(env.distribution) is DISTRIBUTIONS.get(env.env_id):
-        envs = TaskVectorEnv(
-            env.env_id, num_envs, env.task_seed, env.time_feature, autoreset_mode, **env.arguments
-        )
-        envs.set_task(env.get_task())
-        return envs
-    return None
+    if any(callable(getattr(kind, name, None)) for name in vars(env)):  # a method was replaced
+        return None
+    return env.twin(num_envs, autoreset_mode)

@@ -9,10 +9,11 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.riddle_vector import VectorRiddle
+from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import whole
 from metarl_envs.extras import require_extra
-from metarl_envs.wrappers.bases import Info, autoreset_mode, final_observations, layers, reset_lanes
+from metarl_envs.wrappers.bases import Info, autoreset_mode, final_observations, layers
+from metarl_envs.wrappers.lane_resets import LaneResets
 
 require_extra("stable_baselines3", "sb3")
 
@@ -57,6 +58,11 @@ class WholeBatchVecEnv(VecEnv):
         self._options = options if isinstance(options, list) else [options or {}] * self.num_envs
 
     def step_async(self, actions: NDArray[Any]) -> None:
+        if np.shape(actions)[:1] != (self.num_envs,):
+            raise ValueError(
+                f"give an action for each of the {self.num_envs} lanes (in a game, each agent has "
+                f"its own), got shape {np.shape(actions)}"
+            )
         self._actions = actions
 
     def close(self) -> None:
@@ -99,14 +105,14 @@ class WholeBatchVecEnv(VecEnv):
 class BatchedVecEnv(WholeBatchVecEnv):
     """A Gymnasium vector env, in any autoreset mode, stepped as one batch.
 
-    The batched riddle gives a lane to each prisoner of each game, with the team's reward, so that
+    A batched game gives a lane to each agent of each game, with the team's reward, so that
     one shared policy plays them all.
     """
 
     def __init__(self, envs: VectorEnv) -> None:
         if not isinstance(envs, VectorEnv):
             raise TypeError(
-                "BatchedVecEnv takes what gym.make_vec or switch_riddle_v0.vector_env returns, "
+                "BatchedVecEnv takes what gym.make_vec or a game's vector_env returns, "
                 f"got {type(envs).__name__}"
             )
         if getattr(envs.unwrapped, "copy", True) is False:
@@ -117,16 +123,21 @@ class BatchedVecEnv(WholeBatchVecEnv):
         observations, actions = envs.single_observation_space, envs.single_action_space
         if observations.shape is None:
             raise TypeError(f"observations must be one array, got {observations}; flatten them")
-        self._seats = 1
-        if isinstance(envs.unwrapped, VectorRiddle):
-            rules = envs.unwrapped.rules
-            self._seats, actions = rules.num_agents, Discrete(rules.num_choices)
+        self._seats: int | None = None
+        if isinstance(envs.unwrapped, VectorGame):
+            counts = envs.unwrapped.rules.action_counts
+            if len(set(counts)) > 1:
+                raise ValueError(
+                    f"one policy plays every agent, so they need the same actions; got {counts}"
+                )
+            self._seats, actions = len(counts), Discrete(counts[0])
             if not isinstance(observations, Box) or observations.shape[:-1] != (self._seats,):
-                raise ValueError(f"each prisoner needs a row of its own, got {observations}")
+                raise ValueError(f"each agent needs a row of its own, got {observations}")
             low, high = observations.low.min(axis=0), observations.high.max(axis=0)
             observations = Box(low, high, dtype=observations.dtype.type)
-        self._shape = (envs.num_envs * self._seats, *(observations.shape or ()))
+        self._shape = (envs.num_envs * (self._seats or 1), *(observations.shape or ()))
         self._same_step = autoreset_mode(envs) is AutoresetMode.SAME_STEP
+        self._resets = LaneResets(envs, "use SB3's own outside, such as VecNormalize")
         super().__init__(envs, self._shape[0], (observations, actions))
 
     def reset(self) -> NDArray[Any]:
@@ -136,7 +147,7 @@ class BatchedVecEnv(WholeBatchVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         actions = self._actions
-        if self._seats > 1:
+        if self._seats:
             actions = np.reshape(actions, (-1, self._seats))
         observations, rewards, terminated, truncated, info = self.envs.step(actions)
         ended, infos = terminated | truncated, self._infos(info)
@@ -149,7 +160,7 @@ class BatchedVecEnv(WholeBatchVecEnv):
                         entry.update(last)
             else:
                 final = observations[ended]
-                observations = reset_lanes(self.envs, observations, ended)
+                observations = self._resets.replace(observations, ended)
             cut_short = self._seated((truncated & ~terminated)[ended]).tolist()
             rows = final.reshape(-1, *self._shape[1:])
             for lane, row, cut in zip(np.flatnonzero(dones).tolist(), rows, cut_short, strict=True):
@@ -163,7 +174,7 @@ class BatchedVecEnv(WholeBatchVecEnv):
         return list(self.envs.render() or ())
 
     def _seated(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values if self._seats == 1 else values.repeat(self._seats)
+        return values.repeat(self._seats) if self._seats else values
 
     def _infos(self, info: Info) -> list[Info]:
         """A new dict for each lane, from Gymnasium's dict of arrays and their `_key` masks."""
@@ -174,5 +185,7 @@ class BatchedVecEnv(WholeBatchVecEnv):
             inner = self._infos(values) if isinstance(values, dict) else None
             present = info.get(f"_{key}", np.ones(self.envs.num_envs, np.bool_))
             for lane in np.flatnonzero(self._seated(present)).tolist():
-                infos[lane][key] = values[lane // self._seats] if inner is None else inner[lane]
+                infos[lane][key] = (
+                    values[lane // (self._seats or 1)] if inner is None else inner[lane]
+                )
         return infos

@@ -5,13 +5,16 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from metarl_envs import rendering
 from metarl_envs.adapters.actions import action_reader
 from metarl_envs.adapters.noise import Noise
 from metarl_envs.adapters.task_api import TaskAPI
+from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.checks import whole
+from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.protocol import ask
 from metarl_envs.families.stepping import for_one_lane
 from metarl_envs.streams import generator
@@ -124,6 +127,18 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
         if state is None:  # before the first reset
             state = self._rules.start(self._tables, self._index, generator(0, "first frame"))
         return self._task_frame(self._task, state, self._elapsed)
+
+    def twin(self, count: int, autoreset_mode: AutoresetMode) -> TaskVectorEnv | None:
+        """A vector env on this env's task and rules, as they stand now."""
+        if type(self.distribution) is not DISTRIBUTIONS.get(self.env_id):
+            return None  # the id has since been registered again
+        envs = TaskVectorEnv(
+            self.env_id, count, self.task_seed, self.time_feature, autoreset_mode, **self.arguments
+        )
+        envs.distribution, envs.horizon = self.distribution, self.horizon
+        envs.use(self.dynamics)
+        envs.set_task(self._task)
+        return envs
 
     def close(self) -> None:
         ask(self.dynamics, "close")

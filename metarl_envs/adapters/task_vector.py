@@ -16,7 +16,7 @@ from metarl_envs.adapters.autoreset import (
 )
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.checks import fits, whole
-from metarl_envs.families.protocol import PerLane, ask
+from metarl_envs.families.protocol import Dynamics, PerLane, ask
 from metarl_envs.families.stepping import for_all_lanes
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Floats, Tasks, is_shared
@@ -42,7 +42,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         AutoresetVectorEnv.__init__(
             self, num_envs, self._spaces(), draw, autoreset_mode, render_mode
         )
-        self._rules = for_all_lanes(self.dynamics)
+        self._rules, self._borrowed = for_all_lanes(self.dynamics), False
         self._read_actions = action_reader(self.single_action_space, self.num_envs)
         unlimited = max_episode_steps in (None, -1)  # -1 is gym.make's word for no limit
         self.max_episode_steps = (
@@ -53,6 +53,12 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         """One number while all the lanes are in step, as those of a fixed horizon stay."""
         self._common_start: tuple[Any, Any] = None, None
         self._state = self._first_states(generator(0, "first frame"))
+
+    def use(self, dynamics: Dynamics) -> None:
+        """Before the first reset, take another env's dynamics, with any change made to them."""
+        ask(self.dynamics, "close")
+        self.dynamics, self._rules, self._borrowed = dynamics, for_all_lanes(dynamics), True
+        self._draw, self._tables = getattr(dynamics, "draw", None), self._rules.tables(self._tasks)
 
     def set_tasks(self, tasks: TasksLike, mask: Mask | None = None) -> None:
         """Give each lane a task, or equal runs of lanes one each. `mask` picks lanes to change."""
@@ -145,7 +151,8 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         return self._task_frame(self._tasks[self._owners.item(lane)], state, elapsed)
 
     def close_extras(self, **_: Any) -> None:
-        if hasattr(self, "dynamics"):  # Gymnasium also closes an env that refused its arguments
+        # Gymnasium also closes an env that refused its arguments.
+        if not getattr(self, "_borrowed", True):
             ask(self.dynamics, "close")
 
     def __getstate__(self) -> dict[str, Any]:

@@ -5,20 +5,12 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_envs.checks import one_of
-from metarl_envs.games.switch.rules import State, SwitchRules
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "human", "rgb_array"], "render_fps": 1}
 
 
 def checked_mode(mode: str | None) -> str | None:
     return None if mode is None else one_of("render_mode", mode, METADATA["render_modes"])
-
-
-def riddle_frame(mode: str | None, rules: SwitchRules, state: State, result: float | None) -> Any:
-    """`result` is the reward of a game that has ended on the day of `state`."""
-    from metarl_envs.games.switch.frames import RiddleScene
-
-    return frame(mode, RiddleScene(rules, *state, result))
 
 
 def frame(mode: str | None, scene: Any) -> Any:

@@ -7,10 +7,19 @@ from gymnasium.vector import VectorEnv
 
 from metarl_envs.checks import flag, whole
 from metarl_envs.wrappers.bases import SingleWrapper
+from metarl_envs.wrappers.channel import AddChannel
 from metarl_envs.wrappers.resample import ResampleTask, VectorResampleTask
 from metarl_envs.wrappers.trials import Trials, VectorTrials
 
-__all__ = ["ResampleTask", "Trials", "VectorResampleTask", "VectorTrials", "wrap", "wrap_vector"]
+__all__ = [
+    "AddChannel",
+    "ResampleTask",
+    "Trials",
+    "VectorResampleTask",
+    "VectorTrials",
+    "wrap",
+    "wrap_vector",
+]
 
 
 def _resamples(resample_task: bool | None, trial_episodes: int | None) -> bool:

@@ -28,13 +28,6 @@ def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", stated))
 
 
-def reset_lanes(envs: VectorEnv, observations: Any, lanes: Mask) -> NDArray[Any]:
-    """Reset some lanes now, and return `observations` with their rows replaced."""
-    fresh, _ = envs.reset(options={"reset_mask": lanes})
-    rows: NDArray[Any] = np.where(lanes.reshape(-1, *[1] * (fresh.ndim - 1)), fresh, observations)
-    return rows
-
-
 def final_observations(info: Info, lanes: Mask) -> NDArray[Any]:
     """The rows of SAME_STEP's `final_obs`, which is an array of objects in Sync and Async envs."""
     rows: NDArray[Any] = info["final_obs"][lanes]
