@@ -108,7 +108,7 @@ class Scrambler:
     """
 
     def __init__(self, alphabets: Alphabets, rng: np.random.Generator) -> None:
-        self._alphabets, self._rng = alphabets, rng
+        self.channel, self._alphabets, self._rng = alphabets.channel, alphabets, rng
         self._shape = len(alphabets.num_messages), int(alphabets.num_messages.max())
         self._counts: dict[int, Indices] = {}
         self._total = np.zeros(self._shape, np.int64)

@@ -61,6 +61,12 @@ class _Link(NamedTuple):
         spread = np.sqrt(self.counts[:, None] * (variances + variances[:, None]))
         return bool((raised - raised.diagonal()[:, None] > 1.5 * _SURE * spread).any())
 
+    def best_column(self) -> int | None:
+        """Where the messages surely show, if anywhere. The bar is high, as many are tried."""
+        best = self._replace(column=max(range(len(self.variances)), key=self.strength))
+        sure = best.strength(best.column) > 1.5 * _SURE and not best.is_mixed_up()
+        return best.column if sure else None
+
 
 def _links(channel: Channel, played: Played) -> Iterator[_Link]:
     steps, number = len(played.messages), {agent: i for i, agent in enumerate(played.agents)}
@@ -98,15 +104,27 @@ def contradiction(channel: Channel, played: Played) -> str:
         heard, clear = heard + count, count * (1 - channel.noise) ** 2
         faint = clear >= _ENOUGH and link.strength(link.column) < min(_SURE, 0.2 * math.sqrt(clear))
         if faint or link.is_mixed_up():
-            best = max(range(len(link.variances)), key=link.strength)
-            there = link._replace(column=best)
-            found = best != link.column and link.strength(best) > _SURE and not there.is_mixed_up()
+            best = link.best_column()
+            found = best not in (None, link.column)
             return (
                 f"in {count:,} random steps, the {len(link.counts)} messages of {link.speaker} did "
                 f"not show one-hot from column {link.column} of {link.listener}'s next observation"
                 + (f"; they show from column {best}" if found else "; check num_messages and hears")
             )
     return "" if heard else "in random play, no listener had a turn after a message"
+
+
+def shown_columns(channel: Channel, played: Played) -> dict[Agent, dict[Agent, int]]:
+    """`hears`, for every message that shows in another agent's next observation."""
+    everyone = {
+        listener: {speaker: 0 for speaker in channel.num_messages if speaker != listener}
+        for listener in played.agents
+    }
+    hears: dict[Agent, dict[Agent, int]] = {}
+    for link in _links(dataclasses.replace(channel, hears=everyone), played):
+        if (column := link.best_column()) is not None:
+            hears.setdefault(link.listener, {})[link.speaker] = column
+    return hears
 
 
 def likeliest_shift(channel: Channel, played: Played) -> Channel:

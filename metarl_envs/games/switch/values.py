@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from metarl_envs.checks import fits, whole
 from metarl_envs.games.switch.rules import State, SwitchRules
 from metarl_envs.games.values import Strategy as Strategy
 from metarl_envs.games.values import enumerated_value
+from metarl_envs.intervals import mean_of
 from metarl_envs.limits import MAX_ENUMERATED
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Floats
@@ -64,9 +64,7 @@ def team_value(
     rng, rewards = generator(seed, "scored visits"), np.empty(count)
     for part in np.array_split(rewards, math.ceil(count / _SAMPLED_AT_ONCE)):
         part[:] = play(strategy, rules, *rules.draw(rng, (len(part), rules.days)))
-    mean = float(rewards.mean())
-    margin = NormalDist().inv_cdf(0.975) * float(rewards.std(ddof=1)) / math.sqrt(count)
-    return TeamValue(mean, (mean - margin, mean + margin), None)
+    return TeamValue(*mean_of(rewards), None)
 
 
 def play(strategy: Strategy, rules: SwitchRules, visits: ArrayLike) -> Floats:

@@ -1,0 +1,143 @@
+"""How much a speaker's messages vary, and what they say about what it sees.
+
+Every figure is conditional on the step, so a message that only tells the time counts for nothing,
+and covers only messages that someone could hear. Entropies have Miller and Madow's correction.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metarl_agents.measures.transcript import Transcript
+from metarl_envs.games.channel import Agent, Indices
+
+Meanings = Callable[[int, NDArray[np.float32]], Mapping[str, NDArray[Any]]]
+"""From an agent's number and its observations (rows, size), a label (rows,) for each name."""
+
+_ROWS_PER_CASE = 20
+"""Counting serves while each distinct observation comes up this often."""
+_MOST_FITTED = 5_000
+_LONGEST_WORD = 8
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """Which words a speaker sends for each value of one label. A word is a game's messages."""
+
+    values: list[Any]
+    words: list[tuple[int, ...]]
+    counts: Indices
+    """(values, words)"""
+    bits: float
+    """The mutual information of label and word."""
+    label_bits: float
+    """The label's entropy, which is the most that `bits` can be."""
+
+
+def numbered(rows: NDArray[Any]) -> Indices:
+    """The same number for equal rows."""
+    flat = np.ascontiguousarray(rows.reshape(len(rows), -1))
+    whole_rows = flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
+    return np.unique(whole_rows, return_inverse=True)[1]
+
+
+def _bits(*columns: NDArray[Any]) -> float:
+    """The joint entropy: −Σ p log₂ p + (cases − 1) / (2 n ln 2)."""
+    counts = np.bincount(numbered(np.column_stack(columns)))
+    total = counts.sum()
+    plain = -float(counts @ np.log2(counts / total)) / total
+    return float(plain + (len(counts) - 1) / (2 * total * math.log(2)))
+
+
+def _shared_bits(first: NDArray[Any], second: NDArray[Any], given: NDArray[Any]) -> float:
+    """I(first; second | given) = H(first | given) − H(first | second, given)."""
+    most = _bits(first, given) - _bits(given)
+    return float(np.clip(most - _bits(first, second, given) + _bits(second, given), 0, most))
+
+
+def _sent(transcript: Transcript, speaker: Agent) -> tuple[Indices, Indices, Indices]:
+    """The game, the step and the content of each message that was delivered."""
+    games, steps = np.nonzero(transcript.delivered(speaker))
+    return games, steps, transcript.messages[games, steps, transcript.speaker_number(speaker)]
+
+
+def entropy(transcript: Transcript, speaker: Agent) -> float:
+    """H(message | step), in bits a message."""
+    _, steps, messages = _sent(transcript, speaker)
+    return max(0.0, _bits(messages, steps) - _bits(steps)) if len(steps) else 0.0
+
+
+def information(transcript: Transcript, speaker: Agent) -> float:
+    """I(message; the speaker's observation | step), in bits a message.
+
+    Where observations seldom repeat, counting would credit them with every message. They are then
+    replaced by the message that a classifier fitted on other games predicts: a lower bound.
+    """
+    games, steps, messages = _sent(transcript, speaker)
+    if len(np.unique(games)) < 2:
+        return 0.0
+    seen = transcript.seen(transcript.speaker_number(speaker))[games, steps]
+    cases = numbered(seen + 0.0)  # adding 0 turns −0 into 0
+    if _ROWS_PER_CASE * (1 + numbered(np.column_stack([cases, steps])).max()) > len(cases):
+        cases = _predicted(np.column_stack([seen, steps]), messages, numbered(games) % 2 == 0)
+    return _shared_bits(messages, cases, steps)
+
+
+def _predicted(inputs: NDArray[Any], messages: Indices, half: NDArray[np.bool_]) -> Indices:
+    """Each half's messages as a forest fitted on the other predicts them, numbered apart."""
+    from sklearn.ensemble import ExtraTreesClassifier  # slow to import
+
+    predicted = np.empty_like(messages)
+    for fold, fitted in enumerate((half, ~half)):
+        rows = np.flatnonzero(fitted)[:_MOST_FITTED]
+        forest = ExtraTreesClassifier(25, max_features=0.3, random_state=0)
+        forest.fit(inputs[rows], messages[rows])
+        predicted[~fitted] = 2 * forest.predict(inputs[~fitted]) + fold
+    return predicted
+
+
+def lexicons(transcript: Transcript, speaker: Agent, meanings: Meanings) -> dict[str, Lexicon]:
+    """For each label of what the speaker saw when it first spoke, the words that it then sent."""
+    number, delivered = transcript.speaker_number(speaker), transcript.delivered(speaker)
+    games = np.flatnonzero(delivered.any(axis=1))
+    if not len(games):
+        return {}
+    said = [
+        tuple(transcript.messages[game, delivered[game], number][:_LONGEST_WORD].tolist())
+        for game in games
+    ]
+    words = sorted(set(said))
+    columns = np.array(list(map({word: i for i, word in enumerate(words)}.get, said)))
+    found = {}
+    seen = transcript.seen(number)[games, delivered[games].argmax(axis=1)]
+    for name, labels in meanings(number, seen).items():
+        if np.shape(labels) != games.shape:
+            raise ValueError(
+                f"meanings must give {name} one label for each of {len(games)} observations, "
+                f"got shape {np.shape(labels)}"
+            )
+        values, rows = np.unique(labels, return_inverse=True)
+        counts = np.zeros((len(values), len(words)), np.int64)
+        np.add.at(counts, (rows, columns), 1)
+        bits = _shared_bits(rows, columns, np.zeros_like(rows))
+        found[name] = Lexicon(values.tolist(), words, counts, bits, _bits(rows))
+    return found
+
+
+def profile(transcript: Transcript, speaker: Agent) -> NDArray[np.float64]:
+    """(messages, size): how each column of the observation correlates with sending each message.
+
+    Each step's means are taken out first. A message that was never sent has a row of zeros.
+    """
+    games, steps, messages = _sent(transcript, speaker)
+    seen = transcript.seen(transcript.speaker_number(speaker))[games, steps].astype(np.float64)
+    sent = np.equal.outer(messages, np.arange(transcript.channel.num_messages[speaker])) * 1.0
+    for step in np.unique(steps):
+        for values in (seen, sent):
+            values[steps == step] -= values[steps == step].mean(axis=0)
+    lengths = np.outer(np.linalg.norm(sent, axis=0), np.linalg.norm(seen, axis=0))
+    return np.divide(sent.T @ seen, lengths, out=np.zeros_like(lengths), where=lengths > 1e-6)

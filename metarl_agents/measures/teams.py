@@ -1,0 +1,74 @@
+"""Teams made of a function, or of other teams; and how well teams play with each other."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from metarl_agents.measures.playing import Floats, check_team, opened, play
+
+
+@dataclass(frozen=True)
+class Memoryless:
+    """A team from `policy(agent_number, observations (rows, size)) -> actions (rows,)`.
+
+    In an env with an `action_mask`, the masks (rows, actions) are a third argument.
+    """
+
+    policy: Callable[..., ArrayLike]
+
+    def start(self, agent: int) -> NDArray[Any]:
+        return np.zeros(1, np.bool_)
+
+    def respond(self, agent: int, memory: Any, observations: Any, *masks: Any) -> tuple[Any, Any]:
+        return np.asarray(self.policy(agent, observations, *masks)), memory
+
+
+@dataclass(frozen=True)
+class _Member:
+    """A memory, and the team whose it is."""
+
+    team: Any
+    memory: Any
+
+    def __getitem__(self, rows: Any) -> "_Member":
+        return _Member(self.team, self.memory[rows])
+
+
+@dataclass(frozen=True)
+class Mixed:
+    """A team in which agent number i is that of `teams[i]`."""
+
+    teams: Sequence[Any]
+
+    def start(self, agent: int) -> _Member:
+        return _Member(self.teams[agent], self.teams[agent].start(agent))
+
+    def respond(self, agent: int, member: _Member, *seen: Any) -> tuple[Any, _Member]:
+        actions, memory = member.team.respond(agent, member.memory, *seen)
+        return actions, _Member(member.team, memory)
+
+    def wait(self, member: _Member) -> _Member:
+        team = member.team
+        return _Member(team, team.wait(member.memory)) if hasattr(team, "wait") else member
+
+
+def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0) -> Floats:
+    """(teams, teams): the return when the row's team seats the first agent, the column's the rest.
+
+    It is exact where the game can be enumerated, and otherwise the mean of the same `games`.
+    """
+    if not isinstance(teams, Sequence) or not teams:
+        raise TypeError(f"cross_play takes a list of teams, got {teams!r:.80}")
+    table = np.empty((len(teams), len(teams)))
+    with opened(teams[0], env, games) as batch:
+        for team in teams[1:]:
+            check_team(team, batch.agents)
+        for row, column in itertools.product(range(len(teams)), repeat=2):
+            mixed = Mixed([teams[row], *[teams[column]] * (len(batch.agents) - 1)])
+            value = batch.source.env.exact_value(mixed) if batch.native else None
+            table[row, column] = play(mixed, batch, seed).mean() if value is None else value
+    return table
