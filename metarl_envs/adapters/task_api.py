@@ -23,6 +23,14 @@ SPLITS = ("train", "validation", "test")
 COMMON_ARGUMENTS = ("task_seed", "time_feature", "render_mode", "resample_task", "trial_episodes")
 
 
+def with_time(seen: spaces.Space[Any]) -> spaces.Box:
+    """The space of observations to which `time_feature` has added its column."""
+    if not isinstance(seen, spaces.Box) or len(seen.shape) != 1:
+        raise ValueError(f"time_feature needs observations that are one row, got {seen}")
+    low, high = np.append(seen.low, 0), np.append(seen.high, 1)
+    return spaces.Box(low.astype(np.float32), high.astype(np.float32))
+
+
 class TaskAPI:
     """A registered distribution with its arguments: its tasks, spaces and exact yardsticks.
 
@@ -120,12 +128,7 @@ class TaskAPI:
         seen, actions = map(
             copy.deepcopy, (self.dynamics.observation_space, self.dynamics.action_space)
         )
-        if not self.time_feature:
-            return seen, actions
-        if not isinstance(seen, spaces.Box) or len(seen.shape) != 1:
-            raise ValueError(f"time_feature needs observations that are one row, got {seen}")
-        low, high = np.append(seen.low, 0), np.append(seen.high, 1)
-        return spaces.Box(low.astype(np.float32), high.astype(np.float32)), actions
+        return with_time(seen) if self.time_feature else seen, actions
 
     def _timed(self, seen: NDArray[Any], elapsed: PerLane) -> NDArray[np.float32]:
         """`seen` with the elapsed share of the horizon appended."""

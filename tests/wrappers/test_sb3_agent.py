@@ -1,11 +1,19 @@
 """`SB3Agent` must feed a model exactly what the env that it was trained on would."""
 
+import json
 from fractions import Fraction
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers import (
+    FlattenObservation,
+    FrameStackObservation,
+    NormalizeObservation,
+    TimeAwareObservation,
+    TransformObservation,
+)
 
 pytest.importorskip("sb3_contrib", reason="needs the sb3 extra")
 
@@ -14,7 +22,7 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from metarl_agents import evaluate
-from metarl_agents.benchmark import SUITES, AgentError
+from metarl_agents.benchmark import SUITES, AgentError, TrialSuite
 from metarl_agents.interface import Spec, Step
 from metarl_agents.sb3 import SB3Agent
 from metarl_envs import SwitchRules, switch_riddle_v0
@@ -115,7 +123,7 @@ def test_evaluate_agrees_with_the_exact_value_of_the_models_policy(kind):
     assert abs(result.mean - values.mean()) < 3
 
 
-@pytest.mark.parametrize(("inner", "outer"), [(1, 1), (2, 1), (1, 2)])
+@pytest.mark.parametrize(("inner", "outer"), [(1, 1), (2, 1), (1, 2), (2, 2)])
 def test_observation_statistics_apply_inside_or_outside_a_frame_stack(inner, outer):
     bare = gym.make_vec(MDP, 20, autoreset_mode="SameStep")
     normalizer = VecNormalize(VecFrameStack(BatchedVecEnv(gym.make_vec(MDP, 20)), inner), False)
@@ -141,3 +149,92 @@ def test_a_model_of_another_env_is_refused_with_both_spaces():
         evaluate(agent, "switch-3-v0")
     with pytest.raises(TypeError, match=r"PPO\.load"):
         SB3Agent("model.zip")
+
+
+BANDIT = "metarl/BernoulliBandit-v0"
+
+
+def reloaded(model, folder, **keywords):
+    model.save(folder / "model")
+    return type(model).load(folder / "model", **keywords)
+
+
+def briefly(kind, envs, **settings):
+    small = {"buffer_size": 64} if kind is DQN else {"n_steps": 3, "batch_size": 3, "n_epochs": 1}
+    sizes = {"net_arch": [8]}
+    return kind("MlpPolicy", envs, policy_kwargs=sizes, **{"seed": 0, **small, **settings}).learn(
+        12
+    )
+
+
+def totals(model, suite="mdp-10-v0", **keywords):
+    return evaluate(SB3Agent(model, **keywords), suite, num_tasks=3).totals.tolist()
+
+
+@pytest.mark.parametrize(
+    ("kind", "env_id"), [(PPO, MDP), (DQN, MDP), (PPO, "metarl/Navigation2D-v0")]
+)
+def test_a_model_is_scored_with_its_normaliser_or_not_at_all(kind, env_id, tmp_path):
+    suite = TrialSuite("mine-v0", env_id, episodes=1, num_tasks=3)
+    envs = VecNormalize(BatchedVecEnv(gym.make_vec(env_id, 4)))
+    model = briefly(kind, envs)
+    assert totals(reloaded(model, tmp_path, env=envs), suite) == totals(model, suite)
+    with pytest.raises((AgentError, ValueError), match=r"VecNormalize.*env=envs"):
+        totals(reloaded(model, tmp_path), suite)
+
+
+def test_a_bare_env_does_not_stand_in_for_the_normaliser(tmp_path):
+    envs = VecNormalize(BatchedVecEnv(gym.make_vec(MDP, 4)))
+    with pytest.raises((AgentError, ValueError), match="VecNormalize"):
+        totals(reloaded(briefly(PPO, envs), tmp_path, env=envs.venv))
+
+
+@pytest.mark.parametrize("kind", [PPO, DQN])
+@pytest.mark.parametrize("rewards_only", [False, True])
+def test_a_model_that_saw_plain_inputs_needs_no_env(kind, rewards_only, tmp_path):
+    envs = VecFrameStack(
+        BatchedVecEnv(gym.make_vec(MDP, 4, trial_episodes=2, time_feature=True)), 2
+    )
+    model = briefly(kind, VecNormalize(envs, norm_obs=False) if rewards_only else envs)
+    assert totals(reloaded(model, tmp_path), frames=2) == totals(model)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize(
+    ("make", "suite"),
+    [
+        (lambda: TimeAwareObservation(gym.make(MDP, max_episode_steps=10)), "mdp-10-v0"),
+        (lambda: NormalizeObservation(gym.make(MDP)), "mdp-10-v0"),
+        (lambda: TransformObservation(gym.make(MDP), lambda seen: 1 - seen, None), "mdp-10-v0"),
+        (lambda: gym.make(MDP, num_states=9, time_feature=True), "mdp-10-v0"),
+        (lambda: VecFrameStack(BatchedVecEnv(gym.make_vec(MDP, 4, num_states=5)), 2), "mdp-10-v0"),
+        (
+            lambda: FlattenObservation(FrameStackObservation(gym.make(BANDIT), 8)),
+            "bandit-k5-n10-v0",
+        ),
+    ],
+)
+def test_inputs_that_only_have_the_right_size_are_refused(make, suite, saved, tmp_path):
+    model = briefly(PPO, make())
+    with pytest.raises((AgentError, ValueError), match="was trained"):
+        totals(reloaded(model, tmp_path) if saved else model, suite)
+
+
+def test_a_frame_stack_is_not_taken_for_a_trial_or_for_the_time(tmp_path):
+    for frames in (2, 8):
+        model = briefly(PPO, VecFrameStack(BatchedVecEnv(gym.make_vec(BANDIT, 4)), frames))
+        saved, suite = reloaded(model, tmp_path), "bandit-k5-n10-v0"
+        assert totals(saved, suite, frames=frames) == totals(model, suite)
+        with pytest.raises((AgentError, ValueError), match="give frames="):
+            totals(saved, suite)
+        with pytest.raises(ValueError, match=f"stacks {frames} frames, got frames=3"):
+            SB3Agent(model, frames=3)
+
+
+def test_only_models_that_differ_by_seed_have_equal_settings(tmp_path):
+    def settings(**changes):
+        model = briefly(PPO, gym.make(MDP), learning_rate=lambda left: 1e-3 * left, **changes)
+        assert SB3Agent(reloaded(model, tmp_path)).settings == SB3Agent(model).settings
+        return json.dumps(SB3Agent(model).settings)
+
+    assert settings(seed=1) == settings(seed=2) != settings(seed=1, gamma=0.5)

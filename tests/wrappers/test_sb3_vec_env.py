@@ -10,7 +10,7 @@ pytest.importorskip("sb3_contrib", reason="needs the sb3 extra")
 
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from metarl_envs import switch_riddle_v0
+from metarl_envs import lewis_v0, switch_riddle_v0
 from metarl_envs.sb3 import BatchedVecEnv
 from metarl_envs.wrappers import Trials, VectorTrials
 
@@ -149,3 +149,16 @@ def test_a_missing_library_gives_the_install_command(module, extra):
     assert (
         f'pip install ".[{extra}]"' in subprocess.run(command, capture_output=True).stderr.decode()
     )
+
+
+@pytest.mark.parametrize("count", [2, 3, 12])
+def test_a_wrong_number_of_actions_is_named(count):
+    envs = BatchedVecEnv(switch_riddle_v0.vector_env(2))
+    envs.reset()
+    with pytest.raises(ValueError, match=rf"each of the 6 lanes.*got shape \({count},\)"):
+        envs.step(np.zeros(count, int))
+
+
+def test_agents_with_unlike_actions_cannot_share_a_policy():
+    with pytest.raises(ValueError, match="need the same actions"):
+        BatchedVecEnv(lewis_v0.vector_env(2, num_objects=4, num_messages=3))

@@ -1,0 +1,84 @@
+"""The agent that `evaluate` is given."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from metarl_agents.sb3.inputs import matching
+from metarl_agents.sb3.riddle import Team, riddle_inputs
+from metarl_agents.sb3.tasks import Player, task_inputs
+from metarl_agents.sb3.training import Training
+from metarl_envs.checks import whole
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
+    from metarl_agents.interface import Spec
+    from metarl_envs import SwitchRules
+
+_NOT_SETTINGS = {"self", "env", "seed", "device", "verbose", "tensorboard_log", "stats_window_size"}
+
+
+class SB3Agent:
+    """Plays the model's most likely actions, on a task suite or as every prisoner of a riddle.
+
+    It rebuilds what `trial_episodes`, `time_feature`, `self_knowledge`, `VecFrameStack` and
+    `VecNormalize` added in training, and refuses a model that saw anything else. `frames` is the
+    depth of a stack that the model's env does not show: SuperSuit's, or one that was not loaded.
+    """
+
+    batched = True
+
+    def __init__(self, model: BaseAlgorithm, *, frames: int | None = None) -> None:
+        if not hasattr(model, "get_vec_normalize_env"):
+            raise TypeError(
+                f"SB3Agent takes a Stable-Baselines3 model, such as PPO.load(path), got {model!r}"
+            )
+        self.model, self.name, self.training_seed = model, type(model).__name__, model.seed
+        self._frames = None if frames is None else whole("frames", frames, 1)
+        self.frames = Training(model, self._frames).frames
+
+    @property
+    def env_steps(self) -> int:
+        return int(self.model.num_timesteps)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All but the seed that defines the method, so that only runs of one method are pooled."""
+        model = self.model
+        names = inspect.signature(type(model).__init__).parameters.keys() - _NOT_SETTINGS
+        given = {name: getattr(model, name) for name in sorted(names) if hasattr(model, name)}
+        given |= {"policy": model.policy_class, "inputs": model.observation_space.shape}
+        given |= {"n_envs": model.n_envs, "num_timesteps": self.env_steps, "frames": self.frames}
+        given["normalised"] = Training(model, self._frames).normalised
+        return {name: _plain(value) for name, value in given.items()}
+
+    def __call__(self, spec: Spec, rng: np.random.Generator) -> Player:
+        training, bare = Training(self.model, self._frames), spec.distribution is not None
+        inputs = matching(self.model, training, task_inputs(spec), spec.action_space, bare)
+        return Player(training, spec, inputs)
+
+    def strategy(self, rules: SwitchRules) -> Team:
+        """The team in which each prisoner runs the model on its own history."""
+        training, actions = Training(self.model, self._frames), Discrete(rules.num_choices)
+        inputs = matching(self.model, training, riddle_inputs(rules), actions, bare=True)
+        return Team(training, inputs.rules)
+
+
+def _plain(value: Any) -> Any:
+    """As one JSON value that is the same in every process."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_plain(each)}" for key, each in sorted(value.items()))
+    if callable(value) and len(inspect.signature(value).parameters) == 1:  # a schedule
+        points = [float(value(remaining)) for remaining in (1.0, 0.5, 0.0)]
+        return points[0] if len(set(points)) == 1 else " to ".join(f"{x:g}" for x in points)
+    text = repr(value)
+    return type(value).__name__ if " at 0x" in text else text
