@@ -26,6 +26,7 @@ class Trainer(Protocol):
     - `modules`: names of keyword arguments that are objects, not settings, such as "policy".
     - `uses_lanes = True`: `env` is then an `rl.EnvSource`, not the env itself.
     - `reads_rewards = True`: rewards are inputs of the policy, so their scale has a meaning.
+    - `any_size = True`: a trained agent also plays envs of other sizes.
     - `default_env`: the id to train on where none is given.
     - `Config.for_env(env, preset, **settings)`: the config with defaults that suit `env`.
     """

@@ -7,8 +7,10 @@ from metarl_agents.registry import find_algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.running import State
 from metarl_agents.runs import loop
+from metarl_agents.runs.behaviour import fingerprint
 from metarl_agents.runs.environments import plan_run
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, claim
+from metarl_agents.runs.inputs import check_inputs
 from metarl_agents.runs.metrics import Metrics
 from metarl_agents.runs.modules import split_modules
 from metarl_agents.runs.record import RunRecord
@@ -99,6 +101,7 @@ class Agent:
         """All that defines the agent but its seed. Runs that are equal in this may be pooled."""
         run, record = self._run, self.record
         method = record.identity(run.algorithm) | {"iterations": self.config.iterations}
+        method |= fingerprint(run.known_behaviours())
         budget = record.stop_at_env_steps
         as_planned = run.finished and record.stop_at is None
         if budget is not None and run.env_steps >= budget:  # iterations then vary with the seed
@@ -108,6 +111,13 @@ class Agent:
         extras = {"code": record.code, "earlier plans": record.earlier_plans}
         del method["seed"]
         return method | {key: str(value) for key, value in extras.items() if value}
+
+    def check_inputs(self, env: Any) -> str:
+        """Raise `ValueError` if the observations or actions of `env` mean something else to it.
+
+        Returns "" for the env that it was trained on, and otherwise a few words on the shift.
+        """
+        return check_inputs(self._run, env)
 
     def learn(
         self,
@@ -160,6 +170,7 @@ class Agent:
             stored = folder.stored
             if slim and stored is not None and stored.iteration != self.iteration:
                 raise FileExistsError(f"{path} holds a run; a slim copy needs a folder of its own")
+            self._run.known_behaviours()
             snapshot = self._run.snapshot(slim)
             if stored and stored.iteration == self.iteration and stored.summary is not None:
                 snapshot = replace(snapshot, summary=stored.summary, picture=stored.picture)

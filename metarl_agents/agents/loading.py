@@ -87,7 +87,7 @@ def load(
     moved = {"device": device} if "device" in setting_names(found.config) else {}
     lanes = stored.record.lanes if lanes is None else lanes
     envs = EnvSource(env_of(stored) if env is None else env, lanes, workers)
-    if env is not None:
+    if env is not None or stored.behaviours:
         check_same_env(stored, envs, folder)
     record = replace(stored.record, settings=stored.record.settings | moved)
     with blaming(folder / CONFIG):

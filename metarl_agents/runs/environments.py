@@ -14,10 +14,12 @@ from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.folder import Snapshot
+from metarl_agents.runs.probe import probe
 from metarl_agents.runs.record import EnvRecord, RunRecord, differences
 from metarl_agents.runs.settings import as_keywords, config_for, setting_names, settings_of
-from metarl_agents.runs.spaces import describe_spaces, stand_in
+from metarl_agents.runs.spaces import SpacesOnly, describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
@@ -172,12 +174,37 @@ def env_of(stored: Snapshot) -> Callable[[], Any]:
     return partial(stand_in, record, stored.spaces)
 
 
+def is_built_in(record: EnvRecord) -> bool:
+    """Whether the name alone says how the env behaves: an id of ours never changes its meaning."""
+    return can_rebuild(record) and record.id.startswith("metarl/")
+
+
+def behaviours_of(record: EnvRecord, source: EnvSource) -> list[Behaviour]:
+    """How the env behaves now, if that says more than its name and can be found out."""
+    if is_built_in(record) or isinstance(source.env, SpacesOnly):
+        return []
+    return [] if (found := probe(source)) is None else [found]
+
+
+def other_names(stored: EnvRecord, now: EnvRecord) -> str:
+    """How two envs differ by name. An env cannot tell the arguments of a function that made it."""
+    theirs, ours = stored.identity(), now.identity()
+    return differences({key: theirs.get(key) for key in ours}, ours)
+
+
 def check_same_env(stored: Snapshot, source: EnvSource, folder: Path) -> None:
     """Refuse an env that is not the one of a stored run."""
-    ours, theirs = describe_env(source.env).identity(), stored.record.env.identity()
-    changes = differences({key: theirs.get(key) for key in ours}, ours)
-    if changes or describe_spaces(source.env) != stored.spaces:
+    if isinstance(source.env, SpacesOnly):
+        return
+    now = describe_env(source.env)
+    changes = other_names(stored.record.env, now)
+    # Format 1 did not note the dtype of a Discrete space.
+    if not changes and stored.version > 1 and stored.spaces != describe_spaces(source.env):
+        changes = "its spaces differ"
+    if not changes and stored.behaviours:
+        changes = changes_between(stored.behaviours, behaviours_of(now, source))
+    if changes:
         raise ValueError(
-            f"{folder} was trained on another env ({changes or 'its spaces differ'}); "
+            f"{folder} was trained on another env ({changes}); "
             "pass the env that it was trained on, or none"
         )

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from metarl_agents.registry import Algorithm
 from metarl_agents.runs import checkpoint
+from metarl_agents.runs.behaviour import Behaviour, changes_between, fingerprint
 from metarl_agents.runs.metrics import Metrics
 from metarl_agents.runs.record import (
     FORMAT,
@@ -50,6 +51,8 @@ class Snapshot:
     iteration: int
     env_steps: int
     spaces: dict[str, Any]
+    behaviours: list[Behaviour]
+    """The env's, as it first was and as it last became. Our own envs need none."""
     arrays: checkpoint.Arrays
     values: dict[str, Any]
     """The state, with references in the place of its arrays."""
@@ -60,6 +63,10 @@ class Snapshot:
     """The final scores, once the run has ended."""
     picture: bytes | None = None
     version: int = FORMAT_VERSION
+
+    def env_identity(self) -> dict[str, Any]:
+        """Equal for runs on the same env."""
+        return self.record.env.identity() | fingerprint(self.behaviours)
 
 
 def read_run(path: StrPath) -> Snapshot:
@@ -88,6 +95,7 @@ def read_run(path: StrPath) -> Snapshot:
         iteration=header["iteration"],
         env_steps=header.get("env_steps", 0),
         spaces=header["spaces"],
+        behaviours=[Behaviour(**each) for each in header.get("behaviours", ())],
         arrays=arrays,
         values=header["values"],
         metrics=Metrics.read(folder / METRICS, **header["metrics"]),
@@ -179,8 +187,28 @@ def check_same_run(
         )
 
 
+def check_same_behaviour(stored: Snapshot, behaviours: list[Behaviour], where: StrPath) -> None:
+    """Refuse to take an env for that of `stored` if it only has the same names."""
+    if changes := changes_between(stored.behaviours, behaviours):
+        raise FileExistsError(
+            f"{where} holds a run on another env ({changes}); "
+            "give it the env as it was to resume it, or choose another folder"
+        )
+
+
+def check_same_code(stored: Snapshot, code: str | None, where: StrPath) -> None:
+    """A fault may be mended in mid-run, but a result must not pass for that of other code."""
+    known = None not in (code, stored.record.code)
+    if stored.summary is not None and known and code != stored.record.code:
+        raise FileExistsError(
+            f"{where} holds a finished run of your class as it was before you edited it; "
+            "choose another folder, or load() that run to train it further"
+        )
+
+
 def check_continues(new: Snapshot, stored: Snapshot, where: StrPath) -> None:
     """Refuse to put `new` in the place of `stored` unless it is that, or a later stage of it."""
+    check_same_behaviour(stored, new.behaviours, where)
     same = [
         key in new.arrays and new.arrays[key].tobytes() == array.tobytes()
         for key, array in stored.arrays.items()
@@ -240,6 +268,7 @@ class RunFolder:
             "env_steps": snapshot.env_steps,
             "curves": snapshot.curves,
             "spaces": snapshot.spaces,
+            "behaviours": [*map(vars, snapshot.behaviours)],
             "values": snapshot.values,
             "metrics": {"rows": len(metrics), "crc32": metrics.crc32},
             "summary": snapshot.summary,

@@ -5,15 +5,20 @@ resumed only if the run has their state to itself.
 """
 
 import random
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 
 _ONE_RUN_AT_A_TIME = threading.RLock()
+
+
+def _torch() -> list[Any]:
+    """If it is loaded: nothing can have used its generator otherwise."""
+    return [sys.modules["torch"]] if "torch" in sys.modules else []
 
 
 def _read() -> dict[str, Any]:
@@ -21,15 +26,15 @@ def _read() -> dict[str, Any]:
     return {
         "python": [version, np.array(words, np.uint32), gaussian],
         "numpy": np.random.get_state(legacy=False),  # noqa: NPY002
-        "torch": torch.get_rng_state(),
-    }
+    } | {"torch": torch.get_rng_state() for torch in _torch()}
 
 
 def _write(state: dict[str, Any]) -> None:
     version, words, gaussian = state["python"]
     random.setstate((version, tuple(words.tolist()), gaussian))
     np.random.set_state(state["numpy"])  # noqa: NPY002
-    torch.set_rng_state(state["torch"])
+    for torch in _torch() if "torch" in state else ():
+        torch.set_rng_state(state["torch"])
 
 
 class GlobalGenerators:
@@ -48,7 +53,8 @@ class GlobalGenerators:
                 if self.state is None:
                     random.seed(self._seed)
                     np.random.seed(self._seed % 2**32)  # noqa: NPY002
-                    torch.default_generator.manual_seed(self._seed % 2**63)
+                    for torch in _torch():
+                        torch.default_generator.manual_seed(self._seed % 2**63)
                 else:
                     _write(self.state)
                 yield

@@ -16,6 +16,8 @@ from gymnasium.envs.registration import load_env_creator
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.behaviour import Behaviour
+from metarl_agents.runs.environments import behaviours_of, is_built_in
 from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.record import RunRecord
 from metarl_envs import DISTRIBUTIONS
@@ -77,6 +79,12 @@ class Job:
                 stack.callback(source.env.close)
             yield stack.enter_context(closing(source))
 
+    def behaviours(self) -> list[Behaviour]:
+        if is_built_in(self.record.env):
+            return []
+        with self.source() as source:
+            return behaviours_of(self.record.env, source)
+
     def run_on(self, source: EnvSource) -> "Run":
         from metarl_agents.runs.run import Run
 
@@ -96,9 +104,11 @@ class Job:
 
         with self.source() as source, torch_threads():
             run = self.run_on(source)
+            run.note_behaviour()
             if stored is not None:
                 resume(run, stored, *self.record.limits, folder)
             learn(run, *self.record.limits)
+            run.known_behaviours()
             run.conclude()
             return run.snapshot()
 

@@ -14,6 +14,8 @@ from metarl_agents.runs.folder import (
     RunFolder,
     Snapshot,
     check_continues,
+    check_same_behaviour,
+    check_same_code,
     claim,
 )
 from metarl_agents.runs.run import Run, torch_threads
@@ -61,10 +63,12 @@ def resume(
     run: Run, stored: Snapshot, stop_at: int | None, env_steps: int | None, where: StrPath
 ) -> None:
     """Move `run` on to `stored`, a snapshot with the same settings, if that is further on."""
-    planned, code = run.config.iterations, run.record.code
+    planned = run.config.iterations
     if stored.iteration <= run.iteration:
         check_continues(run.snapshot(), stored, where)
         return
+    check_same_behaviour(stored, run.behaviours, where)
+    check_same_code(stored, run.record.code, where)
     asked = planned if stop_at is None and env_steps is None else stop_at
     if asked is not None and stored.iteration > asked:
         raise _too_long(where, stored.iteration, "iterations", asked)
@@ -73,13 +77,6 @@ def resume(
         raise _too_long(where, stored.env_steps, "env steps", env_steps)
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
-    # A fault may be mended in mid-run, but a result must not pass for that of code it never ran.
-    ended = stored.summary is not None
-    if ended and None not in (code, stored.record.code) and code != stored.record.code:
-        raise FileExistsError(
-            f"{where} holds a finished run of your class as it was before you edited it; "
-            "choose another folder, or load() that run to train it further"
-        )
     run.restore(stored)
     before = stored.record.config(run.algorithm).iterations
     if before != planned:
@@ -149,6 +146,7 @@ def _train(
                     raise
             save()
     if folder is not None:
+        run.known_behaviours()
         run.conclude()
         save()
 
@@ -185,6 +183,7 @@ def learn(
         folder = None
         if out is not None:
             folder = stack.enter_context(claim(out, run.record, run.algorithm))
+            run.note_behaviour()
         if folder is not None and folder.stored is not None:
             resume(run, folder.stored, stop_at, env_steps, folder.path)
         if stop_at is not None or env_steps is not None or not run.finished:

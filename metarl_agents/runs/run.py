@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
 import torch
 
 import metarl_envs
@@ -12,6 +13,8 @@ from metarl_agents.registry import Algorithm
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs import modules as own_modules
+from metarl_agents.runs.behaviour import Behaviour, changes_between
+from metarl_agents.runs.environments import behaviours_of
 from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.curve import draw_curves
 from metarl_agents.runs.folder import OF_THE_RUN, Snapshot
@@ -72,6 +75,8 @@ class Run:
         self.env_steps = self._iteration = 0
         self.summary: dict[str, float | None] | None = None
         self.picture: bytes | None = None
+        self.behaviours: list[Behaviour] = []
+        self._noted_at: int | None = None
         self._stored_statistics: running.State = {}
         self._generators = None if algorithm.built_in else GlobalGenerators(config.seed)
         env = source if getattr(algorithm.trainer, "uses_lanes", False) else source.env
@@ -111,6 +116,33 @@ class Run:
         """The env's running statistics; those of the folder, if the env is not there."""
         absent = isinstance(self.source.env, SpacesOnly)
         return dict(self._stored_statistics) if absent else self.source.state_dict()
+
+    def note_behaviour(self) -> None:
+        """Find out how the env behaves now. It may be changed between iterations."""
+        now = behaviours_of(self.record.env, self.source)
+        if not self.behaviours or (now and not self.iteration):
+            self.behaviours = now
+        elif changes_between(self.behaviours, now):
+            self.behaviours = [self.behaviours[0], *now]
+        self._noted_at = self.iteration
+
+    def known_behaviours(self) -> list[Behaviour]:
+        """Those of the env that it has been trained on. They are looked for only when needed."""
+        if self._noted_at != self.iteration:
+            self.note_behaviour()
+        return self.behaviours
+
+    @contextmanager
+    def playing(self, env: Any) -> Iterator[None]:
+        """Around the agent's play on an env of the caller's, which gets the run's statistics.
+
+        The run's own env is left as it was. Another keeps what it is given, to act on afterwards.
+        """
+        statistics = self.statistics()
+        with torch_threads(), running.kept(self.source.env):
+            if statistics and isinstance(env, gym.Env):
+                running.write(env, statistics)
+            yield
 
     @contextmanager
     def _in_trainer(self, advance: bool = True) -> Iterator[Tally]:
@@ -176,6 +208,7 @@ class Run:
             iteration=self.iteration,
             env_steps=self.env_steps,
             spaces=self.spaces,
+            behaviours=self.behaviours,
             arrays={**arrays, **own_arrays},
             values=values | own_values,
             metrics=self.metrics.thinned(_SLIM_ROWS) if slim else self.metrics,
@@ -203,5 +236,7 @@ class Run:
         ours = {key: getattr(self.record, key) for key in ("settings", "modules", "code", "lanes")}
         self.record = replace(snapshot.record, **ours)
         self._iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
+        self.behaviours = snapshot.behaviours or self.behaviours
+        self._noted_at = snapshot.iteration if self.behaviours else None
         self.metrics = Metrics(snapshot.metrics.lines)
         self.summary, self.picture = snapshot.summary, snapshot.picture

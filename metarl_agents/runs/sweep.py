@@ -1,6 +1,7 @@
 """Seeds × settings, each trained into its own run folder."""
 
 import itertools
+import pickle
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
@@ -12,10 +13,14 @@ from typing import Any
 
 from metarl_agents.executors import pack, run_here, run_locally, run_on
 from metarl_agents.registry import Algorithm, find_algorithm
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.behaviour import changes_between
 from metarl_agents.runs.environments import default_env, plan_run, source_of
 from metarl_agents.runs.folder import (
     CONFIG,
     Snapshot,
+    check_same_behaviour,
+    check_same_code,
     check_same_run,
     check_unused,
     claim,
@@ -99,8 +104,17 @@ def _check_sweep_folder(out: Path) -> None:
 def _check_same_settings(plan: Plan) -> None:
     """The seeds in a folder are read as runs of one method, so they may differ in nothing else."""
     for folder, job in {planned.folder.parent: job for planned, job in plan}.items():
-        for file in sorted(folder.glob(f"seed-*/{CONFIG}")):
-            check_same_run(file.parent, job.record, job.algorithm, ignoring="seed")
+        runs = [file.parent for file in sorted(folder.glob(f"seed-*/{CONFIG}"))]
+        for run in runs:
+            check_same_run(run, job.record, job.algorithm, ignoring="seed")
+        behaviours = job.behaviours() if runs else []
+        for run in runs if behaviours or job.record.code else ():
+            try:
+                stored = read_run(run)
+            except (OSError, ValueError):  # if it is one of this sweep's, it is reported there
+                continue
+            check_same_behaviour(stored, behaviours, run)
+            check_same_code(stored, job.record.code, run)
 
 
 def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> None:
@@ -120,14 +134,19 @@ def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> 
 
 def _is_done(stored: Snapshot, job: Job) -> bool:
     wanted, held = job.record, stored.record
-    asked = [(r.config(job.algorithm).iterations, r.limits, r.code) for r in (wanted, held)]
+    asked = [(r.config(job.algorithm).iterations, r.limits) for r in (wanted, held)]
     return stored.summary is not None and asked[0] == asked[1]
 
 
 def _packed(job: Job, elsewhere: bool) -> bytes | None:
     """The job for a worker; None if it cannot leave this process, but can be run in it."""
     try:
-        return pack(job, by_value=elsewhere)
+        packed = pack(job, by_value=elsewhere)
+        if isinstance(job.env, EnvSource):
+            arrived = pickle.loads(packed)
+            if changes := changes_between(job.behaviours(), arrived.behaviours()):
+                raise ValueError(f"a copy is another env: {changes}")
+        return packed
     except Exception as error:
         if elsewhere:
             raise TypeError(
