@@ -136,12 +136,15 @@ class Run:
     def playing(self, env: Any) -> Iterator[None]:
         """Around the agent's play on an env of the caller's, which gets the run's statistics.
 
-        The run's own env is left as it was. Another keeps what it is given, to act on afterwards.
+        It has them afterwards too, so that an adapted policy sees what it was trained to see.
         """
-        statistics = self.statistics()
-        with torch_threads(), running.kept(self.source.env):
-            if statistics and isinstance(env, gym.Env):
-                running.write(env, statistics)
+        with torch_threads(), ExitStack() as stack:
+            if isinstance(env, gym.Env):
+                ours, theirs = self.statistics(), running.read(env)
+                if not getattr(self.trainer, "reads_rewards", False):  # their scale is then free
+                    ours = {k: v for k, v in ours.items() if k in theirs or k.startswith("obs")}
+                running.write(env, theirs | ours)
+                stack.enter_context(running.kept(env))
             yield
 
     @contextmanager
