@@ -26,7 +26,9 @@ def _check_spaces(own: Any, env: Any) -> None:
         return
     ours, theirs = _seats(own), _seats(env)
     if list(ours) != list(theirs):
-        told = ["one agent" if None in seats else f"a team of {len(seats)}" for seats in (ours, theirs)]
+        told = [
+            "one agent" if None in seats else f"a team of {len(seats)}" for seats in (ours, theirs)
+        ]
         if told[0] == told[1]:
             told = [f"a team of {', '.join(map(str, seats))}" for seats in (ours, theirs)]
         raise ValueError(f"it is {told[0]}, and this env is for {told[1]}")

@@ -13,9 +13,10 @@ from pettingzoo import ParallelEnv
 
 from metarl_agents.rl import running, tasks
 from metarl_agents.rl.contents import Contents, copy_of
-from metarl_agents.rl.copies import random_player
+from metarl_agents.rl.copies import _random_choices
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.lanes import Frame, Trial
+from metarl_agents.rl.lanes import EnvLanes, Frame, GameLanes, Trial, game_spaces
+from metarl_agents.rl.spaces import Spaces
 from metarl_agents.runs.behaviour import BARE, Behaviour, envelope
 from metarl_agents.runs.constants import wrapper_constants
 from metarl_agents.runs.generators import GlobalGenerators
@@ -39,7 +40,13 @@ def _numbers(value: Any) -> NDArray[np.float64]:
         return np.concatenate([np.zeros(0), *map(_numbers, value)])
     if isinstance(value, str):
         value = list(value.encode())
-    return np.nan_to_num(np.array(value, np.float64).ravel(), posinf=1e30, neginf=-1e30)
+    return np.fmin(np.fmax(np.array(value, np.float64).ravel(), -1e30), 1e30)  # NaN too
+
+
+def _same(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
+    """Up to the rounding of float32."""
+    equal = one.tobytes() == other.tobytes()
+    return equal or (one.shape == other.shape and np.allclose(one, other, 1e-6, 1e-12))
 
 
 @cache
@@ -103,6 +110,29 @@ def _repeatable(env: Any) -> Iterator[None]:
         yield
 
 
+def random_player(envs: Any, set_task: Any) -> tuple[Any, Any]:
+    if game := hasattr(envs[0], "possible_agents"):
+        seats = game_spaces(envs[0])
+        lanes: Any = GameLanes(envs, seats)
+    else:
+        spaces = Spaces.of(envs[0])
+        lanes = EnvLanes(envs, spaces, set_task or tasks.set_task)
+
+    def choose(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
+        mask = None if frame.masks is None else frame.masks[lane]
+        if game:
+            sizes = [each.joint_size for each in seats.values()]
+            return _random_choices(sizes, [None] * len(sizes) if mask is None else mask, rng)
+        if not spaces.choices:
+            return rng.uniform(-1, 1, spaces.output_size)
+        ends = np.cumsum(spaces.choices)
+        parts = [None] * len(ends) if mask is None else np.split(mask, ends[:-1])
+        chosen = _random_choices(spaces.choices, parts, rng)
+        return chosen[0] if spaces.discrete else chosen
+
+    return lanes, choose
+
+
 class _Script:
     """Fixed tasks, seeds and random legal actions, played on one env."""
 
@@ -143,12 +173,12 @@ class _Script:
                 self.inputs.append(frame.observations[frame.playing])
                 before = outer["observations"], bare["observations"]
                 frame = lanes.step(choose(frame))
-                # What the agent acted on: a last observation is seen by no one.
+                # Observations as they were acted on: a last one is seen by no one.
                 pairs = {part: (outer[part], bare[part]) for part in _PARTS}
-                for part, (ours, theirs) in (pairs | {"observations": before}).items():
-                    if ours.shape != theirs.shape or not np.allclose(ours, theirs, 1e-6, 1e-12):
+                for part, pair in (pairs | {"observations": before}).items():
+                    if part not in self.rewritten and not _same(*pair):
                         self.rewritten.add(part)
-                    for name, numbers in ((part, ours), (BARE + part, theirs)):
+                    for name, numbers in zip((part, BARE + part), pair, strict=True):
                         rows.setdefault(name, []).append(numbers @ _weights(len(numbers)))
                 rows.setdefault("endings", []).append([float(frame.ends[0])])
                 if not (step + 1) % _STEPS:

@@ -10,13 +10,13 @@ import torch
 
 import metarl_envs
 from metarl_agents.registry import Algorithm
+from metarl_agents.report.training import curves_png
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs import modules as own_modules
 from metarl_agents.runs.behaviour import Behaviour, changes_between
-from metarl_agents.runs.environments import behaviours_of
 from metarl_agents.runs.counting import Tally, counting_steps
-from metarl_agents.runs.curve import draw_curves
+from metarl_agents.runs.environments import behaviours_of
 from metarl_agents.runs.folder import OF_THE_RUN, Snapshot
 from metarl_agents.runs.generators import GlobalGenerators
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
@@ -194,7 +194,7 @@ class Run:
             self.summary = json_numbers(f"{self.algorithm.title}.summary", self.scores())
         if self.picture is None:
             title = f"{self.algorithm.title} on {self.record.env.id}"
-            self.picture = draw_curves(self.metrics, self.curves, title)
+            self.picture = curves_png(self.metrics, self.curves, title)
 
     def snapshot(self, slim: bool = False) -> Snapshot:
         """The run as it stands; `slim` keeps what acting needs, and a sample of the metrics."""

@@ -18,7 +18,7 @@ TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args h
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr("metarl_agents.runs.run.draw_curves", lambda *_: b"picture")
+    monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
     monkeypatch.setattr("metarl_agents.maml.trainer.MAMLTrainer.summary", lambda self: {"x": 1.0})
 
 

@@ -46,7 +46,7 @@ def tiny_sweep():
 @pytest.fixture
 def quick_ending(monkeypatch):
     """Final scores and the picture take longer than a tiny run; these take no time."""
-    monkeypatch.setattr("metarl_agents.runs.run.draw_curves", lambda *_: b"picture")
+    monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
     monkeypatch.setattr(
         "metarl_agents.maml.trainer.MAMLTrainer.summary",
         lambda self: {"weights": sum(p.sum().item() for p in self.policy.parameters())},

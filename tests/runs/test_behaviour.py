@@ -130,7 +130,11 @@ def play(env, episodes=41):
 
 
 OTHER_ENVS = {
-    "a wrapper's argument": (lambda: Bonus(mdp()), lambda: Bonus(mdp(), -1), "factor is 1.0, not -1"),
+    "a wrapper's argument": (
+        lambda: Bonus(mdp()),
+        lambda: Bonus(mdp(), -1),
+        "factor is 1.0, not -1",
+    ),
     "a rare effect": (lambda: Bonus(mdp()), lambda: Bonus(mdp(), jackpot=5), "jackpot is 0.0"),
     "a function": (lambda: rewarded(abs), lambda: rewarded(float), "other rewards"),
     "a rare effect in a function": (

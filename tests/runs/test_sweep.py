@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 
 from metarl_agents import load, sweep
-from metarl_agents.runs.folder import claim
 from metarl_agents.executors import run_locally
+from metarl_agents.runs.folder import claim
 
 
 class Counting(ThreadPoolExecutor):
