@@ -15,6 +15,7 @@ from pettingzoo import ParallelEnv
 from metarl_envs import rendering
 from metarl_envs.adapters.actions import choice
 from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
+from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.adapters.noise import Noise
 from metarl_envs.checks import one_of, whole
@@ -43,20 +44,20 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         # Where each agent's observation lies in `observe_all`; a plain index is the quickest.
         ragged = len(set(sizes.values())) > 1
         self._rows = [(n, (i, slice(sizes[n])) if ragged else i) for i, n in enumerate(names)]
+        self._nobody = dict.fromkeys(names, False)  # a copy is quicker than a new one
         self._noise: Any = None
         self._state: Any = None
         self._last_actions: Any = None  # those that ended the game, once it is over
 
     @property
     def rules(self) -> Any:
-        return self._rules
+        return self.current_rules
 
     @rules.setter
     def rules(self, rules: Any) -> None:
-        vars(self)["rules"] = rules  # so that whoever keeps a twin sees that the env has changed
-        self._rules, self._alphabets = rules, alphabets_of(rules)
+        self.current_rules, self._alphabets = rules, alphabets_of(rules)
         self._imperfect = bool(self._alphabets.channel.noise or self._alphabets.channel.cost)
-        self._mover = getattr(rules, "mover", None)
+        self._step, self._mover = rules.step, getattr(rules, "mover", None)
         self._draws_each_step = getattr(rules, "draws_each_step", False)
         self._observe_all = getattr(rules, "observe_all", functools.partial(observe_all, rules))
 
@@ -69,26 +70,26 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
     @property
     def max_cycles(self) -> int:
         """The most steps that a game takes."""
-        return self._rules.max_steps  # type: ignore[no-any-return]
+        return self.current_rules.max_steps  # type: ignore[no-any-return]
 
     @max_cycles.setter
     def max_cycles(self, steps: int) -> None:
-        if hasattr(self._rules, "max_cycles"):
-            self.rules = dataclasses.replace(self._rules, max_cycles=steps)
+        if hasattr(self.current_rules, "max_cycles"):
+            self.rules = dataclasses.replace(self.current_rules, max_cycles=steps)
         else:  # PettingZoo's tests set a limit on every env; one that is never reached is harmless
-            whole("max_cycles of a game of fixed length", steps, self._rules.max_steps)
+            whole("max_cycles of a game of fixed length", steps, self.current_rules.max_steps)
 
     def twin(
         self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
     ) -> VectorGame:
         """The same game, batched."""
-        return VectorGame(self._rules, num_envs, autoreset_mode)
+        return batched(self.current_rules, num_envs, autoreset_mode)
 
     def held_out(self) -> "ParallelGame | None":
         """The same game on data that is kept from training; None if it uses no data."""
-        if not hasattr(self._rules, "held_out"):
+        if not hasattr(self.current_rules, "held_out"):
             return None
-        return ParallelGame(dataclasses.replace(self._rules, **self._rules.held_out))
+        return ParallelGame(dataclasses.replace(self.current_rules, **self.current_rules.held_out))
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
@@ -96,8 +97,8 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         # Made here and not in __init__, so that copies of a new env play different games.
         if seed is not None or self._noise is None:
             rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
-            self._noise = Noise(self._rules.draw, rng)
-        self._state, self._last_actions = self._rules.start(*self._noise.take()), None
+            self._noise = Noise(self.current_rules.draw, rng)
+        self._state, self._last_actions = self.current_rules.start(*self._noise.take()), None
         self.agents = self.possible_agents[:]
         return self._observe(), {name: {} for name in self.agents}
 
@@ -112,7 +113,7 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         if self._imperfect:
             played, cost = self._transmit(played)
         draws = self._noise.take() if self._draws_each_step else ()
-        state, reward, over = self._rules.step(self._state, played, *draws)
+        state, reward, over = self._step(self._state, played, *draws)
         if over:
             self.agents, self._last_actions = [], played
         else:
@@ -120,8 +121,8 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         return (
             self._observe(),
             dict.fromkeys(names, float(reward) - cost),
-            dict.fromkeys(names, not self.agents),
-            dict.fromkeys(names, False),
+            dict.fromkeys(names, True) if over else self._nobody.copy(),
+            self._nobody.copy(),
             {name: {} for name in names},
         )
 
@@ -131,16 +132,15 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         if type(actions) is not dict and not isinstance(actions, Mapping):
             raise TypeError(f"actions must be a dict from agent to action, got {actions!r}")
         for name, action in actions.items():
-            if name not in counts:
-                one_of("agent", name, counts)
-            if type(action) is not int or not 0 <= action < counts[name]:
-                choice(action, counts[name], f"the action of {name}")
+            if type(action) is not int or not 0 <= action < counts.get(name, 0):
+                count = counts.get(name) or counts[one_of("agent", name, counts)]
+                choice(action, count, f"the action of {name}")
         try:
             if self._mover is not None:
                 return int(actions[self.possible_agents[self._mover(self._state)]])
             return tuple(int(actions[name]) for name in self.possible_agents)
         except KeyError as error:
-            must = getattr(self._rules, "on_turn", "is to act")
+            must = getattr(self.current_rules, "on_turn", "is to act")
             raise ValueError(f"{error.args[0]} {must}, but has no action in {actions}") from None
 
     def _transmit(self, played: Any) -> tuple[Any, float]:
@@ -157,7 +157,10 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         if self.render_mode == "human":
             self.render()
         rows = self._observe_all(self._state, not self.agents)
-        return {name: rows[row] for name, row in self._rows}
+        seen = {}
+        for name, row in self._rows:  # quicker than a comprehension, before Python 3.12
+            seen[name] = rows[row]
+        return seen
 
     def _begun(self) -> State:
         if self._state is None:
@@ -166,7 +169,7 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
 
     def state(self) -> NDArray[np.float32]:
         """The full state for a centralised critic; once the game is over, its last step's."""
-        return full_state(self._rules, self._begun())
+        return full_state(self.current_rules, self._begun())
 
     def render(self) -> Any:
-        return game_frame(self.render_mode, self._rules, self._begun(), self._last_actions)
+        return game_frame(self.render_mode, self.current_rules, self._begun(), self._last_actions)

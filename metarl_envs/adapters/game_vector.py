@@ -46,6 +46,7 @@ class VectorGame(Described, AutoresetVectorEnv):
         self._alphabets = alphabets_of(rules)
         self._imperfect = bool(self._alphabets.channel.noise or self._alphabets.channel.cost)
         self._shape, self._most = (self.num_envs, len(counts)), int(counts.max())
+        self._batch_shape = (*self._shape, max(rules.observation_sizes))
         self._ragged = bool((counts < self._most).any())
         self._first_seats = np.arange(self.num_envs) * len(counts)
         self._mover = getattr(rules, "mover", None)
@@ -83,7 +84,7 @@ class VectorGame(Described, AutoresetVectorEnv):
         if self._imperfect:
             costs = self._alphabets.costs(sent)
             rewards -= costs.sum(axis=1) if self._mover is None else costs.take(seats)
-        return rewards, over, np.zeros(self.num_envs, np.bool_)
+        return rewards, over, self._no_lanes.copy()
 
     def _restart(self, kept: Mask) -> None:
         if self._quick_restart is None:
@@ -99,21 +100,25 @@ class VectorGame(Described, AutoresetVectorEnv):
         return self._observe_all(self._state, self._ended)
 
     def _observe_ended(self) -> Observations:
-        return np.zeros(self.observation_space.shape or (), np.float32)
+        return np.zeros(self._batch_shape, np.float32)
 
-    def _shown_state(self) -> State:
-        if self._state is None:
-            raise ResetNeeded("no game has begun; call reset() first")
+    def _last_seen(self) -> tuple[State, Mask, Any]:
+        """Each game's state, or its last; whether it is over; and the actions that ended it."""
         if self._ended is None:
-            return self._state  # type: ignore[no-any-return]
-        return _where(self._ended, self._before, self._state)
+            return self._state, self._no_lanes, None
+        return _where(self._ended, self._before, self._state), self._ended, self._played
+
+    def _begun(self) -> tuple[State, Mask, Any]:
+        if self._noise is None:
+            raise ResetNeeded("no game has begun; call reset() first")
+        return self._last_seen()
 
     def state(self) -> NDArray[np.float32]:
         """Full states (games, size), as the Parallel env gives them."""
-        return full_state(self.rules, self._shown_state())
+        return full_state(self.rules, self._begun()[0])
 
     def _frame(self, lane: int) -> Any:
-        state, played = tuple(part.item(lane) for part in self._shown_state()), None
-        if self._ended is not None and self._ended[lane]:
-            played = np.asarray(self._played)[..., lane].tolist()
-        return game_frame(self.render_mode, self.rules, state, played)
+        states, over, played = self._begun()
+        state = tuple(part.item(lane) for part in states)
+        actions = np.asarray(played)[..., lane].tolist() if over[lane] else None
+        return game_frame(self.render_mode, self.rules, state, actions)

@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode
 
 from metarl_envs.adapters.game_aec import AECGame
 from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import known_keys
 from metarl_envs.games.table import RULES as RULES
@@ -43,7 +44,7 @@ class Forms:
         render_mode: str | None = None,
         **arguments: Any,
     ) -> VectorGame:
-        return VectorGame(self.read(arguments), num_envs, autoreset_mode, render_mode)
+        return batched(self.read(arguments), num_envs, autoreset_mode, render_mode)
 
 
 GAMES: dict[str, Callable[..., ParallelGame]] = {

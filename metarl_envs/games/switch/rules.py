@@ -1,6 +1,8 @@
 """The switch riddle (Foerster et al., 2016)."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -121,8 +123,9 @@ class SwitchRules:
     def outcomes(self) -> tuple[NDArray[Any]]:
         return (self._prisoners,)
 
-    def mover(self, state: State) -> PerLane:
-        return state[3]
+    @property
+    def mover(self) -> Callable[[State], PerLane]:
+        return operator.itemgetter(3)
 
     def start(self, occupant: PerLane) -> State:
         """The first morning: no visitors yet, and the switch at 0."""
