@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 # Test processes run side by side, and every array here is small.
@@ -7,3 +8,18 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def registries_restored():
+    """Forgets the ids that a test registers."""
+    import gymnasium as gym
+
+    from metarl_envs import DISTRIBUTIONS
+    from metarl_envs.games.registry import GAMES, RULES
+
+    known = {*DISTRIBUTIONS, *GAMES}
+    yield
+    for env_id in {*DISTRIBUTIONS, *GAMES} - known:
+        for table in (DISTRIBUTIONS, GAMES, RULES, gym.registry):
+            table.pop(env_id, None)

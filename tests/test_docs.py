@@ -4,10 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
-import gymnasium as gym
 import pytest
-
-import metarl_envs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,14 +13,6 @@ RUN_ELSEWHERE = {"libraries.md"}  # by tests/libraries, which has those librarie
 
 def snippets(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-
-
-@pytest.fixture
-def registries_restored():
-    known = set(metarl_envs.DISTRIBUTIONS)
-    yield
-    for env_id in set(metarl_envs.DISTRIBUTIONS) - known:
-        del metarl_envs.DISTRIBUTIONS[env_id], gym.registry[env_id]
 
 
 @pytest.mark.parametrize(

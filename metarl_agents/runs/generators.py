@@ -23,10 +23,13 @@ def _torch() -> list[Any]:
 
 def _read() -> dict[str, Any]:
     version, words, gaussian = random.getstate()
-    return {
+    state = {
         "python": [version, np.array(words, np.uint32), gaussian],
         "numpy": np.random.get_state(legacy=False),  # noqa: NPY002
-    } | {"torch": torch.get_rng_state() for torch in _torch()}
+    }
+    for torch in _torch():
+        state["torch"] = torch.get_rng_state()
+    return state
 
 
 def _write(state: dict[str, Any]) -> None:

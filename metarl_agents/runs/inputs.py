@@ -97,7 +97,7 @@ def check_inputs(run: Run, env: Any) -> str:
             _check_wrappers(ours[-1], theirs, parts, own.wrappers == other.wrappers)
             _check_kind(ours[-1], theirs)
             if _shift(own, other) == "trained":
-                return "trained on other tasks or rewards"
+                return "trained on a variant of this env"
     except (TypeError, ValueError) as error:
         shift = _shift(own, other)
         trained = "trained on an env of the same name" if shift == "trained" else shift

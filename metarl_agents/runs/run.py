@@ -14,6 +14,7 @@ from metarl_agents.report.training import curves_png
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs import modules as own_modules
+from metarl_agents.runs import pickling
 from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.environments import behaviours_of
@@ -78,7 +79,11 @@ class Run:
         self.behaviours: list[Behaviour] = []
         self._noted_at: int | None = None
         self._stored_statistics: running.State = {}
-        self._generators = None if algorithm.built_in else GlobalGenerators(config.seed)
+        self._generators: GlobalGenerators | None = None
+        if not algorithm.built_in:
+            self._generators = GlobalGenerators(config.seed)
+            layers = [*running.layers(source.env)]
+            self._played = [*map(type, [*layers, metarl_envs.native_vector(layers[-1], 1)])]
         env = source if getattr(algorithm.trainer, "uses_lanes", False) else source.env
         with torch_threads():
             given = own_modules.made(modules or {}, config.seed)
@@ -153,10 +158,6 @@ class Run:
         if self._generators is None:
             yield Tally()
             return
-        env = self.source.env
-        if "_played" not in vars(self):
-            played = [*running.layers(env), metarl_envs.native_vector(env.unwrapped, 1)]
-            self._played = [type(each) for each in played]
         generators = self._generators.in_use(advance)
         with generators, self.source.lent(), counting_steps(self._played) as tally:
             yield tally
@@ -223,11 +224,11 @@ class Run:
     def restore(self, snapshot: Snapshot) -> None:
         """Take over a stored run's state and history, under this run's own settings."""
         try:
-            state = put_together(snapshot.values, snapshot.arrays)
-            own = state.pop(OF_THE_RUN, {})
-            if snapshot.version == 1:
-                state = getattr(self.trainer, "state_from_format_1", dict)(state)
             with torch_threads(), self._in_trainer():
+                state = put_together(snapshot.values, snapshot.arrays)
+                own = state.pop(OF_THE_RUN, {})
+                if snapshot.version == 1:
+                    state = getattr(self.trainer, "state_from_format_1", dict)(state)
                 self.trainer.load_state_dict(state)
         except (KeyError, RuntimeError) as error:
             raise ValueError(f"the checkpoint does not fit its settings: {error}") from error
@@ -243,3 +244,9 @@ class Run:
         self._noted_at = snapshot.iteration if self.behaviours else None
         self.metrics = Metrics(snapshot.metrics.lines)
         self.summary, self.picture = snapshot.summary, snapshot.picture
+
+    def __getstate__(self) -> bytes:
+        return pickling.dumps(self.source, vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickling.loads(state))
