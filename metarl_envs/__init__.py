@@ -3,7 +3,7 @@
 Importing this package registers their ids.
 """
 
-from metarl_envs import lewis_v0, switch_riddle_v0
+from metarl_envs import colour_digit_v0, lewis_v0, multi_step_digits_v0, switch_riddle_v0
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.files import load_tasks, save_tasks
 from metarl_envs.families.navigation.rules import NavigationDynamics
@@ -19,8 +19,10 @@ __all__ = [
     "NavigationDynamics",
     "SwitchRules",
     "TabularDynamics",
+    "colour_digit_v0",
     "lewis_v0",
     "load_tasks",
+    "multi_step_digits_v0",
     "native_vector",
     "register_distribution",
     "register_game",

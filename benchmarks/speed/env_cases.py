@@ -132,6 +132,15 @@ def solving(solver: Callable[..., object], count: int, **arguments: Any) -> Work
     return counted(partial(solver, env.sample_tasks(count), 10), count)
 
 
+def making(**arguments: Any) -> Work:
+    def first_step() -> None:
+        env = gym.make(MDP, **arguments)
+        env.reset(seed=0)
+        env.step(0)
+
+    return counted(first_step)
+
+
 def scoring(count: int) -> Work:
     rules = SwitchRules(count)
     return counted(partial(exact.team_value, BASELINES["last-day"].strategy(rules), rules))
@@ -152,6 +161,14 @@ def cases() -> Iterator[Case]:
         sizes = (1, 32, 1024, 16384, 65536) if env_id in (MDP, BANDIT) else (1024,)
         for lanes in sizes:
             yield case(f"make_vec {env_id} {lanes}", "steps", vector, env_id, lanes)
+    for states in (1024, 4096):
+        yield case(
+            f"gym.make, {states} states, 15 actions",
+            "envs",
+            making,
+            num_states=states,
+            num_actions=15,
+        )
     for lanes in (1024, 65536):
         yield case(f"make_vec MDP {lanes}, one task", "steps", vector, MDP, lanes, tasks=1)
     for mode in (AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED):

@@ -11,6 +11,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from numpy.typing import NDArray
 
+_INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
+
 
 def choice(action: Any, count: int, name: str = "action") -> int:
     """One of `count` discrete actions, from any integer type or a 0-d array."""
@@ -25,17 +27,19 @@ def choice(action: Any, count: int, name: str = "action") -> int:
 
 def choices(actions: Any, count: int, shape: tuple[int, ...]) -> NDArray[np.int64]:
     """A batch of discrete actions."""
-    given = _shaped(actions, shape)
-    if given.dtype.kind not in "iu":
-        raise ValueError(
-            f"actions must be integers from 0 to {count - 1}, got {given.dtype} values {given}"
-        )
-    indices = given.astype(np.int64, copy=False)
-    unsigned = indices.view(np.uint64)  # negative numbers become huge, so one pass tests both ends
+    given = indices = actions
+    if type(given) is not np.ndarray or given.dtype != _INT64 or given.shape != shape:
+        given = _shaped(actions, shape)
+        if given.dtype.kind not in "iu":
+            raise ValueError(
+                f"actions must be integers from 0 to {count - 1}, got {given.dtype} values {given}"
+            )
+        indices = given.astype(np.int64)
+    unsigned = indices.view(_UINT64)  # negative numbers become huge, so one pass tests both ends
     worst = unsigned.argmax()
     if unsigned.item(worst) >= count:
         choice(given.item(worst), count, f"actions{_index(worst, shape)}")
-    return indices
+    return indices  # type: ignore[no-any-return]
 
 
 def action_reader(space: Space[Any], lanes: int | None = None) -> Callable[[Any], Any]:
@@ -80,7 +84,7 @@ def _finite(shape: tuple[int, ...], actions: Any) -> NDArray[np.float64]:
     worst = finite.argmin()
     if not finite.item(worst):
         raise ValueError(f"actions{_index(worst, shape)} is {given.item(worst)}, not finite")
-    return given
+    return given.astype(np.float64, copy=False)
 
 
 def _index(flat: np.intp, shape: tuple[int, ...]) -> list[int]:
@@ -101,4 +105,4 @@ def _numbers(actions: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     given = _shaped(actions, shape)
     if given.dtype.kind not in "iuf":
         raise ValueError(f"the action must hold real numbers, got {actions!r}")
-    return given.astype(np.float64, copy=False)
+    return given

@@ -1,5 +1,6 @@
 """Gymnasium's vector API, with its three autoreset modes, over any batch of episodes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,9 @@ from metarl_envs.adapters.noise import Draw, Noise
 from metarl_envs.checks import fits, one_of, whole
 from metarl_envs.heap import keep_freed_memory
 from metarl_envs.limits import MAX_LANES
+
+_MANY_LANES = 1024
+"""From here, a step's arrays are so large that faulting them in again can halve its speed."""
 
 Mask = NDArray[np.bool_]
 Observations = NDArray[np.float32]
@@ -49,7 +53,7 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
     ) -> None:
         self.num_envs = whole("num_envs", num_envs, 1, MAX_LANES)
         self.single_observation_space, self.single_action_space = spaces
-        size = int(np.prod(self.single_observation_space.shape or ()))
+        size = math.prod(self.single_observation_space.shape or ())
         fits(f"the observations of {self.num_envs:,} lanes", self.num_envs * size)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -59,7 +63,8 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         self.autoreset_mode = autoreset_mode
         self.metadata = {**rendering.METADATA, "autoreset_mode": autoreset_mode}
         self.render_mode = rendering.checked_mode(render_mode)
-        keep_freed_memory()
+        if self.num_envs >= _MANY_LANES:
+            keep_freed_memory()
         self._no_lanes, self._all_lanes = (
             np.zeros(self.num_envs, bool),
             np.ones(self.num_envs, bool),

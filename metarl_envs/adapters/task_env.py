@@ -83,7 +83,9 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
             self._follow_generator()
         self._state = self._rules.start(self._tables, self._index, self._rng)
         self._elapsed, self._running = 0, True
-        return self._observe(), {}
+        if self.time_feature or self.render_mode:
+            return self._observe(), {}
+        return self._rules.observe(self._state), {}
 
     def _follow_generator(self) -> None:
         self._rng, self._sought_seed = self.np_random, None
@@ -107,16 +109,17 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
             raise ResetNeeded("no episode is running; call reset() before step()")
         if type(action) is not int or not 0 <= action < self.num_actions:
             action = self._read_action(action)
-        noise = self._rng if self._draw is None else self._noise.take()
-        self._state, reward, ended = self._rules.step(
-            self._tables, self._index, self._state, action, noise
-        )
+        noise, rules = self._rng if self._draw is None else self._noise.take(), self._rules
+        state, reward, ended = rules.step(self._tables, self._index, self._state, action, noise)
+        self._state = state
         self._elapsed += 1
-        if ended or self._elapsed == self.horizon:
+        if ended or self._elapsed >= self.horizon:
             self._running = False
-        return self._observe(), reward, not self._running, False, {}
+        seen = self._observe() if self.time_feature or self.render_mode else rules.observe(state)
+        return seen, reward, not self._running, False, {}
 
     def _observe(self) -> Observation:
+        """With the options. Without them this call is skipped, as it is a tenth of a step."""
         if self.render_mode == "human":
             self.render()
         seen: Observation = self._rules.observe(self._state)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from metarl_envs.adapters.actions import action_reader
+from metarl_envs.adapters.actions import action_reader, choices
 from metarl_envs.adapters.autoreset import (
     AutoresetVectorEnv,
     Mask,
@@ -43,6 +43,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
             self, num_envs, self._spaces(), draw, autoreset_mode, render_mode
         )
         self._rules, self._borrowed = for_all_lanes(self.dynamics), False
+        self._shape = (self.num_envs,)
         self._read_actions = action_reader(self.single_action_space, self.num_envs)
         unlimited = max_episode_steps in (None, -1)  # -1 is gym.make's word for no limit
         self.max_episode_steps = (
@@ -108,7 +109,8 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
                 self.set_tasks(options[key], ~kept)
 
     def _advance(self, actions: Any) -> Outcome:
-        actions = self._read_actions(actions)
+        count = self.num_actions
+        actions = choices(actions, count, self._shape) if count else self._read_actions(actions)
         noise = self._noise.rng if self._draw is None else self._noise.take()
         self._state, rewards, ended = self._rules.step(
             self._tables, self._owners, self._state, actions, noise

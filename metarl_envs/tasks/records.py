@@ -87,12 +87,12 @@ class Tasks(_Record, Sequence[Task], _NominalTuple):
     @overload
     def __getitem__(self, index: slice | Sequence[int] | NDArray[Any]) -> "Tasks": ...
     def __getitem__(self, index: Any) -> "Task | Tasks":
-        record = Tasks if isinstance(index, slice) or np.ndim(index) else Task
-        return record({name: _picked(array, index) for name, array in vars(self).items()})
+        if isinstance(index, slice) or (type(index) is not int and np.ndim(index)):
+            return Tasks({name: _picked(array, index) for name, array in vars(self).items()})
+        return Task({name: array[index, ...] for name, array in vars(self).items()})
 
     def __iter__(self) -> Iterator[Task]:
-        for index in range(len(self)):
-            yield Task({name: array[index, ...] for name, array in vars(self).items()})
+        return map(self.__getitem__, range(len(self)))
 
     def __add__(self, other: "Tasks") -> "Tasks":
         if self.arrays.keys() != other.arrays.keys():

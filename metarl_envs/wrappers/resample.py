@@ -11,6 +11,8 @@ from metarl_envs.wrappers.bases import Info, LaneWrapper, Mask, SingleWrapper, l
 from metarl_envs.wrappers.lane_resets import LaneResets
 from metarl_envs.wrappers.task_stream import TaskStream
 
+_SETTERS = ("set_task", "reset_task")  # the second is the name in older code
+
 
 def _task_api(env: Any, names: tuple[str, str], advice: str = "") -> list[Any]:
     """The outermost method of each name; wrappers do not forward attributes."""
@@ -40,7 +42,8 @@ class ResampleTask(SingleWrapper):
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
-        sample_tasks, self._set_task = _task_api(env, ("sample_tasks", "set_task"))
+        setters = (name for name in _SETTERS if any(hasattr(x, name) for x in layers(env)))
+        sample_tasks, self._set_task = _task_api(env, ("sample_tasks", next(setters, "set_task")))
         self._stream = TaskStream(sample_tasks)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

@@ -1,5 +1,7 @@
 """Samples against their stated laws. All seeds are fixed, so the p-values are too."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -117,3 +119,33 @@ def test_not_even_the_most_extreme_draw_gives_an_impossible_successor(coin):
     task = {"transitions": np.tile(row, (1, 4, 1, 1)), "rewards_mean": np.zeros((1, 4, 1))}
     successors, _, _ = dynamics.step(dynamics.tables(Tasks(task)), 0, 0, 0, (0, np.arange(4), coin))
     assert set(successors) <= {1, 3}
+
+
+@pytest.mark.parametrize("lanes", [None, 5])
+def test_steps_are_the_same_before_and_after_all_the_alias_tables_are_built(lanes):
+    def play(build_first):
+        sizes = {"num_states": 150, "num_actions": 4, "horizon": 40}
+        make = gym.make if lanes is None else partial(gym.make_vec, num_envs=lanes)
+        env = make("metarl/TabularMDP-v0", **sizes)
+        action = 3 if lanes is None else np.arange(lanes) % 4
+        for seed in (1, 0) if build_first else (0,):
+            env.reset(seed=seed)
+            built = [env._tables.shifts is not None]
+            steps = [env.step(action)[0] for _ in range(5)]
+            built += [env._tables.shifts is not None]
+            steps += [env.step(action)[0] for _ in range(30)]
+        return steps, [*built, env._tables.shifts is not None]
+
+    (late, stages), (early, always) = play(False), play(True)
+    assert (stages, always) == ([False, False, True], [True] * 3)
+    np.testing.assert_array_equal(late, early)
+
+
+def test_grid_tasks_share_one_table_of_moves_through_every_change():
+    envs = gym.make_vec("metarl/GridWorld-v0", 64, resample_task=True)
+    envs.reset(seed=0)
+    envs.step(np.zeros(64, int))
+    envs.reset(options={"reset_mask": np.arange(64) < 3})
+    envs.step(np.zeros(64, int))
+    assert envs.unwrapped.get_tasks().transitions.strides[0] == 0
+    assert len(envs.unwrapped._tables.shifts) == 25 * 5 * 25

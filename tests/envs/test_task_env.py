@@ -240,3 +240,21 @@ def test_each_task_plays_as_set_task_does(env_id):
             np.testing.assert_equal(quick.step(action), expected)
             ended = expected[2]
     assert seen == 5
+
+
+def test_seeking_the_noise_equals_playing_up_to_it():
+    played, sought = gym.make(MDP), gym.make(MDP)
+    played.reset(seed=3)
+    episodes = [walk(played, 10) for _ in range(30)]
+    for episode in (0, 1, 2, 24, 25, 29, 5):
+        sought.seek_noise(3, 10 * episode)
+        sought.reset()
+        assert walk(sought, 10) == episodes[episode]
+
+
+def test_mean_rewards_are_the_rewards_without_their_noise():
+    env = gym.make(MDP, reward_std=0, time_feature=True)
+    seen, steps = [env.reset(seed=0)[0]], [env.step(step % 5) for step in range(10)]
+    seen += [step[0] for step in steps[:-1]]
+    means = env.mean_rewards(env.task, [seen], [np.arange(10) % 5])
+    assert means.tolist() == [[step[1] for step in steps]]

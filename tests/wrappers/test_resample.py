@@ -170,3 +170,13 @@ def test_the_seed_reaches_through_a_wrapper_that_forwards_its_keywords():
     first, second = (ResampleTask(Forwarding(gym.make(BANDIT))) for _ in range(2))
     assert first_arms(first, 3, seed=1) != first_arms(second, 3, seed=2)
     assert first_arms(first, 3, seed=1) == first_arms(ResampleTask(gym.make(BANDIT)), 3, seed=1)
+
+
+def test_the_older_name_reset_task_serves_too(countdown):
+    class Older(countdown):
+        reset_task, set_task = countdown.set_task, property()
+
+    def tasks(env):
+        return [env.reset(seed=seed)[0][0] for seed in range(5)]
+
+    assert tasks(ResampleTask(Older())) == tasks(ResampleTask(countdown()))

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 COIN_BITS = 30
 COIN_SIDES = 2**COIN_BITS
-_CHUNK = 2**15  # entries built at a time, to stay in cache
+_CHUNK = 2**16  # entries built at a time, to stay in cache
 
 
 def alias_tables(rows: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int16]]:
@@ -31,22 +31,26 @@ def _fill(
     gives too much is topped up by the next. In whole numbers each row's deficits equal its
     excesses exactly, so one sweep serves all rows, and a zero probability stays zero.
     """
-    full = rows.shape[1] * COIN_SIDES
-    excess = np.rint(rows * full).astype(np.int64)
-    excess[np.arange(len(rows)), excess.argmax(axis=1)] += full - np.einsum("rc->r", excess)
-    excess = excess.ravel()
+    outcomes = rows.shape[1]
+    masses = np.multiply(rows, float(outcomes * COIN_SIDES), order="C")
+    np.rint(masses, out=masses)
+    largest = masses.argmax(axis=1) + np.arange(0, masses.size, outcomes)  # takes up the rounding
+    masses.ravel()[largest] += outcomes * COIN_SIDES - masses @ np.ones(outcomes)
+    excess = masses.astype(np.int64).ravel()
     thresholds[:] = np.minimum(excess, COIN_SIDES)
     excess -= COIN_SIDES
 
     light, heavy = (excess < 0).nonzero()[0], (excess > 0).nonzero()[0]
-    taken = np.zeros(len(light) + 1, np.int64)  # before each light column, then in all
-    np.cumsum(-excess[light], out=taken[1:])
-    offered = excess[heavy].cumsum()
+    # Running totals: of the heavy columns' offers, then 0 and of what the light ones take.
+    totals = np.zeros(len(heavy) + 1 + len(light), np.int64)
+    offered, taken = totals[: len(heavy)], totals[len(heavy) :]
+    excess.take(heavy).cumsum(out=offered)
+    np.negative(excess.take(light)).cumsum(out=taken[1:])
     # Both are sorted, so a stable sort merges them in linear time, and ranks each in the other.
-    is_offer = np.concatenate([offered, taken]).argsort(kind="stable") < len(heavy)
+    is_offer = totals.argsort(kind="stable") < len(heavy)
     served = is_offer.nonzero()[0] - np.arange(len(heavy))  # light columns filled by then
     donors = (~is_offer).nonzero()[0][:-1] - np.arange(len(light))  # heavy ones spent by then
-    shifts[light] = heavy[donors] - light
-    overdrawn = taken[served] - offered
-    thresholds[heavy] = COIN_SIDES - overdrawn
-    shifts[heavy[:-1]] = (heavy[1:] - heavy[:-1]) * (overdrawn[:-1] > 0)
+    shifts[light] = (heavy.take(donors) - light).astype(np.int16)
+    overdrawn = taken.take(served) - offered
+    thresholds[heavy] = (COIN_SIDES - overdrawn).astype(np.int32)
+    shifts[heavy[:-1]] = ((heavy[1:] - heavy[:-1]) * (overdrawn[:-1] > 0)).astype(np.int16)

@@ -13,7 +13,9 @@ from metarl_envs.tasks.records import Floats, Tasks
 
 
 def _dirichlet(rng: np.random.RandomState, concentration: float, shape: tuple[int, ...]) -> Floats:
-    if concentration >= 1:
+    if concentration == 1:
+        weights = rng.standard_exponential(shape)  # the numbers that `standard_gamma` would give
+    elif concentration > 1:
         weights = rng.standard_gamma(concentration, shape)
     else:
         # Gamma(a) = Gamma(a + 1) U^(1/a), in logarithms: small a underflows whole rows otherwise.

@@ -1,5 +1,6 @@
 """A finite MDP in the forms that people keep one in, as the arrays of a task."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,7 +32,8 @@ def tabular_defaults(tasks: Tasks) -> dict[str, Floats]:
 def read_tabular(given: Any) -> dict[str, Floats]:
     """Stacked arrays, from a dict with `_KEYS`, a toy-text table, or an env that has one."""
     parts = _named(given)
-    swap = flag("actions_first", np.asarray(parts.get("actions_first", False))[()])
+    stated = parts.get("actions_first")
+    swap = None if stated is None else flag("actions_first", np.asarray(stated)[()])
     dense = {key: _dense(key, parts[key], swap) for key in _KEYS[:4] if key in parts}
     transitions = stacked("transitions", dense["transitions"], _OUTCOMES)
     count, states, _, successors = transitions.shape
@@ -68,19 +70,24 @@ def _named(given: Any) -> Mapping[str, Any]:
     return mapping(given)
 
 
-def _dense(name: str, value: Any, swap: bool) -> Any:
+def _dense(name: str, value: Any, swap: bool | None) -> Any:
     """From an array, a sparse matrix, or a sequence of sparse matrices; with states first."""
     listed = isinstance(value, Sequence) or getattr(value, "dtype", None) == np.object_
     if hasattr(value, "toarray"):
-        fits(name, int(np.prod(value.shape, dtype=np.int64)))
+        fits(name, math.prod(value.shape))
         value = value.toarray()
-    elif listed and np.iterable(value) and all(hasattr(each, "toarray") for each in value):
-        fits(name, sum(int(np.prod(each.shape, dtype=np.int64)) for each in value))
-        value = [each.toarray() for each in value]
+    elif listed and np.iterable(value) and any(hasattr(each, "toarray") for each in value):
+        if swap is None:
+            raise ValueError(
+                f"{name} is a list of matrices; add 'actions_first': True if it has one for each "
+                "action, or False if one for each state"
+            )
+        fits(name, sum(math.prod(np.shape(each)) for each in value))
+        value = [each.toarray() if hasattr(each, "toarray") else each for each in value]
     array = numbers(name, value)
-    # Toolboxes that put actions first in P still keep R as (states, actions).
     if swap and array.ndim > 3 and name == "transitions":
         raise ValueError(f"actions_first takes one task, got {name} of shape {array.shape}")
+    # Toolboxes that put actions first in P still keep R as (states, actions).
     return array.swapaxes(0, 1) if swap and array.ndim == 3 else array
 
 

@@ -1,6 +1,7 @@
 """A finite MDP. A bandit is the case of one state."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,14 +101,20 @@ class TabularDynamics:
             luck, column, coin = noise
             pair = (task * states + state) * actions + action
             row = state * actions + action if tables.shared else pair
-            state = tables.successors(row, column, coin)
+            if tables.shifts is not None or (state := tables.successors(row, column, coin)) is None:
+                cell = row * states + column
+                state = column + (coin >= tables.thresholds[cell]) * tables.shifts[cell]
         rewards, terminal = tables.rewards, tables.terminal
         mean = tables.means[pair] if rewards is None else rewards[pair * states + state]
         ended = terminal is not None and terminal[pair * states + state] > 0
         return state, (luck < mean) * 1.0 if self.bernoulli else mean + luck, ended
 
+    @cached_property
+    def _one_hot(self) -> NDArray[np.float32]:
+        return one_hot_rows(self.num_states)
+
     def observe(self, state: PerLane) -> NDArray[np.float32]:
-        return copy_rows(one_hot_rows(self.num_states), state)
+        return copy_rows(self._one_hot, state)
 
     def state_observations(self) -> NDArray[np.float32]:
         return one_hot_rows(self.num_states).copy()

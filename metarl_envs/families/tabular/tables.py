@@ -28,10 +28,11 @@ class Tables:
         self._allowance = self._rows.size // 4
         self.thresholds: Any = None
         self.shifts: Any = None
-        self.means = self._flat(tasks.rewards_mean)
-        self.rewards = self._flat(tasks.arrays.get("rewards_next"))
-        self.terminal = self._flat(tasks.arrays.get("terminal"))
-        self.starts = tasks.arrays.get("start")
+        arrays = tasks.arrays
+        self.means = self._flat(arrays["rewards_mean"])
+        self.rewards = self._flat(arrays.get("rewards_next"))
+        self.terminal = self._flat(arrays.get("terminal"))
+        self.starts = arrays.get("start")
 
     def _flat(self, array: Any) -> Any:
         if array is None:
@@ -39,15 +40,12 @@ class Tables:
         return array.ravel().data if self._scalar else array.ravel()
 
     def successors(self, row: PerLane, column: PerLane, coin: PerLane) -> PerLane:
-        """The next states that this noise picks."""
-        states = self._rows.shape[1]
-        if self.thresholds is None:
-            self._allowance -= max(np.size(row) * states, _CALL)
-            if self._allowance > 0:
-                thresholds, shifts = alias_tables(self._rows.take(np.ravel(row), axis=0))
-                cell = np.arange(0, len(shifts), states) + column
-                picked = column + (coin >= thresholds[cell]) * shifts[cell]
-                return picked.item() if self._scalar else picked
+        """The next states that this noise picks, or None once all the rows have been built."""
+        self._allowance -= max(getattr(row, "size", 1) * self._rows.shape[1], _CALL)
+        if self._allowance <= 0:
             self.thresholds, self.shifts = map(self._flat, alias_tables(self._rows))
-        cell = row * states + column
-        return column + (coin >= self.thresholds[cell]) * self.shifts[cell]
+            return None
+        thresholds, shifts = alias_tables(self._rows.take(np.ravel(row), axis=0))
+        cell = np.arange(0, len(shifts), self._rows.shape[1]) + column
+        picked = column + (coin >= thresholds[cell]) * shifts[cell]
+        return picked.item() if self._scalar else picked
