@@ -1,4 +1,4 @@
-"""VariBAD's grid, Dark Room, Key-to-Door and the semi-circle, against their rules and brute force."""
+"""The grids and the semi-circle of published papers, against their rules and brute force."""
 
 import itertools
 from functools import cache
