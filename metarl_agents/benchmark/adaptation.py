@@ -1,20 +1,26 @@
 """Score an agent that adapts a policy, such as MAML, within a budget that the harness keeps."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.spaces import Box
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
 
-from metarl_agents.benchmark.failures import Foul, blame
-from metarl_agents.benchmark.sitting import Chunk, Lanes, Sitting
+from metarl_agents.benchmark.checked_env import with_masks
+from metarl_agents.benchmark.failures import BrokenRule, blame
+from metarl_agents.benchmark.lanes import Lanes, each_array
+from metarl_agents.benchmark.plans import Arrays, Batch, Request
+from metarl_agents.benchmark.recording import RecordedLanes, Tape, end_to_end, with_optimal_actions
+from metarl_agents.benchmark.task_envs import SuiteEnvs
+from metarl_agents.interface import Learner
 from metarl_agents.results.statistics import Floats
-from metarl_envs import TabularDynamics, exact
+from metarl_agents.rl.spaces import MASK_KEY
 
-SCORED_EPISODES = 20
-"""For each task, where a policy cannot be evaluated exactly."""
-_MOST_TASKS = 256
-_MOST_STEPS = 2**16  # of experience in one round; with _MOST_TASKS, bounds a learner's memory
+MOST_TASKS = 256
+MOST_STEPS = 2**16  # of experience in one round; with MOST_TASKS, bounds a learner's memory
 
 
 class BudgetedEnvs(VectorEnv[Any, Any, Any]):
@@ -24,75 +30,134 @@ class BudgetedEnvs(VectorEnv[Any, Any, Any]):
     """
 
     def __init__(self, lanes: Lanes, rounds: int, seed: int) -> None:
-        envs = lanes.envs
-        self.num_envs, self.metadata = envs.num_envs, envs.metadata
-        self.observation_space, self.action_space = envs.observation_space, envs.action_space
-        self.single_observation_space = envs.single_observation_space
-        self.single_action_space = envs.single_action_space
+        self.num_envs, self.metadata = lanes.count, {"autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space = seen = lanes.observation_space
+        self.single_action_space = lanes.action_space
+        self.observation_space = batch_space(seen, lanes.count)
+        self.action_space = batch_space(lanes.action_space, lanes.count)
         self._lanes, self._rounds, self._seed, self._resets = lanes, rounds, seed, 0
         self._over = np.ones(self.num_envs, bool)
+        # Zero need not be among a Discrete's values; there a finished lane shows its last.
+        self._blanks = isinstance(seen, Box)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         """Start a round. The noise is the harness's to seed, so `seed` has no effect."""
         if options:
-            raise Foul(f"passed reset options, which a suite does not allow: {list(options)}")
+            raise BrokenRule(f"passed reset options, which a suite does not allow: {list(options)}")
         if self._resets == self._rounds:
-            raise Foul(f"asked for round {self._resets + 1} of episodes; it has {self._rounds}")
+            raise BrokenRule(
+                f"asked for round {self._resets + 1} of episodes; it has {self._rounds}"
+            )
         self._resets += 1
         self._over[:] = False
-        return self._lanes.reset(self._seed + self._resets), {}
+        return self._lanes.reset(self._seed + self._resets, 1), self._info()
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._over.all():
-            raise Foul("stepped while no episode was running; each round starts with a reset")
-        observations, rewards, done, arrived = self._lanes.step(actions)
+            raise BrokenRule("stepped while no episode was running; each round starts with a reset")
+        observations, rewards, done, arrived, _ = self._lanes.step(actions)
         if self._over.any():
             done &= ~self._over
-            rewards[self._over] = observations[self._over] = arrived[self._over] = 0.0
+            rewards[self._over] = 0.0
+            if self._blanks:
+                observations[self._over] = arrived[self._over] = 0
         self._over |= done
         info = {"final_obs": arrived, "_final_obs": done.copy()} if done.any() else {}
-        return observations, rewards, done, np.zeros_like(done), info
+        return observations, rewards, done, np.zeros_like(done), info | self._info()
+
+    def _info(self) -> dict[str, Any]:
+        return {} if self._lanes.masks is None else {MASK_KEY: self._lanes.masks.copy()}
 
 
-def adapt_and_score(learner: Any, sitting: Sitting, updates: int) -> Floats:
-    """The expected return of an episode after 0 to `updates` updates, (tasks, updates + 1)."""
-    env, episodes = sitting.suite.make_env(), sitting.suite.episodes
-    returns = np.empty((len(sitting.tasks), updates + 1))
-    for chunk in sitting.chunks(min(_MOST_TASKS, _MOST_STEPS // (episodes * env.horizon))):
-        lanes, count = Lanes(sitting.suite, chunk, episodes), len(chunk.tasks)
+@dataclass(frozen=True)
+class Adaptations:
+    """Gives "returns", the expected return after 0 to `updates` updates: (tasks, updates + 1)."""
+
+    name: str
+    learner: Learner
+    envs: SuiteEnvs
+    request: Request
+    episodes: int
+    updates: int
+    scored_episodes: int
+
+    def __call__(self, batch: Batch) -> Arrays:
+        request, count = self.request, len(batch.tasks)
         # The same seeds for any number of steps, so that each policy continues the one before.
-        noise, seed = (sitting.seed_for(key, chunk.first) for key in ("noise", "agent"))
-        for steps in range(updates + 1):
+        noise, seed = (request.seed_for(key, batch.first) for key in ("noise", "agent"))
+        returns = np.empty((count, self.updates + 1))
+        scored: list[list[Tape]] = []
+        for steps in range(self.updates + 1):
             try:
-                envs = BudgetedEnvs(lanes, steps, noise)
-                policy = learner.adapt_batch(envs, count, steps=steps, seed=seed)
-                values = _values(policy, env, sitting, chunk)
+                rng = request.stream("env", batch.first)
+                with self.envs.lanes(batch, self.episodes, rng) as lanes:
+                    recorded = RecordedLanes(lanes)
+                    envs = BudgetedEnvs(recorded if request.record else lanes, steps, noise)
+                    policy = self.learner.adapt_batch(envs, count, steps=steps, seed=seed)
+                returns[:, steps], tapes = self._values(policy, batch)
+                scored.append(tapes)
             except (Exception, SystemExit) as error:
-                raise blame(sitting.name, f"{chunk}, update {steps}", error) from error
-            returns[chunk.first : chunk.first + count, steps] = values
-    return returns
+                raise blame(self.name, f"{batch}, update {steps}", error) from error
+        steps_played = self._recorded(batch, scored, recorded.tapes) if request.record else {}
+        return {"returns": returns, **steps_played}
+
+    def _values(self, policy: Any, batch: Batch) -> tuple[Floats, list[Tape]]:
+        """Exact where the policy has probabilities and the env can evaluate them."""
+        rows = self.envs.stated("state_observations") if hasattr(policy, "probabilities") else None
+        values, tapes = None, []
+        if rows is not None:
+            probabilities = policy.probabilities(rows)
+            try:
+                values = self.envs.stated("policy_values", batch.tasks, probabilities)
+            except (TypeError, ValueError) as error:
+                raise BrokenRule(f"gave illegal probabilities: {error}") from None
+        if values is None or self.request.record:
+            played = policy.act, self.envs, batch, self.request, self.scored_episodes
+            sampled, tapes = sampled_values(*played)
+        return sampled if values is None else values, tapes
+
+    def _recorded(self, batch: Batch, scored: list[list[Tape]], rounds: list[Tape]) -> Arrays:
+        """For each policy in turn, its scored episodes and then the round that it learned from."""
+        count, parts, labels = len(batch.tasks), [], []
+        for update, tapes in enumerate(scored):
+            marked = [*((t, 1) for t in tapes), *((t, 0) for t in rounds[update : update + 1])]
+            for tape, is_scored in marked:
+                if len(tape):
+                    parts.append(tape.arrays(1))
+                    labels += [(update, is_scored)] * (len(parts[-1]["episodes"]) // count)
+        policy = self.envs.stated("optimal_policy", batch.tasks)
+        updates, is_scored_episode = np.tile(np.array(labels, np.int32).T[:, None], (1, count, 1))
+        arrays = with_optimal_actions(end_to_end(parts, count), policy)
+        return {**arrays, "updates": updates, "scored": is_scored_episode.astype(bool)}
 
 
-def _values(policy: Any, env: Any, sitting: Sitting, chunk: Chunk) -> Floats:
-    tabular = isinstance(env.dynamics, TabularDynamics) and not env.time_feature
-    if not (tabular and hasattr(policy, "probabilities")):
-        return sampled_values(policy.act, sitting, chunk)
-    probabilities = policy.probabilities(env.dynamics.observe(np.arange(env.dynamics.num_states)))
-    try:
-        return exact.policy_values(chunk.tasks, probabilities, env.horizon)
-    except (TypeError, ValueError) as error:
-        raise Foul(f"gave illegal probabilities: {error}") from None
+def sampled_values(
+    act: Callable[..., Any], envs: SuiteEnvs, batch: Batch, request: Request, episodes: int
+) -> tuple[Floats, list[Tape]]:
+    """The mean (tasks,) of so many episodes of `act`, which takes axes (tasks, lanes, ...)."""
+    count, sums, tapes = len(batch.tasks), [], []
+    most = episodes if envs.native else len(envs.source.envs(count * episodes)) // count
+    for played in range(0, episodes, most):
+        keys, per_task = (batch.first, *([played] if played else [])), min(most, episodes - played)
+        with envs.lanes(batch, per_task, request.stream("scoring env", *keys)) as lanes:
+            recorded = RecordedLanes(lanes)
+            seed = request.seed_for("scoring", *keys)
+            sums.append(_one_episode(act, recorded if request.record else lanes, count, seed))
+            tapes += recorded.tapes
+    return np.concatenate(sums, axis=1).mean(axis=1), tapes
 
 
-def sampled_values(act: Callable[[Any], Any], sitting: Sitting, chunk: Chunk) -> Floats:
-    """The mean return (tasks,) of `act`, which maps (tasks, lanes, size) to (tasks, lanes, ...)."""
-    count, lanes = len(chunk.tasks), Lanes(sitting.suite, chunk, SCORED_EPISODES)
-    observations = lanes.reset(sitting.seed_for("scoring", chunk.first))
-    totals, playing = np.zeros(len(observations)), np.ones(len(observations), bool)
+def _one_episode(act: Callable[..., Any], lanes: Lanes, count: int, seed: int) -> Floats:
+    def by_task(batch: Any) -> Any:
+        return each_array(lambda array: array.reshape(count, -1, *array.shape[1:]), batch)
+
+    act = with_masks(act, "masks", lambda: None if lanes.masks is None else by_task(lanes.masks))
+    observations = lanes.reset(seed, 1)
+    totals, playing = np.zeros(lanes.count), np.ones(lanes.count, bool)
     while playing.any():
-        actions = np.asarray(act(observations.reshape(count, SCORED_EPISODES, -1)))
-        observations, rewards, done, _ = lanes.step(actions.reshape(-1, *actions.shape[2:]))
-        totals += rewards * playing
+        actions = act(by_task(observations))
+        actions = each_array(lambda array: array.reshape(-1, *array.shape[2:]), actions)
+        observations, _, done, _, gains = lanes.step(actions)
+        totals += gains * playing
         playing &= ~done
-    means: Floats = totals.reshape(count, -1).mean(axis=1)
-    return means
+    return totals.reshape(count, -1)

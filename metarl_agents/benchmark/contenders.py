@@ -1,90 +1,149 @@
-"""Tell what kind of agent was given, and refuse one that does not fit the suite."""
+"""From what a caller gives as an agent to what plays, and to what its result says about it."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metarl_agents.baselines import BASELINES, Baseline, kind_of
-from metarl_agents.benchmark import control
-from metarl_agents.benchmark.suites import AdaptationSuite, RiddleSuite, Suite, find_suite
-from metarl_agents.registry import shipped_agents
+from metarl_agents.baselines import BASELINES, Baseline, fitting
+from metarl_agents.benchmark.digests import as_scalar, digest
+from metarl_agents.benchmark.fingerprints import Fingerprint
+from metarl_agents.benchmark.plans import UNTRAINED, Suite
+from metarl_agents.benchmark.suites import find_suite
+from metarl_agents.benchmark.teams import Scrambled
+from metarl_agents.interface import Trained, meets
+from metarl_agents.registry import ALGORITHMS, shipped_agents
+from metarl_agents.rl.envs import EnvSource
 from metarl_envs.checks import one_of
 
-BUILT_IN = (*BASELINES, control.NAME)
+BUILT_IN = (*BASELINES, UNTRAINED)
 
 
 def built_in_agents(suite: str | Suite) -> list[str]:
-    """The names that `evaluate` takes for this suite."""
+    """The baselines that play this suite, and its usual control."""
     suite = find_suite(suite)
-    kind = "riddle" if isinstance(suite, RiddleSuite) else kind_of(suite.make_env().distribution)
-    names = [name for name, baseline in BASELINES.items() if kind in baseline.kinds]
-    return [*names, control.NAME] if suite.name in control.step_sizes() else names
+    return [*_baselines(suite.source("test")), *suite.controls()]
+
+
+def _baselines(source: EnvSource) -> list[str]:
+    """All but `random` know an env's rules, which only an untouched env of ours is sure to keep."""
+    return fitting(source.env) if source.is_native else ["random"]
 
 
 def name_of(agent: Any) -> str:
     """The default name in tables."""
-    if isinstance(agent, str):
-        return agent
+    if isinstance(agent, Scrambled):
+        return f"{name_of(agent.team)}, scrambled"
+    if isinstance(agent, str | partial):
+        return agent if isinstance(agent, str) else name_of(agent.func)
     names = (getattr(agent, attribute, None) for attribute in ("name", "__name__"))
     return next((name for name in names if isinstance(name, str)), type(agent).__name__)
 
 
-def is_learner(agent: Any) -> bool:
-    """Whether it adapts a policy to many tasks at once, as `MAML` does."""
-    return hasattr(agent, "adapt_batch") and not isinstance(agent, type)
+@dataclass
+class Contender:
+    """An agent, and the fields of its result that do not depend on how it plays."""
+
+    agent: Any
+    settings: dict[str, Any]
+    facts: dict[str, Any] = field(default_factory=dict)
+    statistics: Mapping[str, Any] = field(default_factory=dict)
+    ours: bool = True
+    """Whether it is known to keep nothing from task to task, so that any process may play it."""
+    fingerprint: Fingerprint | None = None
+    """Of an agent that cannot tell its own settings."""
+
+    def described(
+        self, settings: Mapping[str, Any] | None, training_seed: int | None
+    ) -> dict[str, Any]:
+        """The fields. What the caller states takes the place of what was found."""
+        facts, found = {"training_seed": None, **self.facts}, dict(self.settings)
+        if training_seed is not None:
+            facts["training_seed"] = training_seed
+        if (seen := self.fingerprint) is not None:
+            seeds = list(seen.seeds.values())
+            if seeds and training_seed is None:
+                facts["training_seed"] = seeds[0]
+            # Further seeds, which may differ while the first does not, tell measurements apart.
+            facts["weights"] = digest([seen.weights, seeds])[:8] if seeds[1:] else seen.weights
+            values = {key: value for key, value in seen.values.items() if key not in seen.seeds}
+            # Without a seed, nothing shows that other weights come from the same training.
+            unexplained = seen.weights if facts["training_seed"] is None else ""
+            checksums = {"code": seen.code, "weights": unexplained}
+            if settings is None:
+                own = {f"{k}'" if k in {*found, *checksums} else k: v for k, v in values.items()}
+                found |= own | {key: value for key, value in checksums.items() if value}
+        return {**facts, "settings": found | _as_settings(settings or {})}
+
+    def forget_state(self) -> None:
+        """After playing: what that changed in the agent is no setting."""
+        if self.fingerprint is not None:
+            inner = self.agent.team if isinstance(self.agent, Scrambled) else self.agent
+            self.fingerprint.without_state(Fingerprint(inner))
 
 
-def contender(agent: Any, name: str, suite: Suite, seed: int) -> Any:
-    """What plays: a factory, an object with `adapt_batch`, or a `Strategy`."""
-    built = not isinstance(agent, type)
+def _as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    def plain(key: str, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return _as_settings(value)
+        if isinstance(value, list | tuple):
+            return [plain(key, each) for each in value]
+        if not (scalar := (value,) if isinstance(value, str) else as_scalar(value)):
+            raise TypeError(f"settings must be numbers, text or lists, but {key} is {value!r:.60}")
+        return scalar[0]
+
+    return {str(key): plain(key, value) for key, value in settings.items()}
+
+
+def contender(agent: Any, name: str, suite: Suite, source: EnvSource, seed: int) -> Contender:
+    """Refuses a baseline that does not fit, and a trained agent whose inputs would be others."""
+    if isinstance(agent, Scrambled):
+        inner = contender(agent.team, name, suite, source, seed)
+        inner.agent, inner.settings["messages"] = Scrambled(inner.agent), "scrambled"
+        return inner
     if isinstance(agent, str | os.PathLike):
-        agent = _built_in(os.fspath(agent), suite, seed)
-    elif isinstance(agent, Baseline) and name_of(agent) in BASELINES:
-        _check_plays(name_of(agent), suite)
-    elif not built and hasattr(agent, "learn") and not hasattr(agent, "act"):
+        if _built_in(os.fspath(agent)) == UNTRAINED:
+            return Contender(suite.untrained(seed), {"algorithm": UNTRAINED})
+        agent = BASELINES[os.fspath(agent)]
+    if isinstance(agent, Baseline):
+        return _of_baseline(agent, suite, source)
+    if meets(agent, Trained):
+        return _of_trained(agent, name, suite, source)
+    if isinstance(agent, type) and hasattr(agent, "learn") and not hasattr(agent, "act"):
         raise TypeError(f"give a trained {name_of(agent)}, not the class")
-    if built and hasattr(agent, "strategy") and isinstance(suite, RiddleSuite):
-        return agent.strategy(suite.rules)
-    if is_learner(agent):
-        if not isinstance(suite, AdaptationSuite):
-            raise ValueError(
-                f"{name} is scored after adapting, and {suite.name} scores something else;"
-                " use an adaptation suite, such as mdp-adapt-v0"
-            )
-        return agent
-    if built and (hasattr(agent, "team") or hasattr(agent, "respond")):
-        return _team(agent if hasattr(agent, "respond") else agent.team(), name, suite)
-    if not callable(agent):
-        raise TypeError(
-            f"an agent is built afresh for each task, so give a class or a function that takes"
-            f" (spec, rng), not an instance of {type(agent).__name__}"
-        )
-    return agent
+    return Contender(
+        agent, {"algorithm": name_of(agent)}, ours=False, fingerprint=Fingerprint(agent)
+    )
 
 
-def _built_in(name: str, suite: Suite, seed: int) -> Any:
+def _built_in(name: str) -> str:
     if name not in BUILT_IN and (name in shipped_agents() or Path(name, "config.json").exists()):
         raise ValueError(f"{name} is a trained agent; pass load({name!r})")
-    if one_of("agent", name, BUILT_IN) != control.NAME or not isinstance(suite, AdaptationSuite):
-        _check_plays(name, suite)
-        return BASELINES[name]
-    if suite.name not in control.step_sizes():
-        raise ValueError(
-            f"{name} has no tuned step size for {suite.name}; evaluate MAML(env,"
-            " inner_step_size=...) without learn(), and choose the size on the validation split"
-        )
-    return control.untrained(suite, seed, control.step_sizes()[suite.name])
+    return one_of("agent", name, BUILT_IN)
 
 
-def _check_plays(name: str, suite: Suite) -> None:
-    if name not in (fitting := built_in_agents(suite)):
-        raise ValueError(f"{name} does not play {suite.name}; these do: {', '.join(fitting)}")
+def _of_baseline(agent: Baseline, suite: Suite, source: EnvSource) -> Contender:
+    if agent.name in BASELINES and agent.name not in (names := _baselines(source)):
+        others = ", ".join([*names, UNTRAINED])
+        raise ValueError(f"{agent.name} does not play {suite.name}; these do: {others}")
+    return Contender(agent, {"algorithm": agent.name, **agent.settings_on(source.env, suite.name)})
 
 
-def _team(team: Any, name: str, suite: Suite) -> Any:
-    if not isinstance(suite, RiddleSuite):
-        raise ValueError(f"{name} is a team, and plays riddle suites, not {suite.name}")
-    wanted = suite.rules.num_agents
-    if (size := getattr(team, "num_agents", wanted)) != wanted:
-        raise ValueError(f"{name} is a team of {size}, and {suite.name} has {wanted} prisoners")
-    return team
+def _of_trained(agent: Trained, name: str, suite: Suite, source: EnvSource) -> Contender:
+    try:
+        shift = agent.check_inputs(source.env)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be scored on {suite.name}: {error}") from error
+    env, seed = agent.record.env, agent.config.seed
+    arguments = ", ".join(f"{key}={value!r}" for key, value in env.arguments.items())
+    facts = {
+        "training_seed": seed if isinstance(seed, int) and seed >= 0 else None,
+        "trained_on": f"{env} ({arguments})" if arguments else str(env),
+        "env_steps": agent.env_steps,
+        "shift": shift,
+        "weights": digest(agent.trainer.state_dict())[:8],
+    }
+    ours = agent.record.algorithm in ALGORITHMS and not getattr(agent.record, "modules", None)
+    return Contender(agent, _as_settings(agent.method()), facts, agent.statistics(), ours)

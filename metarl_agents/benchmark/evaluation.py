@@ -1,29 +1,23 @@
 """`evaluate`: any kind of agent, on any kind of suite."""
 
-from collections.abc import Callable
-from fractions import Fraction
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import fields
 from typing import Any, get_args
 
-import numpy as np
-
-from metarl_agents.benchmark.adaptation import adapt_and_score
-from metarl_agents.benchmark.contenders import contender, is_learner, name_of
-from metarl_agents.benchmark.sitting import Sitting
-from metarl_agents.benchmark.suites import (
-    AdaptationSuite,
-    RiddleSuite,
-    Suite,
-    find_suite,
-)
-from metarl_agents.benchmark.teams import score_team
-from metarl_agents.benchmark.trials import play
-from metarl_agents.benchmark.yardsticks import yardsticks
-from metarl_agents.results import statistics
+from metarl_agents.benchmark.contenders import contender, name_of
+from metarl_agents.benchmark.digests import as_scalar, digest
+from metarl_agents.benchmark.plans import Entrant, Request, Suite
+from metarl_agents.benchmark.suites import find_suite
+from metarl_agents.benchmark.workers import Job, Workers
 from metarl_agents.results.records import Result, Split
-from metarl_agents.results.statistics import Estimate, Floats
-from metarl_envs import exact
-from metarl_envs.checks import one_of, whole
+from metarl_agents.results.trajectories import Trajectories, joined
+from metarl_envs.checks import flag, one_of, whole
 from metarl_envs.files import library_versions
+from metarl_envs.limits import MAX_LANES
+
+_OF_TRAJECTORIES = [each.name for each in fields(Trajectories)]
+_METADATA = ("agent", "suite", "kind", "description", "env_id", "split", "seed", "training_seed")
 
 
 def evaluate(
@@ -35,99 +29,112 @@ def evaluate(
     split: Split = "test",
     name: str | None = None,
     callback: Callable[[float], object] | None = None,
+    workers: int = 1,
+    executor: Executor | None = None,
+    record: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    training_seed: int | None = None,
 ) -> Result:
     """Score an agent on a suite's held-out tasks.
 
     Args:
         agent: A built-in name; a class or function that builds an agent from `(spec, rng)`;
-            a trained `MAML`, `RIAL` or `DIAL`; or a riddle `Strategy`.
+            a trained agent; or a team.
         suite: A name from `SUITES`, or a suite of your own.
-        num_tasks: Use only the first so many tasks (in the riddle, sampled games).
-        seed: Seeds the envs' noise and the agent's `rng`. The tasks never depend on it.
-        split: "validation" gives other tasks of the same kind, to tune on.
-        name: The agent's name in tables. Results of one name are runs of one method.
+        num_tasks: Use only the first so many tasks (of a game, sampled games).
+        seed: Seeds the envs' noise and the agent's `rng`. Only training tasks depend on it.
+        split: "validation" gives other tasks to tune on; "train", any number of training tasks.
+        name: The agent's name in tables.
         callback: Is called from time to time with the share of the tasks done.
+        workers: Processes to play in, this one included. The result does not depend on it.
+        executor: Play on this instead, such as a Dask client's `get_executor()`.
+        record: Keep every step, as the result's `trajectories`.
+        settings: What defines an agent of your own, in place of what is read from it. Results
+            share a row only if their names and settings are equal.
+        training_seed: The seed that an agent of your own was trained with.
 
     Raises:
         AgentError: The agent raised an exception, chose an illegal action or overran its budget.
     """
     suite = find_suite(suite)
-    one_of("split", split, get_args(Split))
-    seed = whole("seed", seed, 0)
+    request = request_for(suite, num_tasks, seed, split, record)
+    with Workers(workers, executor) as team:
+        job = Evaluation(agent, suite, request, name, settings, training_seed)
+        list(team.run([job], lambda: callback and callback(job.tasks_done / request.count)))
+    return job.result()
+
+
+def request_for(
+    suite: Suite, num_tasks: int | None, seed: int, split: Split, record: bool
+) -> Request:
+    most = MAX_LANES if one_of("split", split, get_args(Split)) == "train" else suite.num_tasks
     count = suite.num_tasks
     if num_tasks is not None:
-        count = whole(f"num_tasks for {suite.name}", num_tasks, 1, count)
-    name = name_of(agent) if name is None else name
-    if not isinstance(name, str) or not name.strip():
-        raise TypeError(f"name must be some text, got {name!r}")
-    player = contender(agent, name, suite, seed)
-    if isinstance(suite, RiddleSuite):
-        figures = _riddle(score_team(player, name, suite.rules, count, seed), suite)
-    else:
-        marks = yardsticks(suite, split, count)
-        sitting = Sitting(name, suite, marks.tasks, seed, callback or (lambda share: None))
-        if isinstance(suite, AdaptationSuite):
-            curves = _after_each_update(player, sitting, suite)
-            returns = curves[:, 1:2]
-        else:
-            curves = returns = play(player, sitting, suite.episodes)
-        episodes = returns.shape[1]
-        figures = _figures(returns, curves, episodes * marks.optimal, episodes * marks.random)
-        figures.update(exact=None, tasks_checksum=marks.checksum)
-    training_seed = getattr(getattr(agent, "config", None), "seed", None)
-    return Result(
-        agent=name,
-        suite=suite.name,
-        kind=suite.protocol,
-        measure={"trial": "total reward", "adaptation": "after 1 update"}.get(
-            suite.protocol, "team reward"
-        ),
-        settings={"algorithm": name_of(agent), **getattr(agent, "settings", {})},
-        suite_size=suite.num_tasks,
-        description=suite.description,
-        env_id=suite.env_id,
-        split=split,
-        seed=seed,
-        training_seed=training_seed if isinstance(training_seed, int) else None,
-        versions=library_versions(),
-        **figures,
-    )
+        count = whole(f"num_tasks for {suite.name}", num_tasks, 1, most)
+    return Request(split, count, whole("seed", seed, 0), flag("record", record))
 
 
-def _after_each_update(player: Any, sitting: Sitting, suite: AdaptationSuite) -> Floats:
-    if is_learner(player):
-        return adapt_and_score(player, sitting, suite.updates)
-    # An agent that learns as it acts is scored on the very next episode after each round.
-    episodes = suite.updates * suite.episodes + 1
-    return play(player, sitting, episodes, range(0, episodes, suite.episodes))[:, :: suite.episodes]
+class Evaluation(Job):
+    """One agent on one suite, checked and ready for `Workers` to play."""
 
+    def __init__(
+        self,
+        agent: Any,
+        suite: Suite,
+        request: Request,
+        name: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        training_seed: int | None = None,
+    ) -> None:
+        name = name_of(agent) if name is None else name
+        if not isinstance(name, str) or not name.strip():
+            raise TypeError(f"name must be some text, got {name!r}")
+        if not isinstance(settings, Mapping | None):
+            raise TypeError(f"settings must be a dict, got {settings!r:.60}")
+        if training_seed is not None:
+            training_seed = whole("training_seed", training_seed, 0)
+        self._suite, self._request, self._stated = suite, request, (settings, training_seed)
+        self._source = source = suite.source(request.split)
+        self._contender = found = contender(agent, name, suite, source, request.seed)
+        self._described = found.described(*self._stated)
+        plan = suite.plan(Entrant(name, found.agent, found.statistics), request, source)
+        super().__init__(name, plan, portable=found.ours and source.is_native)
 
-def _figures(returns: Floats, curves: Floats, optimal: Floats, random: Floats) -> dict[str, Any]:
-    totals = returns.sum(axis=1)
-    score = statistics.ratio_of(totals - random, optimal - random)
-    return {
-        **_estimates(statistics.mean_of(totals), score, statistics.mean_of(optimal - totals)),
-        "optimal": float(optimal.mean()),
-        "random": float(random.mean()),
-        "curve": curves.mean(axis=0),
-        "curve_half_widths": statistics.half_widths(curves),
-        "totals": totals,
-        "returns": returns,
-    }
+    @property
+    def key(self) -> str:
+        """Equal for evaluations whose batches give the same."""
+        played = self._suite.name, self._suite.description, self.plan.checksum, self._request
+        sizes = [len(batch.tasks) for batch in self.plan.batches]
+        extent = [getattr(self._suite, key, None) for key in ("updates", "scored_episodes")]
+        return digest([played, sizes, extent, self._described, library_versions()])
 
-
-def _estimates(mean: Estimate, score: Estimate, regret: Estimate) -> dict[str, Any]:
-    names = ("mean", "ci95", "score", "score_ci95", "regret", "regret_ci95")
-    return dict(zip(names, (*mean, *score, *regret), strict=True))
-
-
-def _riddle(value: Fraction | Floats, suite: RiddleSuite) -> dict[str, Any]:
-    oracle = exact.oracle_value(suite.rules)
-    returns = np.array(value, np.float64).reshape(-1, 1)
-    optimal = np.full(len(returns), float(oracle))
-    figures = _figures(returns, returns[:, :0], optimal, np.zeros(len(returns)))
-    figures.update(exact=None, tasks_checksum="", optimal=float(oracle))
-    if isinstance(value, Fraction):
-        points = (figures[key] for key in ("mean", "score", "regret"))
-        figures.update(_estimates(*(statistics.around(x, 0.0) for x in points)), exact=value)
-    return figures
+    def result(self) -> Result:
+        """Once it has been played. Raises what went wrong, if anything did."""
+        self._source.close()
+        if self.error is not None:
+            raise self.error
+        suite, request = self._suite, self._request
+        parts = [self.parts.pop(first) for first in sorted(self.parts)]
+        found = self.plan.conclude(joined(parts) if parts else {})
+        steps = {key: found.pop(key) for key in _OF_TRAJECTORIES if key in found}
+        self._contender.forget_state()
+        found |= self._contender.described(*self._stated) | {
+            "agent": self.name,
+            "suite": suite.name,
+            "kind": suite.kind,
+            "description": suite.description,
+            "env_id": suite.env_id,
+            "split": request.split,
+            "seed": request.seed,
+            "tasks_checksum": self.plan.checksum,
+            "suite_size": None if request.split == "train" else suite.num_tasks,
+            "versions": library_versions(),
+        }
+        if request.record:
+            given = getattr(suite, "env_args", {})
+            arguments = {key: v for key, value in given.items() for v in as_scalar(value)}
+            metadata = {key: found[key] for key in (*_METADATA, "settings", "versions")}
+            found["trajectories"] = Trajectories(
+                **steps, metadata=metadata | {"env_args": arguments}
+            )
+        return Result(**found)

@@ -2,6 +2,8 @@
 
 import importlib
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import gymnasium
@@ -19,13 +21,30 @@ class AgentError(ValueError):
     """An agent raised an exception, chose an illegal action or overran its budget."""
 
 
-class Foul(Exception):
-    """The harness refused what an agent did. Its message completes "the agent ..."."""
+class BrokenRule(Exception):
+    """The agent did what a suite does not allow. Its message completes "the agent ..."."""
 
 
-def blame(name: str, place: str, error: BaseException) -> AgentError:
+class EnvError(ValueError):
+    """A suite's own env failed, through no fault of the agent's."""
+
+
+@contextmanager
+def env_at_fault() -> Iterator[None]:
+    """What is raised inside comes from the user's env."""
+    try:
+        yield
+    except EnvError:
+        raise
+    except Exception as error:
+        raise EnvError(f"the env raised {cause_of(error)}") from error
+
+
+def blame(name: str, place: str, error: BaseException) -> ValueError:
     """One line for an error caught while the agent was playing."""
-    deed = str(error) if isinstance(error, Foul) else f"raised {cause_of(error)}"
+    if isinstance(error, EnvError):
+        return EnvError(f"{place}: {error}")
+    deed = str(error) if isinstance(error, BrokenRule) else f"raised {cause_of(error)}"
     return AgentError(f"agent {name!r}, {place}: {' '.join(deed.split())}")
 
 

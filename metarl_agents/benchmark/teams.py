@@ -1,156 +1,201 @@
-"""Score a riddle team: exactly where it is deterministic, by sampled games where it is not."""
+"""Play a team on sampled games of any PettingZoo Parallel env, with its messages or without."""
 
-from dataclasses import asdict
-from fractions import Fraction
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, MultiDiscrete, unflatten
 from numpy.typing import NDArray
+from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents.benchmark.failures import AgentError, Foul, blame
-from metarl_agents.interface import RiddleSpec
-from metarl_agents.results.statistics import Floats
-from metarl_envs import SwitchRules, exact, switch_riddle_v0
-from metarl_envs.adapters.actions import choice
-from metarl_envs.checks import fits
-from metarl_envs.games.switch.values import enumerable
-from metarl_envs.streams import generator
+from metarl_agents.benchmark.checked_env import legal, with_masks
+from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, env_at_fault
+from metarl_agents.benchmark.metrics import Meter
+from metarl_agents.benchmark.plans import Arrays, Batch, Request
+from metarl_agents.benchmark.recording import Tape
+from metarl_agents.interface import MemberSpec, meets
+from metarl_agents.measures.playing import Seat, speaking
+from metarl_agents.results.trajectories import joined
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.games import Games, Wave
+from metarl_envs.adapters.game_channel import alphabets_for
+from metarl_envs.exact import Strategy
+from metarl_envs.games.channel import Channel, Scrambler
 
-_GAMES_AT_ONCE = 1000
-_MOST_HISTORIES = 3**10  # of a prisoner on one day, to replay; all that switch-4-v0 can have
-
-
-class _MustSample(Exception):
-    """A prisoner's action is not a function of its own history, or the histories are too many."""
-
-
-class Prisoners:
-    """Builds the members of a user's team. Each has its own random stream."""
-
-    def __init__(self, factory: Any, name: str, rules: SwitchRules, seed: int) -> None:
-        env = switch_riddle_v0.parallel_env(**asdict(rules))
-        self.factory, self.name, self.rules = factory, name, rules
-        self.specs = [
-            RiddleSpec(number, rules, env.observation_space(agent), env.action_space(agent))
-            for number, agent in enumerate(env.possible_agents)
-        ]
-        self.rngs = [generator(seed, "prisoner", spec.prisoner) for spec in self.specs]
-        for spec in self.specs:
-            stream = generator(seed, "action space", spec.prisoner)
-            spec.action_space.seed(int(stream.integers(2**31)))
-
-    def build(self, number: int) -> Any:
-        return self.factory(self.specs[number], self.rngs[number])
-
-    def ask(self, prisoner: Any, observation: NDArray[np.float32]) -> int:
-        """Its action if it is in the room; elsewhere an action has no effect, and is read as 0."""
-        in_room = observation[0]
-        action = prisoner.act(observation)
-        try:
-            return choice(action, self.rules.num_choices) if in_room else 0
-        except ValueError as error:
-            raise Foul(f"chose an illegal action: {error}") from None
-
-    def random_state(self, number: int) -> object:
-        generators = self.rngs[number], self.specs[number].action_space.np_random
-        return [each.bit_generator.state for each in generators]
+Actions = NDArray[np.int64]
+"""(games, agents), numbered from 0."""
 
 
-class _Replayed:
-    """`Prisoners` as a `Strategy`: each history is replayed to a newly built prisoner.
+@dataclass(frozen=True)
+class Scrambled:
+    """A team whose messages are replaced by others that carry nothing: the control on games."""
 
-    A memory is (rows, days, size + 1): the observations, then the action taken on each.
-    """
+    team: Any
 
-    def __init__(self, prisoners: Prisoners) -> None:
-        self._prisoners = prisoners
 
-    def start(self, prisoner: int) -> NDArray[np.float32]:
-        return np.empty((1, 0, self._prisoners.rules.observation_size + 1), np.float32)
+class Measured(BaseParallelWrapper):  # type: ignore[misc]
+    """Pays a game's value of a key of `info` when the game ends, in place of its rewards."""
 
-    def respond(
-        self, prisoner: int, memory: NDArray[np.float32], observations: NDArray[np.float32]
-    ) -> tuple[NDArray[Any], NDArray[np.float32]]:
-        if len(observations) > _MOST_HISTORIES:
-            raise _MustSample
-        today = np.pad(observations, ((0, 0), (0, 1)))[:, None]
-        memory = np.concatenate([memory, today], axis=1)
-        before = self._prisoners.random_state(prisoner)
-        rows = np.flatnonzero(observations[:, 0])
-        # Asking again, in another order, exposes generators and state that are not the harness's.
-        for order, known in ((rows, -1), (rows[::-1], None)):
-            for row in order:
-                actions = self._replay(prisoner, memory[row, :, :-1].copy())
-                if actions[:known] != memory[row, :known, -1].tolist():
-                    raise _MustSample
-                memory[row, -1, -1] = actions[-1]
-            if self._prisoners.random_state(prisoner) != before:
-                raise _MustSample
-        return memory[:, -1, -1].astype(int), memory
+    def __init__(self, make: Any, key: str, reduce: str) -> None:
+        super().__init__(EnvSource(make).env)
+        self._key, self._reduce = key, reduce
 
-    def _replay(self, number: int, observations: NDArray[np.float32]) -> list[int]:
-        actions: list[int] = []
-        try:
-            prisoner, ask = self._prisoners.build(number), self._prisoners.ask
-            for observation in observations:
-                actions.append(ask(prisoner, observation))
-        except (Exception, SystemExit) as error:
-            days = (np.flatnonzero(observations[: len(actions) + 1, 0]) + 1).tolist()
-            place = f"prisoner {number}, day {len(actions) + 1}, in the room on days {days}"
-            raise blame(self._prisoners.name, place, error) from error
+    def reset(self, seed: Any = None, options: Any = None) -> Any:
+        self._meter, self._done = Meter(self._key, self._reduce), set()
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, actions: Any) -> Any:
+        seen, rewards, *flags, infos = self.env.step(actions)
+        self._done |= {agent for each in flags for agent in each if each[agent]}
+        value = self._meter.read([infos, *infos.values()], self._done.issuperset(self.env.agents))
+        return seen, dict.fromkeys(rewards or actions, value), *flags, infos
+
+
+def _of_strategy(team: Strategy, games: Games, wave: Wave) -> Callable[[], Actions]:
+    seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
+
+    def act() -> Actions:
+        actions, live = np.zeros(wave.playing.shape, np.int64), wave.playing.any(axis=1)
+        for agent, seat in enumerate(seats):
+            masks = None if wave.masks is None else wave.masks[:, agent]
+            seen, playing = wave.observations[:, agent], wave.playing[:, agent]
+            actions[:, agent], seats[agent] = seat.step(seen, playing, masks, live)
         return actions
 
+    return act
 
-def _sampled_games(prisoners: Prisoners, visits: NDArray[Any], first: int) -> Floats:
-    """Many games advance together, so state that prisoners share says nothing of any one game."""
-    rules, games = prisoners.rules, np.arange(len(visits))
-    teams: dict[tuple[int, int], Any] = {}
-    rewards, state = np.zeros(len(visits)), rules.start(visits[:, 0])
-    for day in range(rules.days):
-        observations, actions = rules.observe_all(state), np.zeros(len(visits), rules.dtype)
-        for number in range(rules.num_agents):
-            for game in games.tolist():
-                try:
-                    if not day:
-                        teams[game, number] = prisoners.build(number)
-                    actions[game] += prisoners.ask(
-                        teams[game, number], observations[game, number].copy()
+
+def _of_members(build: Callable[[int], Any], games: Games, wave: Wave) -> Callable[[], Actions]:
+    """The games advance together, so state that members share says nothing of any one game."""
+    acts: dict[tuple[int, int], Any] = {}
+
+    def mask_of(game: int, seat: int) -> Any:
+        size = games.spaces[seat].joint_size
+        return None if wave.masks is None else wave.masks[game, seat, :size]
+
+    def act() -> Actions:
+        actions = np.zeros(wave.playing.shape, np.int64)
+        for seat, game in np.argwhere(wave.playing.T).tolist():
+            if (game, seat) not in acts:
+                acts[game, seat] = with_masks(build(seat).act, "mask", partial(mask_of, game, seat))
+            spaces = games.spaces[seat]
+            row = wave.observations[game, seat, : spaces.input_size].copy()
+            chosen = acts[game, seat](unflatten(spaces.observations, row))
+            indices = np.ravel(legal(chosen, spaces.actions, None) - spaces.actions.start)  # type: ignore[attr-defined]
+            actions[game, seat] = np.ravel_multi_index(tuple(indices), spaces.choices)
+        return actions
+
+    return act
+
+
+@dataclass(frozen=True)
+class SampledGames:
+    """Gives "returns", (games, 1), and the steps if they are recorded."""
+
+    name: str
+    team_for: Callable[[Any, np.random.Generator], Any]
+    """From the env and a generator, a `Strategy` or the factory of a member."""
+    source: EnvSource
+    request: Request
+    scrambling: Channel | None = None
+    spec: Callable[..., MemberSpec] = MemberSpec
+
+    def __call__(self, batch: Batch) -> Arrays:
+        scrambler = None
+        if self.scrambling is not None:
+            alphabets = alphabets_for(self.source.env, self.scrambling)
+            scrambler = Scrambler(alphabets, self.request.stream("scrambler", batch.first))
+
+            def listen(step: int, actions: Actions, wave: Wave) -> Actions:
+                scrambler.record(step, actions, speaking(scrambler.channel, wave))
+                return actions
+
+            list(self._waves(batch, "overheard games", listen))  # others, so that none can leak
+
+        def send(step: int, actions: Actions, wave: Wave) -> Actions:
+            if scrambler is None:
+                return actions
+            return scrambler.scrambled(step, actions, speaking(scrambler.channel, wave), wave.masks)
+
+        return joined(list(self._waves(batch, "games", send)))
+
+    def _waves(
+        self, batch: Batch, key: str, sent: Callable[[int, Actions, Wave], Actions]
+    ) -> Iterator[Arrays]:
+        request, first, step = self.request, batch.first, 0
+        try:
+            team = self.team_for(self.source.env, request.stream("team", key, first))
+            is_strategy = meets(team, Strategy)
+            scale = is_strategy and getattr(team, "scale_pictures", True)
+            games = Games(self.source, len(batch.tasks), scale_pictures=scale)
+            build = None if is_strategy else self._builder(team, games, batch)
+            with closing(games.waves(request.stream(key, request.split, first))) as waves:  # type: ignore[type-var]
+                while wave := _next_wave(waves):
+                    act = (
+                        _of_members(build, games, wave)
+                        if build
+                        else _of_strategy(team, games, wave)
                     )
-                except (Exception, SystemExit) as error:
-                    place = f"game {first + game}, prisoner {number}, day {day + 1}"
-                    raise blame(prisoners.name, place, error) from error
-        state, paid, over = rules.step(state, actions, visits[:, (day + 1) % rules.days])
-        rewards[games] = paid[games]
-        games = games[~over[games]]
-    return rewards
+                    log, step = _Log(wave, request.record), 0
+                    while wave.playing.any():
+                        log.play(sent(step, _allowed(act(), wave, games), wave))
+                        step += 1
+                    yield log.arrays()
+        except (Exception, SystemExit) as error:
+            place = f"games {first} to {first + len(batch.tasks) - 1}, step {step}"
+            raise blame(self.name, place, error) from error
+
+    def _builder(self, factory: Any, games: Games, batch: Batch) -> Callable[[int], Any]:
+        specs, rngs = [], []
+        for seat, (agent, spaces) in enumerate(zip(games.agents, games.spaces, strict=True)):
+            specs.append(self.spec(agent, seat, *deepcopy((spaces.observations, spaces.actions))))
+            rngs.append(self.request.stream("member", seat, batch.first))
+            specs[-1].action_space.seed(int(rngs[-1].integers(2**31)))
+        return lambda seat: factory(specs[seat], rngs[seat])
 
 
-def score_team(
-    team: Any, name: str, rules: SwitchRules, games: int, seed: int
-) -> Fraction | Floats:
-    """The exact value of a `Strategy` or a prisoner factory, or else the rewards of `games`."""
-    is_strategy = hasattr(team, "respond") and not isinstance(team, type)
-    try:
-        if enumerable(rules):
-            strategy = team if is_strategy else _Replayed(Prisoners(team, name, rules, seed))
-            value = exact.team_value(strategy, rules).exact
-            assert value is not None
-            return value
-        if is_strategy:
-            return exact.play(team, rules, _visits(rules, games, seed))
-    except _MustSample:
-        pass
-    except AgentError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise blame(name, f"{rules.num_agents} prisoners", error) from error
-    prisoners, visits = Prisoners(team, name, rules, seed), _visits(rules, games, seed)
-    starts = range(0, games, _GAMES_AT_ONCE)
-    return np.concatenate(
-        [_sampled_games(prisoners, visits[at : at + _GAMES_AT_ONCE], at) for at in starts]
-    )
+def _next_wave(waves: Iterator[Wave]) -> Wave | None:
+    with env_at_fault():
+        return next(waves, None)
 
 
-def _visits(rules: SwitchRules, games: int, seed: int) -> NDArray[Any]:
-    fits("the sampled games", games * rules.days)
-    return rules.draw(generator(seed, "benchmark", "visits"), (games, rules.days))[0]
+def _allowed(actions: Actions, wave: Wave, games: Games) -> Actions:
+    if wave.masks is not None:
+        fine = np.take_along_axis(wave.masks, actions[..., None], axis=2)[..., 0] | ~wave.playing
+        if not fine.all():
+            agent = games.agents[int(np.argwhere(~fine)[0, 1])]
+            raise BrokenRule(
+                f"chose an action for {agent} that the env's action_mask forbids; an `act` that"
+                " takes `mask` is given it"
+            )
+    return actions
+
+
+class _Log:
+    """Steps a wave, and keeps its returns and, if asked, its steps."""
+
+    def __init__(self, wave: Wave, record: bool) -> None:
+        self._wave, self._returns = wave, np.zeros((wave.count, 1))
+        seen = Box(-np.inf, np.inf, wave.observations.shape[1:])
+        actions = MultiDiscrete([1] * wave.playing.shape[1])  # the tape reads only its form
+        self._tape = Tape(seen, actions, wave.count) if record else None
+
+    def play(self, actions: Actions) -> None:
+        wave, tape = self._wave, self._tape
+        running = wave.playing.any(axis=1)
+        if tape is not None:
+            tape.look(wave.observations, wave.masks)
+        with env_at_fault():
+            rewards = wave.step(actions)
+        if not np.isfinite(rewards).all():
+            raise EnvError("the env paid a reward that is not finite")
+        self._returns[:, 0] += rewards
+        if tape is not None:
+            tape.add(actions, rewards, running & ~wave.playing.any(axis=1), wave.observations)
+
+    def arrays(self) -> Arrays:
+        return {"returns": self._returns, **(self._tape.arrays(1) if self._tape else {})}

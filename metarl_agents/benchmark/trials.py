@@ -1,110 +1,144 @@
 """Drive plain and batched agents through all their episodes on each task."""
 
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from metarl_agents.baselines import Baseline
-from metarl_agents.benchmark.failures import Foul, blame
-from metarl_agents.benchmark.sitting import Chunk, Lanes, Sitting
+from metarl_agents.benchmark.checked_env import with_masks
+from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame
+from metarl_agents.benchmark.lanes import Lanes
+from metarl_agents.benchmark.plans import Arrays, Batch, Request
+from metarl_agents.benchmark.recording import RecordedEnv, RecordedLanes, Tape, with_optimal_actions
+from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Spec, Step
 from metarl_agents.results.statistics import Floats
-from metarl_envs.tasks.records import Tasks
+from metarl_agents.results.trajectories import joined
 
 BATCH = 1024
 """The most tasks that a batched agent plays at once."""
+PLAIN_BATCH = 64
+"""The most tasks that a plain agent plays on one stream of random numbers."""
 
 
-def play(factory: Any, sitting: Sitting, episodes: int, noiseless: range = range(0)) -> Floats:
-    """The return of every episode, (tasks, episodes).
+@dataclass(frozen=True)
+class Trials:
+    """Both ways of playing give "returns", (tasks, episodes), and the steps if recorded."""
 
-    The `noiseless` episodes of a tabular task count each action's mean reward instead of the one
-    that the agent saw: the same expectation, with a narrower interval.
-    """
-    if "rewards_mean" not in sitting.tasks.arrays:
-        noiseless = range(0)
-    if not getattr(factory, "batched", False):
-        return _play_plain(factory, sitting, episodes, noiseless)
-    chunks = sitting.chunks(BATCH)
-    return np.concatenate([_play_batched(factory, sitting, episodes, noiseless, c) for c in chunks])
+    name: str
+    factory: Any
+    spec: Spec
+    envs: SuiteEnvs
+    request: Request
+    noiseless: range = range(0)
+    """Episodes that count each action's mean reward instead of the one that the agent saw: the
+    same expectation, with a narrower interval."""
+    told: bool = False
+    """Whether the factory is an oracle, which is handed the tasks."""
 
+    def one_by_one(self, batch: Batch) -> Arrays:
+        """One task after another, so that agents may share a model and reset it when built."""
+        spec, request = self.spec, self.request
+        rng = request.stream("plain agent", batch.first)
+        spec.action_space.seed(int(rng.integers(2**31)))  # `sample()` is repeatable too
+        returns: list[list[float]] = []
+        tapes = []
+        with closing(self.envs.one_by_one(batch, request, spec.episodes)) as envs:  # type: ignore[type-var]
+            for offset, env in enumerate(envs):
+                tape = None
+                if request.record:
+                    tapes.append(tape := Tape(spec.observation_space, spec.action_space, None))
+                returns.append(self._trial(env, rng, batch, offset, tape))
+        return self._result(np.array(returns), [t.arrays(spec.episodes) for t in tapes], batch)
 
-def _states(observations: Any, tasks: Tasks) -> Any:
-    return observations[..., : tasks.rewards_mean.shape[1]].argmax(axis=-1)
+    def _trial(
+        self, env: Any, rng: np.random.Generator, batch: Batch, offset: int, tape: Tape | None
+    ) -> list[float]:
+        played, native = env if tape is None else RecordedEnv(env, tape), self.envs.native
+        reset, step, noiseless = played.reset, played.step, self.noiseless
+        totals: list[float] = []
+        steps = 0
+        try:
+            agent = self.factory(self.spec, rng)
+            act = agent.act if native else with_masks(agent.act, "mask", lambda: env.mask)
+            observe = agent.observe
+            for episode in range(self.spec.episodes):
+                observation, total, steps, done = reset()[0], 0.0, 0, False
+                by_means = episode in noiseless
+                seen, chosen = [], []
+                while not done:
+                    if by_means:
+                        seen.append(observation.copy())
+                    action = act(observation)
+                    try:
+                        following, reward, done, _truncated, _info = step(action)
+                    except EnvError:
+                        raise
+                    except (TypeError, ValueError) as error:
+                        raise BrokenRule(f"chose an illegal action: {error}") from None
+                    total += reward if native else env.gain
+                    if by_means:
+                        chosen.append(np.array(action))
+                    observe(Step(observation, action, reward, following, done))
+                    observation = following
+                    steps += 1
+                if by_means:
+                    task = batch.tasks[offset : offset + 1]
+                    total = sum(env.mean_rewards(task, [seen], [chosen])[0].tolist())
+                totals.append(total)
+        except (Exception, SystemExit) as error:
+            place = f"task {batch.first + offset}, episode {len(totals)}, step {steps}"
+            raise blame(self.name, place, error) from error
+        return totals
 
+    def in_lockstep(self, batch: Batch) -> Arrays:
+        """A task whose episodes end early is still asked, unscored, until all are done."""
+        with self.envs.lanes(batch, 1, self.request.stream("env", batch.first)) as lanes:
+            recorded = RecordedLanes(lanes)
+            returns = self._lockstep(recorded if self.request.record else lanes, batch)
+        return self._result(returns, [t.arrays(self.spec.episodes) for t in recorded.tapes], batch)
 
-def _spec(sitting: Sitting, env: Any, episodes: int, num_tasks: int | None) -> Spec:
-    spaces = env.observation_space, env.action_space
-    return Spec(*spaces, env.horizon, episodes, num_tasks, sitting.suite.name, env.distribution)
+    def _lockstep(self, lanes: Lanes, batch: Batch) -> Floats:
+        count, episodes, request = lanes.count, self.spec.episodes, self.request
+        spec, rng = replace(self.spec, num_tasks=count), request.stream("agent", batch.first)
+        spec.action_space.seed(request.seed_for("action space", batch.first))
+        returns = np.zeros((episodes + 1, count))  # the last row takes the unscored episodes
+        noiseless = np.isin(np.arange(episodes + 1), self.noiseless)
+        columns, episode, running = np.arange(count), np.zeros(count, int), np.zeros(count)
+        by_means = noiseless[episode] if self.noiseless else None
+        behind = steps = 0  # the episode of the slowest task, and the steps since it changed
+        try:
+            observations = lanes.reset(request.seed_for("noise", batch.first), episodes)
+            agent = self.factory(spec, rng, batch.tasks) if self.told else self.factory(spec, rng)
+            act = with_masks(agent.act, "masks", lambda: lanes.masks)
+            while behind < episodes:
+                seen = None if by_means is None else observations.copy()
+                actions = act(observations)
+                following, rewards, done, arrived, gains = lanes.step(actions)
+                if spec.action_space.shape is not None:
+                    actions = np.asarray(actions)
+                if by_means is not None:
+                    means = self.envs.stated("mean_rewards", batch.tasks, seen, actions)
+                    gains = np.where(by_means, means, gains)
+                running += gains
+                slowest = behind
+                if done.any():
+                    returns[episode, columns] = running
+                    running[done] = 0.0
+                    episode = np.minimum(episode + done, episodes)
+                    if self.noiseless:
+                        by_means = noiseless[episode] if noiseless[episode].any() else None
+                    slowest = int(episode.min())
+                agent.observe(Step(observations, actions, rewards, arrived, done))
+                observations = following
+                behind, steps = slowest, steps + 1 if slowest == behind else 0
+        except (Exception, SystemExit) as error:
+            raise blame(self.name, f"{batch}, episode {behind}, step {steps}", error) from error
+        return returns[:episodes].T
 
-
-def _play_plain(factory: Any, sitting: Sitting, episodes: int, noiseless: range) -> Floats:
-    """One task after another, so that agents may share a model and reset it when built."""
-    env = sitting.suite.make_env()
-    spec, rng = _spec(sitting, env, episodes, None), sitting.stream("agent")
-    spec.action_space.seed(sitting.seed_for("action space"))  # `sample()` is repeatable too
-    env.reset(seed=sitting.seed_for("noise"))
-    reset, step = env.reset, env.step
-    plan = [episode in noiseless for episode in range(episodes)]
-    returns = np.empty((len(sitting.tasks), episodes))
-    for chunk in sitting.chunks(64):
-        for index, task in enumerate(env.each_task(chunk.tasks), chunk.first):
-            totals: list[float] = []
-            steps = 0
-            try:
-                agent = factory(spec, rng)
-                act, observe = agent.act, agent.observe
-                for by_means in plan:
-                    observation, total, steps, done = reset()[0], 0.0, 0, False
-                    while not done:
-                        state = _states(observation, chunk.tasks) if by_means else 0
-                        action = act(observation)
-                        try:
-                            following, reward, done, _truncated, _info = step(action)
-                        except (TypeError, ValueError) as error:
-                            raise Foul(f"chose an illegal action: {error}") from None
-                        total += task.rewards_mean.item(state, int(action)) if by_means else reward
-                        observe(Step(observation, action, reward, following, done))
-                        observation = following
-                        steps += 1
-                    totals.append(total)
-            except (Exception, SystemExit) as error:
-                place = f"task {index}, episode {len(totals)}, step {steps}"
-                raise blame(sitting.name, place, error) from error
-            returns[index] = totals
-    return returns
-
-
-def _play_batched(
-    factory: Any, sitting: Sitting, episodes: int, noiseless: range, chunk: Chunk
-) -> Floats:
-    """All in lockstep. A task whose episodes end early plays on, unscored, until all are done."""
-    count, lanes = len(chunk.tasks), Lanes(sitting.suite, chunk)
-    spec = _spec(sitting, sitting.suite.make_env(), episodes, count)
-    spec.action_space.seed(sitting.seed_for("action space", chunk.first))
-    rng = sitting.stream("agent", chunk.first)
-    observations = lanes.reset(sitting.seed_for("noise", chunk.first))
-    returns = np.zeros((episodes + 1, count))  # the last row takes the unscored episodes
-    columns, episode, running = np.arange(count), np.zeros(count, int), np.zeros(count)
-    behind = steps = 0  # the episode of the slowest task, and the steps since it changed
-    try:
-        told = isinstance(factory, Baseline) and factory.needs_tasks
-        agent = factory(spec, rng, chunk.tasks) if told else factory(spec, rng)
-        while behind < episodes:
-            states = _states(observations, chunk.tasks) if behind in noiseless else None
-            actions = agent.act(observations)
-            following, rewards, done, arrived = lanes.step(actions)
-            if states is None:
-                running += rewards
-            else:
-                running += chunk.tasks.rewards_mean[columns, states, np.asarray(actions)]
-            if done.any():
-                returns[episode, columns] = running
-                running[done] = 0.0
-                episode = np.minimum(episode + done, episodes)
-            agent.observe(Step(observations, np.asarray(actions), rewards, arrived, done))
-            observations, slowest = following, int(episode.min())
-            behind, steps = slowest, steps + 1 if slowest == behind else 0
-    except (Exception, SystemExit) as error:
-        raise blame(sitting.name, f"{chunk}, episode {behind}, step {steps}", error) from error
-    return returns[:episodes].T
+    def _result(self, returns: Floats, recorded: list[Arrays], batch: Batch) -> Arrays:
+        if not recorded:
+            return {"returns": returns}
+        policy = self.envs.stated("optimal_policy", batch.tasks)
+        return {"returns": returns, **with_optimal_actions(joined(recorded), policy)}

@@ -1,51 +1,98 @@
-"""The two ends of the score on each task: uniform actions, and the optimum."""
+"""A suite's tasks, and the two ends of the score on each: uniform actions, and the optimum."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
+from metarl_agents.baselines import BASELINES
+from metarl_agents.baselines.uniform import uniform_actions
 from metarl_agents.benchmark.adaptation import sampled_values
-from metarl_agents.benchmark.sitting import Sitting
-from metarl_agents.benchmark.suites import TaskSuite
-from metarl_agents.results.records import Split
+from metarl_agents.benchmark.digests import digest
+from metarl_agents.benchmark.failures import EnvError
+from metarl_agents.benchmark.lanes import each_array
+from metarl_agents.benchmark.plans import Batch, Request, batches
+from metarl_agents.benchmark.task_envs import SuiteEnvs
+from metarl_agents.benchmark.trials import BATCH, Trials
 from metarl_agents.results.statistics import Floats
-from metarl_envs import DISTRIBUTIONS, TabularDynamics, exact
 from metarl_envs.tasks.records import Tasks
 
-
-@dataclass(frozen=True)
-class Yardsticks:
-    """The tasks played, and the expected returns (tasks,) of one episode on each."""
-
-    tasks: Tasks
-    checksum: str
-    optimal: Floats
-    random: Floats
+_PROBED = 4
+_FIXED = Request("test", _PROBED, seed=0)
+"""Yardsticks depend on no seed of the caller's."""
 
 
-def yardsticks(suite: TaskSuite, split: Split, count: int) -> Yardsticks:
-    """For the first `count` tasks. The last answer is kept, as agents come one after another."""
-    return _yardsticks(suite, split, count, DISTRIBUTIONS[suite.env_id])
+class LastAnswer:
+    """Keeps one answer, as agents come to a suite one after another."""
+
+    def __init__(self) -> None:
+        self._kept: tuple[Any, Any] = None, None
+
+    def get(self, key: object, compute: Callable[[], Any]) -> Any:
+        if (kept := self._kept)[0] != key:
+            self._kept = kept = key, compute()
+        return kept[1]
 
 
-@lru_cache(maxsize=1)
-def _yardsticks(suite: TaskSuite, split: Split, count: int, distribution: type) -> Yardsticks:
-    """`distribution` is only part of the key: a notebook may register an id again."""
-    tasks, env = suite.tasks(split)[:count], suite.make_env()
-    if isinstance(env.dynamics, TabularDynamics):
-        random = exact.uniform_values(tasks, env.horizon)
-    else:
-        random = _sampled_uniform_values(suite, tasks, env.action_space)
-    return Yardsticks(tasks, tasks.checksum(), exact.optimal_values(tasks, env.horizon), random)
+def behaviour(play: Callable[[], Any]) -> str:
+    """A checksum of some recorded random play; empty if the env does not repeat itself."""
+    first, second = digest(play()), digest(play())
+    return first if first == second else ""
 
 
-def _sampled_uniform_values(suite: TaskSuite, tasks: Tasks, box: Any) -> Floats:
-    sitting = Sitting("uniform", suite, tasks, 0, lambda share: None)
-    rng = sitting.stream("uniform")
+def checksum_of(tasks: Any, envs: SuiteEnvs) -> str:
+    """Of the tasks and, as a user's env may be edited under the same name, of how it plays them."""
+    own: str = tasks.checksum() if isinstance(tasks, Tasks) else digest(tasks)
+    if envs.native:
+        return own
+    spec, request = envs.spec("", 1, 1, None), replace(_FIXED, record=True)
+    play = Trials("random", BASELINES["random"], spec, envs, request)
+    probed = batches(tasks[:_PROBED], 1)
+    return digest([own, behaviour(lambda: [play.in_lockstep(batch) for batch in probed])])
 
-    def act(observations: Any) -> Floats:
-        return rng.uniform(box.low, box.high, (*observations.shape[:2], *box.shape))
 
-    return np.concatenate([sampled_values(act, sitting, chunk) for chunk in sitting.chunks(1024)])
+def optimal_values(given: Any, tasks: Any, envs: SuiteEnvs) -> Floats | None:
+    """Of one episode on each task: from a number, a function of a task, or else the env."""
+    if given is None:
+        return _checked("optimal_values", envs.stated("optimal_values", tasks), len(tasks))
+    values = [given(task) if callable(given) else given for task in tasks]
+    return _checked("optimal", values, len(tasks))
+
+
+def uniform_values(tasks: Any, envs: SuiteEnvs, episodes: int, suite_size: int) -> Floats:
+    """Of one episode on each task: as the env states it, or the mean of so many episodes."""
+    stated = _checked("uniform_values", envs.stated("uniform_values", tasks), len(tasks))
+    if stated is not None:
+        return stated
+    space, rng = envs.source.env.action_space, _FIXED.stream("uniform")
+
+    def values(batch: Batch) -> Floats:
+        def act(observations: Any, masks: Any = None) -> Any:
+            count, lanes = len(batch.tasks), _lanes_of(observations)
+            if isinstance(space, Box) and space.low.dtype.kind == "f" and space.is_bounded():
+                return rng.uniform(space.low, space.high, (count, lanes, *space.shape))  # float64
+            legal = None if masks is None else masks.reshape(count * lanes, -1)
+            actions = uniform_actions(space, count * lanes, rng, legal)
+            return each_array(lambda a: a.reshape(count, lanes, *a.shape[1:]), actions)
+
+        return sampled_values(act, envs, batch, _FIXED, episodes)[0]
+
+    size = envs.batch_size(tasks, BATCH, 1, suite_size)
+    return np.concatenate([values(batch) for batch in batches(tasks, size)])
+
+
+def _lanes_of(observations: Any) -> int:
+    found: list[int] = []
+    each_array(lambda array: found.append(array.shape[1]), observations)
+    return found[0]
+
+
+def _checked(name: str, values: Any, count: int) -> Floats | None:
+    if values is None:
+        return None
+    array = np.asarray(values)
+    if array.shape != (count,) or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise EnvError(f"{name} must give one finite number for each task, got {values!r:.80}")
+    return array.astype(np.float64)

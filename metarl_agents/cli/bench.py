@@ -1,26 +1,33 @@
 """`metarl bench`."""
 
-import os
+import signal
 import sys
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
-from functools import partial
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
+import loky
 import tyro
 
-from metarl_agents.benchmark import Record, evaluate, render, save_results
-from metarl_agents.benchmark.failures import cause_of
-from metarl_agents.benchmark.suites import Split
-from metarl_agents.cli.entries import entries_for, resolve_entries, resolve_suites
-from metarl_agents.cli.flags import Maybe
-from metarl_agents.cli.outputs import prepare_output
-from metarl_agents.report.cells import printable
+from metarl_agents.benchmark import render
+from metarl_agents.benchmark.evaluation import request_for
+from metarl_agents.benchmark.workers import Workers
+from metarl_agents.cli.entries import OwnCode, entries_for, resolve_entries
+from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
+from metarl_agents.cli.named_suites import EnvFlags, resolve_suites
+from metarl_agents.cli.outputs import prepare_folder, prepare_output
+from metarl_agents.cli.scoring import Scoring
+from metarl_agents.executors import connect
+from metarl_agents.importing import import_object
 from metarl_agents.report.formats import Format, check_one_column
+from metarl_agents.results.records import Split
 from metarl_agents.results.storage import stored_results
 from metarl_envs.checks import one_of, whole
+from metarl_envs.limits import MAX_LANES
+
+_MOST_DEFAULT_WORKERS = 4
 
 
 def bench(
@@ -38,81 +45,110 @@ def bench(
     format: Format = "table",
     json: tyro.conf.FlagCreatePairsOff[bool] = False,
     out: Maybe[Path] = None,
+    record: Maybe[Path] = None,
+    workers: Maybe[int] = None,
+    scheduler: Maybe[str] = None,
+    episodes: Maybe[int] = None,
+    adapt: tyro.conf.FlagCreatePairsOff[bool] = False,
+    metric: Maybe[str] = None,
+    env_args: Pairs = [],  # noqa: B006  (tyro appends to a copy)
+    algorithm: Maybe[str] = None,
+    modules: Pairs = [],  # noqa: B006
 ) -> int:
     """Score agents on a suite's held-out tasks.
 
     Args:
-        suite: A name from `metarl list`, or your own as MODULE:NAME.
+        suite: A name from `metarl list`; your own suite as MODULE:NAME;
+            or an env or game, by id or as FILE.py:FUNCTION.
             Several: mdp-10-v0,mdp-25-v0 or 'bandit-k*'.
         agents: Each a built-in name, a run folder, a folder of runs,
             MODULE:FACTORY or FILE.py:FACTORY. LABEL=AGENT names it, and
-            runs that share a label, as in 'maml=runs/maml-*', share a row.
+            seeds that share a label, as in 'maml=runs/maml-*', share a row.
+            `scrambled` adds each team with its messages scrambled.
             Without any, every built-in that fits.
         baselines: Also score every built-in that fits.
         num_tasks: Only the first so many tasks, for a quick look.
-        seed: Seeds the noise and the agents, never the tasks.
-        split: Tune on validation; report test.
+        seed: Seeds the noise and the agents, never the held-out tasks.
+        split: Tune on validation; report test; record histories on train.
         against: The agent that the others are compared with. By default the best.
         format: What to print.
         json: The same as --format json.
-        out: Also save the results in this .json file, for `metarl report`.
+        out: Also add the results to this .json file, for `metarl report`.
+            If it is interrupted, the same command resumes.
+        record: Keep every step in this folder, in a .npz file for each result.
+        workers: Local processes. By default up to 4 for our agents, and 1 for yours.
+        scheduler: The address of a Dask scheduler, whose workers then play.
+        episodes: For an env: the episodes on each task.
+        adapt: For an env: score the return after adapting on those, not their total.
+        metric: For an env: a key of info to score in place of the return.
+        env_args: For an env: its keyword arguments.
+        algorithm: The class, as FILE.py:CLASS, of runs of your own algorithm.
+        modules: The networks of runs that had their own, as in policy=mine.py:Net.
     """
     if json and format not in ("table", "json"):
         raise ValueError(f"--json and --format {format} ask for different output; give one")
     format = "json" if json else format
-    results: list[Record] = []
+    whole("--seed", seed, 0)
     with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the JSON
-        suites, named = resolve_suites(suite), resolve_entries(agents)
-        jobs = [(s, entry) for s in suites for entry in entries_for(s, named, baselines)]
-        whole("--seed", seed, 0)
-        if num_tasks is not None:
-            for each in suites:
-                whole(f"--num-tasks for {each.name}", num_tasks, 1, each.num_tasks)
+        flags = EnvFlags(episodes, adapt, metric, read_pairs("--env-args", env_args, read_value))
+        suites = resolve_suites(suite, flags, num_tasks)
+        own = OwnCode(algorithm, read_pairs("--modules", modules, import_object))
+        named, lost = resolve_entries(agents, own)
+        entries = [
+            entries_for(each, named, baselines) if named or not lost else [] for each in suites
+        ]
+        for each in suites if num_tasks is not None else ():
+            most = MAX_LANES if split == "train" else each.num_tasks
+            whole(f"--num-tasks for {each.name}", num_tasks, 1, most)
         if against is not None:
-            one_of("agent to compare against", against, dict.fromkeys(e.name for _, e in jobs))
+            names = dict.fromkeys(entry.name for group in entries for entry in group)
+            one_of("agent to compare against", against, names)
         if format == "csv":
-            check_one_column(each.protocol for each in suites)
+            check_one_column(each.kind for each in suites)
         if out is not None:
             stored_results(out := prepare_output(out, ".json"))
-        score = partial(evaluate, num_tasks=num_tasks, seed=seed, split=split)
-        try:
-            for each, (name, agent) in jobs:
-                with _carrying_on(each.name), _progress(f"{each.name} {name}") as progress:
-                    results.append(score(agent, each, name=name, callback=progress))
-        finally:  # also on Ctrl-C
-            if out is not None and results:
-                save_results(out, results)
-    if results:
-        scored = against in {result.agent for result in results}
-        print(render(results, format, against if scored else None), end="")
-    elif format == "json":
-        print("[]")
-    return 0 if len(results) == len(jobs) else 1
-
-
-@contextmanager
-def _carrying_on(suite: str) -> Iterator[None]:
-    """Report one agent's failure in a line, so that the others' results are kept."""
+    scoring = Scoring(out, record and prepare_folder(record, "--record"))
+    for complaint in lost:
+        scoring.complain(complaint)
+    count = min(loky.cpu_count(), _MOST_DEFAULT_WORKERS) if workers is None else workers
     try:
-        yield
-    except Exception as error:
-        if os.environ.get("METARL_TRACEBACK"):
-            traceback.print_exc()
-        cause = error if isinstance(error, TypeError | ValueError) else cause_of(error)
-        print(printable(f"metarl: error: {suite}: {cause}"), file=sys.stderr)
+        with ExitStack() as stack:
+            stack.enter_context(redirect_stdout(sys.stderr))
+            stack.enter_context(_stoppable(resumes=out is not None))
+            executor = None if scheduler is None else stack.enter_context(connect(scheduler))
+            team = stack.enter_context(Workers(count, executor, optional=workers is None))
+            for each, group in zip(suites, entries, strict=True):
+                request = request_for(each, num_tasks, seed, split, record is not None)
+                scoring.score(each, group, request, team)
+            scoring.finish()
+    finally:  # what was finished is printed, whatever came of the rest
+        if results := scoring.results:
+            scored = against in {result.agent for result in results}
+            print(render(results, format, against if scored else None), end="")
+        elif format == "json":
+            print("[]")
+    return int(scoring.failed)
+
+
+class _Terminated(BaseException):
+    """Not a `SystemExit`, which would pass for an agent's own."""
 
 
 @contextmanager
-def _progress(label: str) -> Iterator[Callable[[float], None] | None]:
-    """A bar on a terminal; elsewhere a line when the agent is done."""
-    if not sys.stderr.isatty():
-        yield None
-        print(f"scored {printable(label)}", file=sys.stderr)
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+def _stoppable(resumes: bool) -> Iterator[None]:
+    """Unwind on SIGTERM as on Ctrl-C, so that results are printed and workers end."""
+    advice = ["the same command resumes"] if resumes else []
 
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(printable(label), total=1.0)
-        yield lambda share: bar.update(task, completed=share)
+    def terminate(number: int, frame: object) -> None:
+        raise _Terminated
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(*advice) from None
+        except _Terminated:
+            print("; ".join(["metarl: terminated", *advice]), file=sys.stderr)
+            raise SystemExit(128 + signal.SIGTERM) from None

@@ -1,4 +1,4 @@
-"""The file that a command's `--out` names."""
+"""The file or folder that a command is to write."""
 
 import os
 from pathlib import Path
@@ -16,10 +16,23 @@ def prepare_output(given: StrPath, *suffixes: str) -> Path:
         raise ValueError(f"--out must end in {suffixes[0]}, got {given}")
     if path.is_dir():
         raise IsADirectoryError(f"--out takes a file, and {given} is a folder")
+    _make_writable(path.resolve().parent if path.is_symlink() else path.parent, given)
+    return path
+
+
+def prepare_folder(given: StrPath, flag: str) -> Path:
+    """The same for a flag that names a folder."""
+    path = expanded(given)
+    if path.suffix.lower() in (".npz", ".json") and not path.is_dir():
+        raise ValueError(f"{flag} takes a folder, which gets a file for each result; got {given}")
+    _make_writable(path, given)
+    return path
+
+
+def _make_writable(folder: Path, given: StrPath) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
         raise NotADirectoryError(f"cannot write {given}: {error.filename} is a file") from None
-    if not os.access(path.parent, os.W_OK):
+    if not os.access(folder, os.W_OK):
         raise PermissionError(f"cannot write {given}: its folder is read-only")
-    return path

@@ -2,47 +2,28 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.intervals import Estimate, around, half_widths, mean_of
 from metarl_envs.streams import generator
+
+__all__ = [
+    "Estimate",
+    "Floats",
+    "around",
+    "bootstrap",
+    "half_widths",
+    "interquartile_mean",
+    "mean_of",
+    "ratio_of",
+]
 
 Floats = NDArray[np.float64]
 
 RESAMPLES = 2000
-
-
-class Estimate(NamedTuple):
-    """A figure and its 95% interval, (low, high)."""
-
-    mean: float
-    ci95: tuple[float, float]
-
-    @property
-    def half_width(self) -> float:
-        return (self.ci95[1] - self.ci95[0]) / 2
-
-
-def around(mean: float, half_width: float) -> Estimate:
-    """A symmetric interval."""
-    return Estimate(float(mean), (float(mean - half_width), float(mean + half_width)))
-
-
-def half_widths(samples: Floats) -> Any:
-    """Of Student's 95% interval for the mean along the first axis; NaN for a single sample."""
-    from scipy.special import stdtrit  # slow to import, and `metarl list` has no use for it
-
-    count = len(samples)
-    if count < 2:
-        return np.full(samples.shape[1:], math.nan)
-    return stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / math.sqrt(count)
-
-
-def mean_of(samples: Floats) -> Estimate:
-    """The mean of independent samples."""
-    return around(samples.mean(), half_widths(samples))
 
 
 def ratio_of(numerators: Floats, denominators: Floats, least: float = 0.0) -> Estimate:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import os
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -210,7 +209,7 @@ def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     """
     # As they read back, so that a name which the file must escape still equals itself.
     new = [_from_object(entry) for entry in json.loads(dumps(as_list(results)))]
-    target = Path(os.path.realpath(expanded(path)))
+    target = expanded(path).resolve()
     with FileLock(target.with_name(f".{target.name}.lock")):
         kept = [old for old in stored_results(target) if not any(_repeats(r, old) for r in new)]
         data = dumps(kept + new).encode()

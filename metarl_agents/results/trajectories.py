@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -45,6 +44,8 @@ class Trajectories:
     """The legal actions, where the env has masks."""
     updates: NDArray[np.int32] | None = None
     """(episodes,) on an adaptation suite: the rounds of experience that each episode follows."""
+    scored: NDArray[np.bool_] | None = None
+    """(episodes,) on an adaptation suite: which episodes are scored, rather than learned from."""
     tasks: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """The tasks, where they are named arrays."""
     metadata: Mapping[str, Any] = field(default_factory=dict)
@@ -65,7 +66,7 @@ class Trajectories:
 
     def save(self, path: StrPath) -> None:
         """Write a file that `np.load` opens. It replaces only another file of trajectories."""
-        target, arrays = os.path.realpath(expanded(path)), self.arrays()
+        target, arrays = expanded(path), self.arrays()
         check_replaceable(target)
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.metadata}
         buffer = io.BytesIO()
@@ -80,8 +81,12 @@ class Trajectories:
 def joined(parts: Sequence[Mapping[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
     """The arrays of several runs of tasks, one after another, padded to the longest."""
     whole = {}
-    for name, first in parts[0].items():
-        arrays = [part[name] for part in parts]
+    for name, first in {name: array for part in parts for name, array in part.items()}.items():
+        # An env may show masks in some batches only; in the others everything was allowed.
+        arrays = [
+            part[name] if name in part else np.ones(part["dones"].shape + first.shape[2:], bool)
+            for part in parts
+        ]
         shape = sum(map(len, arrays)), max(array.shape[1] for array in arrays), *first.shape[2:]
         whole[name], row = np.full(shape, -1 if name == "episodes" else 0, first.dtype), 0
         for array in arrays:

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from metarl_agents import MAML
-from metarl_agents.benchmark import SUITES, AdaptationSuite, AgentError, control, evaluate
+from metarl_agents.benchmark import SUITES, AdaptationSuite, AgentError, evaluate
 from metarl_agents.benchmark.adaptation import BudgetedEnvs
-from metarl_agents.benchmark.sitting import Chunk, Lanes
+from metarl_agents.benchmark.lanes import TwinLanes
+from metarl_agents.benchmark.plans import Batch
 from metarl_envs import exact
 from metarl_envs.tasks.records import Tasks
 
@@ -108,7 +109,8 @@ def test_a_learner_that_swallows_the_refusal_gains_nothing():
 
 def test_a_lane_that_ends_early_gets_no_second_episode():
     tasks = Tasks({"goal": np.array([[0.1, 0.0], [-0.5, -0.5]])})
-    envs = BudgetedEnvs(Lanes(SUITES["navigation-adapt-v0"], Chunk(0, tasks)), rounds=1, seed=0)
+    twin = SUITES["navigation-adapt-v0"].source("test").native(2)
+    envs = BudgetedEnvs(TwinLanes(twin, Batch(0, tasks)), rounds=1, seed=0)
     envs.reset()
     _, _, ended, _, info = envs.step([[0.1, 0.0]] * 2)
     assert ended.tolist() == [True, False]
@@ -148,29 +150,26 @@ def test_other_agents_are_scored_on_the_episode_after_their_budget(first_action,
     assert result.optimal == pytest.approx(exact.optimal_values(tasks, 10).mean())
 
 
-def test_maml_is_scored_only_after_adapting_and_only_on_its_own_spaces():
+def test_maml_gains_by_adapting_and_is_scored_only_on_its_own_spaces():
     maml = MAML(gym.make("metarl/TabularMDP-v0"), seed=3)
     result = evaluate(maml, "mdp-adapt-v0", num_tasks=40)
     assert (result.agent, result.training_seed) == ("MAML", 3)
     assert result.curve[1] > result.curve[0]
-    with pytest.raises(ValueError, match="use an adaptation suite"):
-        evaluate(maml, "mdp-10-v0")
-    with pytest.raises(AgentError, match="takes observations in"):
+    with pytest.raises(ValueError, match="MAML cannot be scored on grid-adapt-v0"):
         evaluate(maml, "grid-adapt-v0", num_tasks=2)
 
 
-def test_the_control_is_tuned_for_every_adaptation_suite():
-    suites = [name for name, suite in SUITES.items() if isinstance(suite, AdaptationSuite)]
-    assert list(control.step_sizes()) == suites
-    with pytest.raises(ValueError, match="no tuned step size for arms"):
-        evaluate("untrained", BANDIT)
+def test_a_learner_without_a_player_is_sent_to_the_adaptation_suites():
+    with pytest.raises(ValueError, match="use an adaptation suite"):
+        evaluate(ArmTester(Choice), "bandit-k5-n10-v0")
 
 
 def test_the_controls_step_size_beats_much_smaller_and_larger_ones():
     suite, options = SUITES["garnet-adapt-v0"], {"num_tasks": 300, "split": "validation"}
-    size = control.step_sizes()[suite.name]
-    others = [evaluate(control.untrained(suite, 0, size * k), suite, **options) for k in (0.1, 30)]
-    assert evaluate("untrained", suite, **options).mean > max(other.mean for other in others)
+    size = suite.untrained(0).config.inner_step_size
+    others = [MAML(suite.make_env(), inner_step_size=size * factor) for factor in (0.1, 30)]
+    best = max(evaluate(other, suite, **options).mean for other in others)
+    assert evaluate("untrained", suite, **options).mean > best
 
 
 def test_navigation_reports_three_updates():

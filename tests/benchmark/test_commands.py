@@ -17,8 +17,6 @@ from metarl_envs import DISTRIBUTIONS
 
 AGENTS = """
 from metarl_agents.benchmark import TrialSuite
-from metarl_envs import TabularDynamics, register_distribution
-import dataclasses
 
 print("imported")
 
@@ -33,13 +31,9 @@ class Broken(Fine):
 class Impatient(Fine):
     def act(self, observation): raise KeyboardInterrupt
 
-@dataclasses.dataclass(frozen=True)
-class Faulty:
-    def dynamics(self): return TabularDynamics(2, 2, 2)
-    def sample(self, rng, count): return [][0]
+def no_env(): return [][0]
 
-register_distribution("faulty/Tasks-v0", Faulty)
-FAULTY = TrialSuite("faulty", "faulty/Tasks-v0", episodes=2)
+FAULTY = TrialSuite("faulty", no_env, episodes=2)
 """
 QUICK = ["--num-tasks", "5"]
 
@@ -207,7 +201,6 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
-        ("bench", "SUITE is missing; see"),
         ("bench mdp-11-v0", "did you mean 'mdp-10-v0'"),
         ("bench nothing-*", "unknown suite"),
         ("bench mdp-10-v0 gredy", "did you mean 'greedy'"),
@@ -229,11 +222,14 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("bench my_agents:Fine", "a suite must be"),
         ("bench my_agents:FAULTY", "IndexError: list index out of range (my_agents.py"),
         ("bench mdp-10-v0 --num-tasks 0", "--num-tasks for mdp-10-v0"),
-        ("bench mdp-10-v0 --num-tasks many", "many"),
-        ("bench mdp-10-v0 --num-task 5", "--num-tasks"),
         ("bench mdp-10-v0 --seed -1", "--seed must be"),
-        ("bench mdp-10-v0 --split train", "train"),
-        ("bench mdp-10-v0 --format xml", "xml"),
+        ("bench mdp-10-v0 --episodes 3", "is a suite, with settings of its own"),
+        ("bench metarl/TabularMDP-v0", "how many --episodes"),
+        ("bench metarl/TabularMPD-v0 --episodes 2", "did you mean 'metarl/TabularMDP-v0'"),
+        ("bench metarl/Lewis-v0 --episodes 2", "is a game"),
+        ("bench CartPole-v1 random --episodes 2", "has no sample_tasks"),
+        ("bench mdp-10-v0 random --workers 0", "workers must be"),
+        ("bench mdp-10-v0 random --record steps.npz", "takes a folder"),
         ("bench mdp-10-v0 --json --format csv", "give one"),
         ("bench mdp-10-v0 --against prsl", "did you mean 'psrl'"),
         ("bench mdp-10-v0,switch-3-v0 --format csv", "cannot share a CSV"),

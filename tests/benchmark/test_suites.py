@@ -10,7 +10,7 @@ from metarl_agents.report.published import PUBLISHED
 from metarl_envs import SwitchRules, exact
 
 MDP = "metarl/TabularMDP-v0"
-TASK_SUITES = [name for name, suite in SUITES.items() if not isinstance(suite, RiddleSuite)]
+TASK_SUITES = [name for name, suite in SUITES.items() if hasattr(suite, "tasks")]
 
 
 def test_the_promised_suites_exist():
@@ -92,7 +92,7 @@ def test_suites_are_frozen_and_can_be_sent_to_a_worker():
         (lambda: AdaptationSuite("x", MDP, episodes=1, updates=0), "updates must be"),
         (lambda: RiddleSuite("x", 3), "SwitchRules"),
         (lambda: RiddleSuite("x", SwitchRules(), num_tasks=0), "num_tasks must be"),
-        (lambda: SUITES["mdp-10-v0"].tasks("train"), "unknown split"),
+        (lambda: SUITES["mdp-10-v0"].tasks("training"), "unknown split"),
         (lambda: evaluate("random", TrialSuite("mdp-10-v0", MDP, episodes=99)), "rename yours"),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from metarl_agents import RIAL
-from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate, teams
+from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate, prisoners
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 
 
@@ -99,7 +99,7 @@ def test_prisoners_who_share_a_variable_do_not_get_the_oracles_score():
 
 
 def test_too_many_histories_are_sampled(monkeypatch):
-    monkeypatch.setattr(teams, "_MOST_HISTORIES", 10)
+    monkeypatch.setattr(prisoners, "_MOST_HISTORIES", 10)
     assert evaluate(LastDay, "switch-3-v0", num_tasks=30).returns.shape == (30, 1)
 
 
@@ -130,7 +130,11 @@ def test_a_trained_team_is_scored_exactly_and_only_where_it_fits():
     expected = exact.team_value(rial.team(), SwitchRules()).exact
     assert evaluate(rial, "switch-3-v0").exact == expected
     assert evaluate(rial.team(), "switch-3-v0").exact == expected
-    with pytest.raises(ValueError, match="a team of 3, and switch-4-v0 has 4"):
+    with pytest.raises(ValueError, match="cannot be scored on switch-4-v0"):
         evaluate(rial, "switch-4-v0")
-    with pytest.raises(ValueError, match="plays riddle suites"):
+    with pytest.raises(ValueError, match="a team of 3, and switch-4-v0 has 4"):
+        evaluate(rial.team(), "switch-4-v0")
+    with pytest.raises(ValueError, match="plays suites of games"):
+        evaluate(rial.team(), "mdp-10-v0")
+    with pytest.raises(ValueError, match="cannot be scored on mdp-10-v0"):
         evaluate(rial, "mdp-10-v0")

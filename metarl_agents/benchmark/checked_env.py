@@ -1,0 +1,105 @@
+"""A user's env under a suite's rules: legal actions only, and its faults told from the agent's."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+
+from metarl_agents.benchmark.failures import BrokenRule, EnvError, env_at_fault
+from metarl_agents.benchmark.metrics import RETURN, Meter
+from metarl_agents.rl.spaces import MASK_KEY, Mask, Spaces
+from metarl_envs.limits import MAX_HORIZON
+from metarl_envs.wrappers.task_stream import takes_keyword
+
+
+def legal(action: Any, space: Space[Any], mask: Mask | None) -> Any:
+    """`action` in the space's own type. One outside a `Box` is clipped, as our own envs do."""
+    if not isinstance(space, Box | Discrete | MultiDiscrete):
+        if action not in space:
+            raise BrokenRule(f"chose an illegal action: {action!r:.60} is not in {space}")
+        return action
+    try:
+        given = np.asarray(action)
+    except ValueError:  # ragged
+        given = np.asarray(None)
+    kinds = "iuf" if np.dtype(space.dtype).kind == "f" else "biu"
+    fitting = given.shape == space.shape and given.dtype.kind in kinds and np.isfinite(given).all()
+    if fitting and isinstance(space, Box):
+        return np.clip(given, space.low, space.high).astype(space.dtype)
+    if fitting:
+        sizes = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)  # type: ignore[union-attr]
+        indices = np.ravel(given.astype(np.int64) - space.start)  # type: ignore[union-attr]
+        fitting = ((indices >= 0) & (indices < sizes)).all()
+    if not fitting:
+        raise BrokenRule(f"chose an illegal action: {action!r:.60} is not in {space}")
+    if mask is not None and not mask[indices + np.cumsum(sizes) - sizes].all():
+        raise BrokenRule(
+            f"chose {action!r}, which the env's {MASK_KEY} forbids; an `act` that takes `mask`"
+            " (batched: `masks`) is given it"
+        )
+    return given.astype(space.dtype)[()]
+
+
+def with_masks(act: Any, keyword: str, masks: Callable[[], Mask | None]) -> Callable[[Any], Any]:
+    """`act`, given the current masks if it takes them and there are any."""
+    if not takes_keyword(act, keyword):
+        return act  # type: ignore[no-any-return]
+    return partial(_act_with_masks, act, keyword, masks)
+
+
+def _act_with_masks(act: Any, keyword: str, masks: Callable[[], Mask | None], seen: Any) -> Any:
+    current = masks()
+    return act(seen) if current is None else act(seen, **{keyword: current.copy()})
+
+
+class CheckedEnv:
+    """Has `reset` and `step` as a Gymnasium env does. Observations are the agent's to keep."""
+
+    def __init__(self, env: Any, metric: str, reduce: str) -> None:
+        self.env, self._metric, self._reduce = env, metric, reduce
+        self._actions, self._seed = env.action_space, None
+        discrete = isinstance(self._actions, Discrete | MultiDiscrete)
+        # Only for its rule on masks, which does not depend on the space of observations.
+        self._spaces = Spaces(Discrete(1), self._actions) if discrete else None
+        self.mask: Mask | None = None
+        self.gain = 0.0
+        """What the last step adds to the score."""
+
+    def seed_next(self, seed: Any) -> None:
+        """Have the next reset seed the env."""
+        self._seed = seed
+
+    def reset(self) -> tuple[Any, dict[str, Any]]:
+        self._meter = None if self._metric == RETURN else Meter(self._metric, self._reduce)
+        self._steps, seed, self._seed = 0, self._seed, None
+        with env_at_fault():
+            observation, info = self.env.reset() if seed is None else self.env.reset(seed=seed)
+            self._read_mask(observation, info)
+        return copy.deepcopy(observation), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        action = legal(action, self._actions, self.mask)
+        with env_at_fault():
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            reward, done = float(np.asarray(reward).item()), bool(terminated or truncated)
+            self.mask = None
+            if not done:
+                self._read_mask(observation, info)
+        self._steps += 1
+        if not math.isfinite(reward):
+            raise EnvError(f"the env paid {reward}; rewards must be finite")
+        if self._steps == MAX_HORIZON and not done:
+            raise EnvError(f"no end within {MAX_HORIZON:,} steps; wrap the env in a TimeLimit")
+        self.gain = reward if self._meter is None else self._meter.read([info], done)
+        return copy.deepcopy(observation), reward, done, False, {}
+
+    def _read_mask(self, observation: Any, info: Any) -> None:
+        if self._spaces is not None:
+            self.mask = self._spaces.mask(observation, info)
+            if self.mask is not None:
+                self._spaces.check_playable(self.mask)

@@ -1,0 +1,91 @@
+"""What suites of tasks and of games share: an env, the env to train on, and a metric."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar
+
+from metarl_agents.benchmark.checksums import CHECKSUMS
+from metarl_agents.benchmark.metrics import RETURN, check_metric
+from metarl_agents.benchmark.sources import in_words, maker, name_of_env
+from metarl_agents.results.records import Split
+from metarl_agents.rl.envs import MAX_ENVS, EnvSource
+from metarl_envs.checks import whole
+
+
+@dataclass(frozen=True)
+class EnvSuite:
+    name: str
+    env: Any
+    """An id, a function that makes the env, or the env itself."""
+    _: KW_ONLY
+    num_tasks: int = 1000
+    env_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    train_env: Any = None
+    """The env to train on, if it is another."""
+    train_args: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """Its arguments. Without `train_env`, those that take the place of some of `env_args`."""
+    metric: str = RETURN
+    """Or a key of `info`."""
+    reduce: str = "max"
+    """How that key's values in an episode become one: max, min, last, sum or mean."""
+    optimal: Any = None
+    """The best value of an episode: a number, or a function of the task."""
+    lanes: int = 32
+    """The most envs that are alive at once in a process, unless the env is one of ours."""
+
+    of_games: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name:
+            raise TypeError(f"a suite's name must be some text, got {self.name!r}")
+        whole("num_tasks", self.num_tasks, 1)
+        whole("lanes", self.lanes, 1, MAX_ENVS)
+        check_metric(self.metric, self.reduce)
+        vars(self).update(env_args=dict(self.env_args), train_args=dict(self.train_args))
+        self._maker(training=False), self._maker(training=True)  # each checks what it is given
+
+    @property
+    def env_id(self) -> str:
+        return name_of_env(self.env)
+
+    @property
+    def shifted(self) -> bool:
+        """Whether agents are to train on another env than the one that they are tested on."""
+        return self._given(training=True) != self._given(training=False)
+
+    @property
+    def training_env_in_words(self) -> str:
+        return in_words(*self._given(training=True))
+
+    def make_env(self) -> Any:
+        return EnvSource(self._maker(training=False)).env
+
+    def make_training_env(self) -> Any:
+        return EnvSource(self._maker(training=True)).env
+
+    def source(self, split: Split) -> EnvSource:
+        return EnvSource(self._maker(training=split == "train"), self.lanes)
+
+    def _given(self, *, training: bool) -> tuple[Any, Mapping[str, Any]]:
+        if training and self.train_env is not None:
+            return self.train_env, self.train_args
+        return self.env, {**self.env_args, **(self.train_args if training else {})}
+
+    def _maker(self, *, training: bool) -> Any:
+        return maker(*self._given(training=training), game=self.of_games)
+
+    def _metric_in_words(self, of_return: str) -> str:
+        return of_return if self.metric == RETURN else f"{self.metric} (an episode's {self.reduce})"
+
+    def _env_in_words(self) -> str:
+        shift = f", with training on {self.training_env_in_words}" if self.shifted else ""
+        return in_words(self.env, self.env_args) + shift
+
+    def _check_pinned(self, split: Split, drawn: str) -> None:
+        """Names of built-in suites are reserved, so a pin under this name is this suite's."""
+        pinned = CHECKSUMS.get(self.name, {}).get(split, "")
+        if not drawn.startswith(pinned):
+            raise ValueError(
+                f"this installation draws other {split} tasks for {self.name} (checksum"
+                f" {drawn[:16]}, pinned {pinned}), so its scores would not be comparable"
+            )

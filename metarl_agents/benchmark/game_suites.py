@@ -1,0 +1,185 @@
+"""Suites of cooperative games: a team's expected reward, exact where the game can count it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from pettingzoo.utils import BaseParallelWrapper
+
+from metarl_agents.baselines import BASELINES, Baseline
+from metarl_agents.benchmark.env_suite import EnvSuite
+from metarl_agents.benchmark.failures import blame
+from metarl_agents.benchmark.figures import team_figures
+from metarl_agents.benchmark.metrics import RETURN
+from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.teams import Measured, SampledGames, Scrambled
+from metarl_agents.benchmark.yardsticks import LastAnswer, behaviour
+from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, MemberSpec, ScriptsTeam, meets
+from metarl_agents.measures.playing import channel_for, check_team
+from metarl_agents.registry import ALGORITHMS
+from metarl_agents.results.records import Kind, Split
+from metarl_agents.results.statistics import Floats
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.games import Games
+from metarl_envs.adapters.game_channel import channel_of
+from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.checks import real, whole
+from metarl_envs.exact import Strategy
+from metarl_envs.limits import MAX_LANES
+
+_AT_ONCE = 1000  # games of our own, for a team that takes arrays
+_MEMBERS_AT_ONCE = 64
+_UNIFORM_GAMES = 20_000  # of our own; of a user's game, as many as the suite has
+_PROBED = 8
+_RANDOM = LastAnswer()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GameSuite(EnvSuite):
+    """Scores a team on any cooperative PettingZoo Parallel env. `num_tasks` games are sampled."""
+
+    num_messages: Any = field(default=None, hash=False)
+    """With `hears`, the channel of an env that declares none. The controls need it."""
+    hears: Any = field(default=None, hash=False)
+
+    kind: ClassVar[Kind] = "game"
+    of_games: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole("num_tasks", self.num_tasks, 1, MAX_LANES)
+        if self.optimal is not None:
+            real("optimal", self.optimal, -np.inf)
+
+    @property
+    def description(self) -> str:
+        return f"expected {self._metric_in_words('reward')} of a team in {self._env_in_words()}"
+
+    def source(self, split: Split) -> EnvSource:
+        """All that a game holds out is its test env, so validation is on the training env."""
+        make = self._maker(training=split != "test")
+        if self.metric != RETURN:
+            measured = partial(Measured, make, self.metric, self.reduce)
+            make = measured() if hasattr(make, "step") else measured
+        return EnvSource(make, self.lanes)
+
+    def untrained(self, seed: int) -> Any:
+        algorithm, env = ALGORITHMS["rial"], self.make_training_env()
+        declared = self.num_messages is not None or channel_of(env) is not None
+        messages = self.num_messages if declared else 1
+        settings = {} if messages is None else {"num_messages": messages}
+        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
+
+    def controls(self) -> list[str]:
+        return []
+
+    def invites(self, settings: Mapping[str, Any]) -> bool:
+        return True
+
+    def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
+        Games(source, 1)  # refuses what is no game
+        name, agent, channel = entrant.name, entrant.agent, None
+        if isinstance(agent, Scrambled):
+            agent = agent.team
+        team_for = self._team_for(agent, name, source)
+        team = team_for(source.env, request.stream("team"))
+        if agent is not entrant.agent:
+            channel = channel_for(team, source.env, self.num_messages, self.hears)
+        countable = channel is None and getattr(team, "deterministic", True)
+        value = self._value(team, name, request, source) if countable else None
+        games = range(request.count if value is None or request.record else 0)
+        play = SampledGames(name, team_for, source, request, channel, self._member_spec())
+        size = _AT_ONCE if source.is_native else min(self.lanes, -(-self.num_tasks // 32))
+        if not meets(team, Strategy):
+            size = min(size, _MEMBERS_AT_ONCE, -(-self.num_tasks // 32))
+        if channel is not None:  # enough games to tell how often each message is sent
+            size = max(size, _MEMBERS_AT_ONCE)
+        checksum = self._checksum(source, request.split)
+        optimal, random, facts = self._yardsticks(source, request.split, checksum)
+
+        def conclude(arrays: Arrays) -> dict[str, Any]:
+            sampled = arrays.pop("returns", None)
+            found = team_figures(sampled if value is None else value, optimal, random)  # type: ignore[arg-type]
+            measure = "team reward" if self.metric == RETURN else self.metric
+            return {**found, "measure": measure, **facts, **arrays}
+
+        return Plan(batches(games, size), play, conclude, checksum)
+
+    def _team_for(self, agent: Any, name: str, source: EnvSource) -> Callable[..., Any]:
+        if isinstance(agent, Baseline):
+            team = agent.team_for(source.env, np.random.default_rng(0))
+            if not getattr(team, "deterministic", True):
+                return agent.team_for
+        elif meets(agent, ScriptsTeam) and source.is_native:
+            team = agent.strategy(source.env.rules)
+        else:
+            team = agent.team() if meets(agent, MakesTeam) else agent
+        if meets(team, Learner) or meets(team, MakesPlayers):
+            raise ValueError(f"{name} plays tasks alone, and {self.name} is a game for a team")
+        if not (meets(team, Strategy) or callable(team)):
+            raise TypeError(
+                "a team's members are built afresh for each game, so give a class or a function"
+                f" that takes (spec, rng), not an instance of {type(team).__name__}"
+            )
+        wanted = len(source.env.possible_agents)
+        if (size := getattr(team, "num_agents", wanted)) != wanted:
+            raise ValueError(f"{name} is a team of {size}, and {self.name} has {wanted} players")
+        if meets(team, Strategy):
+            check_team(team, list(source.env.possible_agents))
+        return partial(_the_same, team)
+
+    def _member_spec(self) -> Callable[..., MemberSpec]:
+        return MemberSpec
+
+    def _value(
+        self, team: Any, name: str, request: Request, source: EnvSource
+    ) -> Fraction | Floats | None:
+        """What the game's own evaluator gives; None if games are to be sampled."""
+        if not (source.is_native and meets(team, Strategy)):
+            return None
+        try:
+            value = source.env.exact_value(team)
+        except (Exception, SystemExit) as error:
+            raise blame(name, "counting every game", error) from error
+        return None if value is None else Fraction(value)
+
+    def _checksum(self, source: EnvSource, split: Split) -> str:
+        """Of how the game answers random play, which shows its rules and its data."""
+        request = Request(split, _PROBED, seed=0, record=True)
+        play = SampledGames("random", BASELINES["random"].team_for, source, request)
+        checksum = behaviour(lambda: play(Batch(0, range(_PROBED))))
+        self._check_pinned(split, checksum)
+        return checksum
+
+    def _yardsticks(
+        self, source: EnvSource, split: Split, checksum: str
+    ) -> tuple[float | None, float, dict[str, Any]]:
+        """The optimum, the value of uniform play, and the other fields that the suite gives."""
+        count = _UNIFORM_GAMES if source.is_native else self.num_tasks
+        play = SampledGames(
+            "random", BASELINES["random"].team_for, source, Request(split, count, 0)
+        )
+
+        def uniform() -> float:
+            sums = (play(batch)["returns"].sum() for batch in batches(range(count), _AT_ONCE))
+            return float(sum(sums) / count)
+
+        # A wrapper passes these on, though it may have changed the game.
+        bare = source.is_native or not isinstance(source.env, BaseParallelWrapper | ParallelGame)
+        optimal, silent = (
+            getattr(source.env, name, None) if bare else None
+            for name in ("optimal_value", "silent_value")
+        )
+        optimal = optimal if self.optimal is None else self.optimal
+        notes = (
+            [] if silent is None else [f"The best team without messages gets {float(silent):.4f}."]
+        )
+        random = _RANDOM.get((self, split, checksum), uniform)
+        return None if optimal is None else float(optimal), random, {"notes": tuple(notes)}
+
+
+def _the_same(team: Any, env: Any, rng: np.random.Generator) -> Any:
+    return team

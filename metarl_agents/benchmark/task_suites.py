@@ -1,0 +1,258 @@
+"""Suites of tasks: the total of a whole trial, or the return after a budget for adapting."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, get_args
+
+import numpy as np
+
+from metarl_agents.baselines import Baseline
+from metarl_agents.benchmark import adaptation, trials, yardsticks
+from metarl_agents.benchmark.env_suite import EnvSuite
+from metarl_agents.benchmark.figures import figures
+from metarl_agents.benchmark.metrics import RETURN
+from metarl_agents.benchmark.plans import UNTRAINED, Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.sources import draw_tasks, horizon_of
+from metarl_agents.benchmark.task_envs import SuiteEnvs
+from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
+from metarl_agents.registry import ALGORITHMS
+from metarl_agents.results.records import Kind, Split
+from metarl_agents.results.statistics import Floats
+from metarl_agents.rl.envs import EnvSource
+from metarl_envs.checks import fits, one_of, whole
+from metarl_envs.exact import Strategy
+from metarl_envs.limits import MAX_LANES
+
+SCORED_EPISODES = 20
+
+_TASKS, _RANDOM = yardsticks.LastAnswer(), yardsticks.LastAnswer()
+
+Work = tuple[list[Batch], Callable[[Batch], Arrays]]
+
+
+class _Marked(NamedTuple):
+    """The tasks played, and the expected returns (tasks,) of one episode on each."""
+
+    tasks: Any
+    checksum: str
+    optimal: Floats | None
+    random: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSuite(EnvSuite):
+    """Fixed tasks of any env with `sample_tasks` and `set_task`, for testing and for validation."""
+
+    episodes: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fits("the returns", whole("episodes", self.episodes, 1, MAX_LANES) * self.num_tasks)
+
+    def tasks(self, split: Split = "test") -> Any:
+        """All the suite's tasks. Those of a built-in suite must match their pinned checksum."""
+        request = Request(one_of("split", split, get_args(Split)), self.num_tasks, 0)
+        return self._tasks(self.source(split), request)
+
+    def untrained(self, seed: int) -> Any:
+        """MAML with its defaults for the env, so that only the meta-training differs."""
+        from metarl_agents.benchmark.control import step_sizes
+
+        algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), step_sizes()
+        settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
+        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
+
+    def _tasks(self, source: EnvSource, request: Request) -> Any:
+        if request.split == "train":  # as many as are asked for, and others for each seed
+            return draw_tasks(source, request.count, "train", request.seed)
+        tasks = draw_tasks(source, self.num_tasks, request.split, 0)
+        if hasattr(tasks, "checksum"):
+            self._check_pinned(request.split, tasks.checksum())
+        return tasks[: request.count]
+
+    def _marked(self, source: EnvSource, request: Request) -> _Marked:
+        envs = SuiteEnvs(source, self.metric, self.reduce)
+
+        def mark() -> _Marked:
+            tasks = self._tasks(source, request)
+            checksum = yardsticks.checksum_of(tasks, envs)
+            optimal = yardsticks.optimal_values(self.optimal, tasks, envs)
+            # Without an optimum there is no score, and uniform play is only a rough landmark.
+            episodes = 1 if optimal is None else SCORED_EPISODES
+            uniform = partial(yardsticks.uniform_values, tasks, envs, episodes, self.num_tasks)
+            random = uniform() if envs.native else _RANDOM.get((self, checksum), uniform)
+            return _Marked(tasks, checksum, optimal, random)
+
+        if not (envs.native and isinstance(self.env, str)):  # anything else may have changed
+            return mark()
+        seed = request.seed if request.split == "train" else 0
+        key = self, request.split, request.count, seed, type(source.env.distribution)
+        return _TASKS.get(key, mark)  # type: ignore[no-any-return]
+
+    def _trials(
+        self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any, **options: Any
+    ) -> Work:
+        """For an agent that learns as it acts. `options` are `episodes` and `noiseless`."""
+        agent, batched = entrant.agent, getattr(entrant.agent, "batched", False)
+        if meets(agent, MakesPlayers):
+            agent, batched = _Players(agent), True
+        _check_is_factory(agent, entrant.name, self.name)
+        told = isinstance(agent, Baseline) and agent.needs_tasks
+        prior = self._prior(envs, envs.source if told or not self.shifted else self.source("train"))
+        spec = envs.spec(self.name, options.pop("episodes"), None, prior)
+        if request.record and spec.horizon:
+            size = int(np.prod(spec.observation_space.shape or 1))
+            fits("the recorded observations", len(tasks) * spec.episodes * spec.horizon * size)
+        play = trials.Trials(entrant.name, agent, spec, envs, request, told=told, **options)
+        if not batched:
+            size = envs.batch_size(tasks, trials.PLAIN_BATCH, 1, self.num_tasks, at_once=False)
+            return batches(tasks, size, growing=True), play.one_by_one
+        size = envs.batch_size(tasks, trials.BATCH, 1, self.num_tasks)
+        return batches(tasks, size), play.in_lockstep
+
+    def _prior(self, envs: SuiteEnvs, training: EnvSource) -> Any:
+        ours, theirs = envs.source.env, training.env
+        for space in ("observation_space", "action_space"):
+            if getattr(ours, space).shape != getattr(theirs, space).shape or (
+                space == "action_space" and ours.action_space != theirs.action_space
+            ):
+                raise ValueError(
+                    f"{self.name} trains with the {space} {getattr(theirs, space)} and tests with"
+                    f" {getattr(ours, space)}; a shift may change the tasks, but not the spaces"
+                )
+        return theirs.distribution if envs.native and training.is_native else None
+
+    def _facts(self, marked: _Marked, arrays: Arrays, notes: list[str]) -> dict[str, Any]:
+        if self.shifted:
+            notes.append(
+                f"The tasks are shifted: the prior that agents are given is that of"
+                f" {self.training_env_in_words}."
+            )
+        return {"notes": tuple(notes), "tasks": getattr(marked.tasks, "arrays", {}), **arrays}
+
+
+@dataclass(frozen=True)
+class _Players:
+    """`MakesPlayers` as a factory. Unlike a bound method, it pickles if `player` is forwarded."""
+
+    agent: MakesPlayers
+
+    def __call__(self, spec: Any, rng: np.random.Generator) -> Any:
+        return self.agent.player(spec, rng)
+
+
+def _check_is_factory(agent: Any, name: str, suite: str) -> None:
+    if meets(agent, Learner):
+        raise ValueError(
+            f"{name} is scored after adapting, and {suite} scores something else; use an"
+            " adaptation suite, such as mdp-adapt-v0, or give the agent a method player(spec, rng)"
+        )
+    if meets(agent, MakesTeam) or meets(agent, Strategy):
+        raise ValueError(f"{name} is a team, and plays suites of games, not {suite}")
+    if not callable(agent):
+        raise TypeError(
+            f"an agent is built afresh for each task, so give a class or a function that takes"
+            f" (spec, rng), not an instance of {type(agent).__name__}"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSuite(TaskSuite):
+    """Scores the total reward of all `episodes` on a task: exploring has a price."""
+
+    kind: ClassVar[Kind] = "trial"
+
+    @property
+    def description(self) -> str:
+        what = self._metric_in_words("reward")
+        return f"total {what} of {self.episodes} episodes on a task of {self._env_in_words()}"
+
+    def controls(self) -> list[str]:
+        return []
+
+    def invites(self, settings: Mapping[str, Any]) -> bool:
+        return settings.get("trial_episodes") == self.episodes
+
+    def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
+        marked = self._marked(source, request)
+        envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
+        work = self._trials(entrant, request, envs, marked.tasks, episodes=self.episodes)
+        notes = []
+        limit = None if self.shifted else envs.stated("bayes_optimal_value", self.episodes)
+        if limit is not None:
+            notes.append(f"The Bayes-optimal value, the limit without the task, is {limit:.4f}.")
+
+        def conclude(arrays: Arrays) -> dict[str, Any]:
+            returns = arrays.pop("returns")
+            optimal = None if marked.optimal is None else self.episodes * marked.optimal
+            found = figures(returns, returns, optimal, self.episodes * marked.random)
+            measure = "total reward" if self.metric == RETURN else f"total {self.metric}"
+            return {**found, "measure": measure, **self._facts(marked, arrays, notes)}
+
+        return Plan(*work, conclude, marked.checksum)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaptationSuite(TaskSuite):
+    """Scores the return of the episode that follows `episodes` free ones and one update."""
+
+    updates: int = 1
+    """Returns after 0 to `updates` such rounds make the result's curve."""
+    scored_episodes: int = SCORED_EPISODES
+    """Of an adapted policy on each task, where it cannot be evaluated exactly."""
+
+    kind: ClassVar[Kind] = "adaptation"
+
+    def __post_init__(self) -> None:
+        if self.lanes == EnvSuite.lanes:  # a round's episodes are played side by side
+            vars(self).update(lanes=min(max(self.lanes, whole("episodes", self.episodes, 1)), 1024))
+        super().__post_init__()
+        fits("the returns", whole("updates", self.updates, 1) * self.episodes * self.num_tasks)
+        whole("scored_episodes", self.scored_episodes, 1, 1024)
+
+    @property
+    def description(self) -> str:
+        what, budget = self._metric_in_words("return"), f"{self.episodes} episodes and one update"
+        return f"{what} per episode after {budget} on a task of {self._env_in_words()}"
+
+    def controls(self) -> list[str]:
+        return [UNTRAINED]
+
+    def invites(self, settings: Mapping[str, Any]) -> bool:
+        return "trial_episodes" not in settings
+
+    def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
+        marked = self._marked(source, request)
+        envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
+        learner = meets(entrant.agent, Learner)
+        work = (self._adapt if learner else self._play_on)(entrant, request, envs, marked.tasks)
+
+        def conclude(arrays: Arrays) -> dict[str, Any]:
+            curves = arrays.pop("returns")
+            if learner:
+                arrays.update({key: arrays[key][0] for key in {"updates", "scored"} & {*arrays}})
+            else:
+                updates, place = np.divmod(
+                    np.arange(curves.shape[1], dtype=np.int32), self.episodes
+                )
+                curves = curves[:, :: self.episodes]
+                arrays.update({"updates": updates, "scored": place == 0} if request.record else {})
+            found = figures(curves[:, 1:2], curves, marked.optimal, marked.random)
+            measure = f"{self.metric} after 1 update".removeprefix(f"{RETURN} ")
+            return {**found, "measure": measure, **self._facts(marked, arrays, [])}
+
+        return Plan(*work, conclude, marked.checksum)
+
+    def _adapt(self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any) -> Work:
+        steps = self.episodes * (horizon_of(envs.source.env) or 1)
+        most = min(adaptation.MOST_TASKS, adaptation.MOST_STEPS // steps)
+        budget = self.episodes, self.updates, self.scored_episodes
+        play = adaptation.Adaptations(entrant.name, entrant.agent, envs, request, *budget)
+        return batches(tasks, envs.batch_size(tasks, most, self.episodes, self.num_tasks)), play
+
+    def _play_on(self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any) -> Work:
+        """An agent that learns as it acts is scored on the very next episode after each round."""
+        episodes = self.updates * self.episodes + 1
+        noiseless = range(0, episodes if envs.has_mean_rewards(tasks) else 0, self.episodes)
+        return self._trials(entrant, request, envs, tasks, episodes=episodes, noiseless=noiseless)
