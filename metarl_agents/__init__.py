@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from metarl_agents.agents.memory import RL2, RL3
     from metarl_agents.agents.teams import DIAL, RIAL
     from metarl_agents.benchmark import evaluate
-    from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
+    from metarl_agents.rl.policies import CategoricalMLPPolicy, NormalMLPPolicy
     from metarl_agents.runs.sweep import sweep
 
 __all__ = [
@@ -45,8 +45,8 @@ _MODULES = {
     "DIAL": "agents.teams",
     "MAML": "agents.maml",
     "RIAL": "agents.teams",
-    "CategoricalMLPPolicy": "maml.policies",
-    "NormalMLPPolicy": "maml.policies",
+    "CategoricalMLPPolicy": "rl.policies",
+    "NormalMLPPolicy": "rl.policies",
     "evaluate": "benchmark",
     "load": "agents.loading",
     "sweep": "runs.sweep",

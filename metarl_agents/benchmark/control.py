@@ -1,11 +1,10 @@
-"""The control for the adaptation suites: what one gradient step gives without meta-training."""
+"""The control for gradient-based agents: what their steps give without meta-training."""
 
 import json
 from importlib.resources import files
 from typing import Any
 
-from metarl_agents.benchmark.suites import AdaptationSuite
-from metarl_agents.registry import ALGORITHMS
+from metarl_agents.registry import find_algorithm
 
 NAME = "untrained"
 DESCRIPTION = "MAML's network before any training, with its best inner step size"
@@ -18,8 +17,11 @@ def step_sizes() -> dict[str, float]:
     return sizes
 
 
-def untrained(suite: AdaptationSuite, seed: int, step_size: float) -> Any:
-    """MAML with its defaults for the suite's env, so that only the meta-training differs."""
-    algorithm, env = ALGORITHMS["maml"], suite.make_env()
-    config = algorithm.config.for_env(env, seed=seed, inner_step_size=step_size)
-    return algorithm.trainer(env, config)
+def untrained(env: Any, seed: int, step_size: float | None = None) -> Any:
+    """MAML with its defaults for `env`, so that only the meta-training differs.
+
+    Without a tuned `step_size`, it measures one on the episodes that it adapts on, as training does.
+    """
+    algorithm = find_algorithm("maml")
+    tuned = {} if step_size is None else {"inner_step_size": step_size}
+    return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **tuned))

@@ -1,8 +1,8 @@
-"""MAML's settings. This module does not import torch."""
+"""The settings of MAML and its family. This module does not import torch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from metarl_agents.maml.presets import preset_for
 from metarl_envs.checks import flag, known_keys, one_of, real, whole
@@ -14,8 +14,11 @@ MAX_INNER_STEPS = 1_000
 
 
 @dataclass(frozen=True)
-class MAMLConfig:
-    """The defaults here are plain MAML; `for_env` gives those that learn best on an env."""
+class FamilyConfig:
+    """What the family shares. These defaults are plain MAML's; `for_env` gives better ones."""
+
+    recipe: ClassVar[str] = "maml"
+    """The row of the presets."""
 
     seed: int = 0
     """Seeds the weights, the training tasks, the env's noise and the actions."""
@@ -35,15 +38,27 @@ class MAMLConfig:
     """Width of each hidden layer; none gives a linear policy."""
     nonlinearity: Literal["relu", "tanh"] = "tanh"
     """Applied after each hidden layer."""
+    initial_std: float = 1.0
+    """The deviation of the noise on Box actions, before training and adaptation."""
+    fixed_exploration: bool = False
+    """Hold the built-in network's output layer at zero, and its noise, until adaptation."""
     scale_actions: bool = True
     """Map the policy's [-1, 1] onto a bounded Box of actions, instead of only clipping to it."""
+    scale_pictures: bool = False
+    """Divide uint8 observations by their upper bound."""
 
+    inner_parameters: tuple[str, ...] = ()
+    """Patterns, such as layer3.*, for the parameters that adapt. Without any, the usual ones."""
     inner_steps: int = 1
     """Gradient steps of adaptation, each on new episodes."""
+    inner_kl: float | None = None
+    """Measure the step sizes on the first episodes, so that a step has this KL divergence."""
     inner_step_size: float = 1.0
-    """Size of the first inner step."""
+    """Size of the first inner step; beside inner_kl, a factor on the measured sizes."""
     step_decay: float = 1.0
     """Each later inner step is this many times the size of the one before."""
+    extra_step_kl: float | None = None
+    """Shorten a step beyond those of training until its KL divergence is at most this."""
     learn_step_sizes: bool = False
     """Also learn a factor on the step size for each weight matrix and bias, in each inner step."""
     average_visits: bool = False
@@ -54,15 +69,72 @@ class MAMLConfig:
     """A discount for the outer step alone. None uses the same one as the inner steps."""
     gae_lambda: float = 1.0
     """Lambda of generalised advantage estimation."""
+    robust_baseline: bool = False
+    """Guard the baseline against a constant in the rewards, and against too many features."""
 
     score_every_step: bool = False
     """Maximise the return after every inner step, instead of after the last alone."""
-    fixed_exploration: bool = False
-    """Hold the output layer at zero until adaptation, and so meta-learn only the hidden layers."""
     first_order: bool = False
     """Treat the inner gradient as a constant in the meta-gradient."""
     estimator: Literal["maml", "lvc"] = "maml"
     """lvc, ProMP's low-variance estimator, also credits the episodes before adaptation."""
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name, bounds in _WHOLE_NUMBERS.items():
+            if name in values and not (values[name] is None and name in _OPTIONAL):
+                values[name] = whole(name, values[name], *bounds)
+        for name, span in _REAL_NUMBERS.items():
+            if name in values and not (values[name] is None and name in _OPTIONAL):
+                values[name] = real(name, values[name], *span)
+        for field in fields(self):
+            if field.type is bool:
+                values[field.name] = flag(field.name, values[field.name])
+        one_of("nonlinearity", self.nonlinearity, ("relu", "tanh"))
+        one_of("estimator", self.estimator, ("maml", "lvc"))
+        whole("tasks × episodes", self.tasks * self.episodes, 1, MAX_LANES)
+        sizes = values["hidden_sizes"]
+        if isinstance(sizes, str) or not isinstance(sizes, Sequence):
+            raise TypeError(f"hidden_sizes must be widths such as (64, 64) or (), got {sizes!r}")
+        whole("the number of hidden_sizes", len(sizes), 0, MAX_DEPTH)
+        values["hidden_sizes"] = tuple(
+            whole("each of hidden_sizes", n, 1, MAX_WIDTH) for n in sizes
+        )
+        patterns = values["inner_parameters"] or ()
+        patterns = (patterns,) if isinstance(patterns, str) else patterns
+        if not (isinstance(patterns, Sequence) and all(isinstance(p, str) for p in patterns)):
+            raise TypeError(f"inner_parameters must be names such as ['mu.*'], got {patterns!r}")
+        values["inner_parameters"] = tuple(patterns)
+        if not isinstance(values["device"], str):
+            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
+        if self.fixed_exploration and not (self.hidden_sizes or self.learn_step_sizes):
+            raise ValueError(
+                "fixed_exploration=True leaves a linear policy nothing to meta-learn; "
+                "give hidden_sizes, learn_step_sizes=True or fixed_exploration=False"
+            )
+        if self.first_order and self.estimator == "lvc":
+            raise ValueError(
+                "estimator='lvc' changes only the second-order term, which first_order=True drops; "
+                "use estimator='maml' with first_order=True"
+            )
+
+    @classmethod
+    def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
+        """The settings that learn best on `env`, or the "reference" ones, then `overrides`.
+
+        An `inner_step_size` that is given without `inner_kl` is the step size itself.
+        """
+        names = [field.name for field in fields(cls)]
+        known_keys("MAML setting", overrides, names)
+        settings = {k: v for k, v in preset_for(env, preset, cls.recipe).items() if k in names}
+        if "inner_step_size" in overrides:
+            settings["inner_kl"] = None
+        return cls(**settings | overrides)
+
+
+@dataclass(frozen=True)
+class MAMLConfig(FamilyConfig):
+    """MAML, whose outer step is TRPO's."""
 
     max_kl: float = 0.01
     """Limit on the mean KL divergence of the adapted policies in one outer step."""
@@ -80,61 +152,70 @@ class MAMLConfig:
     """Step lengths tried before an outer step is given up."""
     backtrack_ratio: float = 0.8
     """Each length tried is this many times the last."""
-
-    def __post_init__(self) -> None:
-        values = vars(self)
-        for name, (low, high) in _WHOLE_NUMBERS.items():
-            values[name] = whole(name, values[name], low, high)
-        for name, bounds in _REAL_NUMBERS.items():
-            values[name] = real(name, values[name], *bounds)
-        for name in _FLAGS:
-            values[name] = flag(name, values[name])
-        if self.outer_discount is not None:
-            values["outer_discount"] = real("outer_discount", self.outer_discount, 0, 1)
-        one_of("nonlinearity", self.nonlinearity, ("relu", "tanh"))
-        one_of("estimator", self.estimator, ("maml", "lvc"))
-        whole("tasks × episodes", self.tasks * self.episodes, 1, MAX_LANES)
-        sizes = values["hidden_sizes"]
-        if isinstance(sizes, str) or not isinstance(sizes, Sequence):
-            raise TypeError(f"hidden_sizes must be widths such as (64, 64) or (), got {sizes!r}")
-        whole("the number of hidden_sizes", len(sizes), 0, MAX_DEPTH)
-        values["hidden_sizes"] = tuple(
-            whole("each of hidden_sizes", n, 1, MAX_WIDTH) for n in sizes
-        )
-        if not isinstance(values["device"], str):
-            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
-        if self.fixed_exploration and not (self.hidden_sizes or self.learn_step_sizes):
-            raise ValueError(
-                "fixed_exploration=True leaves a linear policy nothing to meta-learn; "
-                "give hidden_sizes, learn_step_sizes=True or fixed_exploration=False"
-            )
-        if self.first_order and self.estimator == "lvc":
-            raise ValueError(
-                "estimator='lvc' changes only the second-order term, which first_order=True drops; "
-                "use estimator='maml' with first_order=True"
-            )
+    fisher_steps: int | None = None
+    """Estimate the Fisher matrix from at most this many steps of each task. None uses all."""
 
     def kl_limit(self, iteration: int) -> float:
         """The trust region's size in outer step number `iteration`, from 0."""
         progress = min(1.0, iteration / self.decay_iterations)
         return float(self.max_kl * self.kl_decay**progress)
 
-    @classmethod
-    def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> "MAMLConfig":
-        """The settings that learn best on `env`, or the "reference" ones, then `overrides`."""
-        known_keys("MAML setting", overrides, (field.name for field in fields(cls)))
-        return cls(**preset_for(env, preset) | overrides)
+
+@dataclass(frozen=True)
+class MetaSGDConfig(MAMLConfig):
+    """Meta-SGD: MAML with a learned step size for every number in the policy."""
+
+    recipe: ClassVar[str] = "meta-sgd"
 
 
-_FLAGS = (
-    "scale_actions",
-    "learn_step_sizes",
-    "average_visits",
-    "score_every_step",
-    "fixed_exploration",
-    "first_order",
-    "limit_initial_kl",
-)
+@dataclass(frozen=True)
+class ANILConfig(MAMLConfig):
+    """ANIL: MAML in which only the last layer adapts."""
+
+    recipe: ClassVar[str] = "anil"
+
+
+@dataclass(frozen=True)
+class CAVIAConfig(MAMLConfig):
+    """CAVIA: MAML in which only a context, an input of the policy, adapts."""
+
+    recipe: ClassVar[str] = "cavia"
+
+    context_size: int = 5
+    """Numbers in the context. The policy gets them after the observation."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fixed_exploration or self.inner_parameters:
+            raise ValueError(
+                "CAVIA adapts only its context, through the output layer, so it takes neither "
+                "inner_parameters nor fixed_exploration=True"
+            )
+
+
+@dataclass(frozen=True)
+class ProMPConfig(FamilyConfig):
+    """ProMP: a likelihood-ratio inner step, and PPO as the outer step."""
+
+    recipe: ClassVar[str] = "promp"
+
+    estimator: Literal["maml", "lvc"] = "lvc"
+    """lvc credits the episodes before adaptation; maml leaves that out, as an ablation."""
+    clip: float = 0.3
+    """The gain stops growing once an adapted policy's ratio is this far from 1."""
+    kl_penalty: float = 5e-4
+    """Weight of the KL divergence of the policies before adaptation."""
+    outer_steps: int = 5
+    """Adam steps on each batch of tasks."""
+    learning_rate: float = 1e-3
+    """Adam's, at first."""
+    learning_rate_decay: float = 1.0
+    """The rate shrinks geometrically to this many times the first, and stays there."""
+    decay_iterations: int = 100
+    """Iterations over which the rate shrinks."""
+
+
+_OPTIONAL = ("outer_discount", "inner_kl", "extra_step_kl", "fisher_steps")
 _WHOLE_NUMBERS = {
     "seed": (0, None),
     "iterations": (0, None),
@@ -145,11 +226,22 @@ _WHOLE_NUMBERS = {
     "decay_iterations": (1, None),
     "cg_iterations": (1, 1_000),
     "line_search_steps": (1, 1_000),
+    "fisher_steps": (1, None),
+    "context_size": (1, MAX_WIDTH),
+    "outer_steps": (1, 1_000),
 }
 _REAL_NUMBERS = {
     "inner_step_size": (0, 1e9),
     "step_decay": (0, 1),
     "discount": (0, 1),
+    "outer_discount": (0, 1),
+    "inner_kl": (1e-9, 1e6),
+    "extra_step_kl": (1e-9, 1e6),
+    "initial_std": (1e-6, 1e6),
+    "clip": (1e-6, 1e6),
+    "kl_penalty": (0, 1e9),
+    "learning_rate": (0, 1e3),
+    "learning_rate_decay": (1e-6, 1),
     "gae_lambda": (0, 1),
     "max_kl": (1e-9, 1e3),
     "kl_decay": (1e-6, 1),

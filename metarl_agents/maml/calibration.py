@@ -1,0 +1,88 @@
+"""Step sizes that suit a network whatever its scale, measured on one batch of episodes."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from metarl_agents.maml.batches import Batch
+from metarl_agents.maml.per_task import TaskPolicies
+from metarl_agents.rl.trpo import Fisher
+
+_HIDDEN_CHANGE = 0.1  # of a hidden layer's norm, in one inner step
+_LAST_UNIT = 0.1  # of the change that has a KL divergence of ½
+_HIDDEN_UNIT = 5.0  # times its root mean square, which makes about 1 for usual first weights
+
+
+def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: float) -> Tensor:
+    """For each of `start.adapting`, an inner step size, and a unit for the outer step: (2, names).
+
+    Along its own gradient g, a tensor's natural step size is gᵀg / gᵀFg, for the Fisher matrix F.
+    It changes the policy alike, however the layers' scales are traded against each other. These
+    sizes are scaled together until the step's KL divergence is `kl`, to second order.
+
+    That model holds for the last layer only. So a hidden layer gets no larger a size than the last,
+    and changes by at most a small share of its norm.
+    """
+    names, played = start.adapting, start.on(batch)
+    gradients = played.gradient((batch.inner_weights * played.log_probs).sum())
+    norms = torch.stack([gradient.norm() for gradient in gradients.values()])
+    lengths = torch.zeros_like(norms, requires_grad=True)
+    steps = zip(gradients.items(), lengths / norms.where(norms > 0, 1), strict=True)
+    moved = start.moved({name: length * gradient for (name, gradient), length in steps})
+    product = Fisher([moved.on(batch).surrogate(1.0)], [lengths]).times
+    fisher = torch.stack([product(row) for row in torch.ones_like(norms).diag()])
+
+    last = last_layer(start.network.module, start.network.probes)
+    layers = [_layer_of(name, start) for name in names]
+    hidden = norms.new_tensor([name not in last for name in names]).bool()
+    hidden &= torch.stack([layer.any() for layer in layers])
+    natural = 1 / fisher.diagonal()
+    largest = natural.where(~hidden & natural.isfinite(), 0).max()
+    natural = natural.clamp(max=largest if largest > 0 else natural.min())
+    informative = batch.inner_weights.any(1).sum()  # Tasks that earned nothing take no step.
+    moving = norms * norms.new_tensor([name in adapting for name in names])
+
+    def scaled(sizes: Tensor) -> Tensor:
+        step = sizes * moving
+        return sizes * (2 * kl * informative / (step @ fisher @ step)).sqrt()
+
+    # A hidden layer's gradient grows with the last layer, which may start far below its useful size.
+    scales = torch.stack([layer.norm() for layer in layers]) * informative.sqrt()
+    grown = scales[~hidden].norm() / (scaled(natural * ~hidden) * moving).norm()
+    most = _HIDDEN_CHANGE * grown.nan_to_num(1).clamp(max=1) * scales / norms
+    most, sizes = most.where(hidden & (norms > 0), torch.inf), natural
+    for _ in range(10):  # What the hidden layers may not do falls to the last.
+        sizes = torch.minimum(scaled(sizes), most)
+    units = _HIDDEN_UNIT * torch.stack([layer.square().mean().sqrt() for layer in layers])
+    return torch.stack([sizes, units.where(hidden, _LAST_UNIT * natural.sqrt())])
+
+
+def last_layer(policy: nn.Module, observations: Tensor) -> list[str]:
+    """The names of the parameters whose effect passes through no other layer with parameters.
+
+    Parallel heads, such as one for the mean and one for the deviation, are all last. A module with
+    only plain parameters is taken to declare them in order, so its last layer starts at its last
+    matrix.
+    """
+    copies = {name: each.detach().requires_grad_() for name, each in policy.named_parameters()}
+    inputs: list[Any] = []
+    with ExitStack() as hooks:
+        for layer in policy.modules():
+            if [*layer.parameters(recurse=False)] or hasattr(layer, "parametrizations"):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: inputs.extend(x)))
+        torch.func.functional_call(policy, copies, (observations,))
+    sums = [each.sum() for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    if not sums:
+        matrices = [index for index, each in enumerate(copies.values()) if each.ndim > 1]
+        return list(copies)[max(matrices, default=0) :]
+    effects = torch.autograd.grad(sums, list(copies.values()), allow_unused=True)
+    return [name for name, effect in zip(copies, effects, strict=True) if effect is None]
+
+
+def _layer_of(name: str, policies: TaskPolicies) -> Tensor:
+    """The values that give a parameter its scale: for a bias, which may be 0, its layer's weights."""
+    weight = name.removesuffix("bias") + "weight"
+    return policies.shared.get(weight, policies.shared[name])
