@@ -11,7 +11,7 @@ from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.trpo import Fisher
 
-_HIDDEN_CHANGE = 0.1  # of a hidden layer's norm, in one inner step
+_HIDDEN_CHANGE = 0.03  # of a hidden layer's norm, in one inner step
 _LAST_UNIT = 0.1  # of the change that has a KL divergence of ½
 _HIDDEN_UNIT = 5.0  # times its root mean square, which makes about 1 for usual first weights
 
