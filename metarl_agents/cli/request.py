@@ -70,21 +70,17 @@ class Request:
     env_steps: int | None
     command: str
 
-    def recorded(self, record: RunRecord, earlier: Sequence[Path]) -> RunRecord:
-        """`record` as this command asks for it. `earlier` are config files of the same settings.
+    def recorded(self, record: RunRecord, old: RunRecord | None) -> RunRecord:
+        """`record` as this command asks for it. `old` is a run of format 1 in the same place.
 
-        Defaults have changed since format 1, so a command that began such a run keeps the run's.
+        Defaults have changed since then, so the command that began such a run keeps its settings.
         """
-        record = replace(
-            record, command=self.command, stop_at=self.stop_at, stop_at_env_steps=self.env_steps
-        )
-        for stored in (read_record(file) for file in earlier[:1] if file.is_file()):
-            same = _fixed_words(stored.command or "") == _fixed_words(self.command)
-            if stored.began_in_format == 1 and same:
-                given = {"seed", "device"} | ({"iterations"} & self.settings.keys())
-                settings = stored.settings | {key: record.settings[key] for key in given}
-                return replace(record, settings=settings, began_in_format=1)
-        return record
+        settings = record.settings
+        if old is not None and _fixed_words(old.command or "") == _fixed_words(self.command):
+            given = {"seed", "device"} | ({"iterations"} & self.settings.keys())
+            settings = old.settings | {key: settings[key] for key in given}
+        record = replace(record, settings=settings, command=self.command)
+        return replace(record, stop_at=self.stop_at, stop_at_env_steps=self.env_steps)
 
 
 def _fixed_words(command: str) -> list[str]:
@@ -180,9 +176,9 @@ def _over_stored(request: Request, record: RunRecord, hidden: Sequence[str]) -> 
             now = describe_env(source.env, env_args).identity()
         if changes := differences(record.env.identity(), now):
             notes.append(f"this is not the file's env, whose {changes}")
-    limits = None, request.env_steps
+    limits: tuple[int | None, int | None] = None, request.env_steps
     if "iterations" not in request.settings and request.env_steps is None:
-        limits = record.limits  # type: ignore[assignment]
+        limits = record.limits
         for key, limit in zip(("stop_at", "stop_at_env_steps"), limits, strict=True):
             notes += [] if limit is None else [f"the file's {key}, {limit}, decides the length"]
     for note in notes:

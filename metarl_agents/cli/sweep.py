@@ -7,7 +7,8 @@ from pathlib import Path
 from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_values
 from metarl_agents.cli.request import Options, read_request, resumable
 from metarl_agents.executors import connect
-from metarl_agents.runs.folder import CONFIG
+from metarl_agents.runs.grid import seed_configs
+from metarl_agents.runs.record import first_of_format_1
 from metarl_agents.runs.sweep import plan_sweep, run_sweep
 from metarl_envs.files import expanded
 
@@ -46,9 +47,12 @@ def sweep(arguments: list[str]) -> int:
     )
     if "iterations" in grid:
         request = replace(request, stop_at=None, env_steps=options.env_steps)
-    for index, (run, job) in enumerate(plan):
-        seeds = sorted(run.folder.parent.glob(f"seed-*/{CONFIG}"))
-        plan[index] = run, replace(job, record=request.recorded(job.record, seeds))
+    folders = {run.folder.parent for run, _ in plan}
+    old = {folder: first_of_format_1(seed_configs(folder)) for folder in folders}
+    plan = [
+        (run, replace(job, record=request.recorded(job.record, old[run.folder.parent])))
+        for run, job in plan
+    ]
     cluster = nullcontext() if options.scheduler is None else connect(options.scheduler)
     with resumable(), cluster as executor:
         result = run_sweep(out, plan, options.workers, executor, progress=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from metarl_agents.cli.request import Options, read_request, resumable
 from metarl_agents.runs.environments import plan_run, source_of
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, CONFIG, PICTURE
+from metarl_agents.runs.record import first_of_format_1
 from metarl_envs.files import expanded
 
 
@@ -32,7 +33,8 @@ def train(arguments: list[str]) -> None:
     source = source_of(request.env, request.env_args, request.lanes, options.workers)
     with closing(source.env), closing(source), resumable():
         record = plan_run(algorithm, source.env, options.preset, request.settings, request.env_args)
-        record = request.recorded(replace(record, lanes=request.lanes), [expanded(out) / CONFIG])
+        old = first_of_format_1([expanded(out) / CONFIG])
+        record = request.recorded(replace(record, lanes=request.lanes), old)
         from metarl_agents.runs.loop import learn  # torch, once the input is known to be good
         from metarl_agents.runs.run import Run
 

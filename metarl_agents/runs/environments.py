@@ -15,10 +15,10 @@ from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs.behaviour import Behaviour, changes_between
-from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.probe import probe
 from metarl_agents.runs.record import EnvRecord, RunRecord, differences
 from metarl_agents.runs.settings import as_keywords, config_for, setting_names, settings_of
+from metarl_agents.runs.snapshot import Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector
 from metarl_envs.adapters.task_env import TaskEnv

@@ -8,24 +8,22 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from metarl_agents.registry import Algorithm
 from metarl_agents.runs import checkpoint
-from metarl_agents.runs.behaviour import Behaviour, changes_between, fingerprint
+from metarl_agents.runs.behaviour import Behaviour
 from metarl_agents.runs.metrics import Metrics
 from metarl_agents.runs.record import (
     FORMAT,
-    FORMAT_VERSION,
     RunRecord,
     differences,
     json_bytes,
     read_record,
 )
+from metarl_agents.runs.snapshot import Snapshot, check_continues
 from metarl_envs.files import StrPath, atomic_write, blaming, expanded, patiently
 
 CONFIG = "config.json"
@@ -37,36 +35,8 @@ _LOCK = ".metarl.lock"
 _BEGINNING = ".metarl.beginning"
 """There until the first checkpoint is: metrics without either are those of a lost checkpoint."""
 
-OF_THE_RUN = "metarl.run"
-"""The entry of a stored state that is not the trainer's."""
 
 CHECKPOINT_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Everything in a run folder. It needs no torch, and can be sent to another machine."""
-
-    record: RunRecord
-    iteration: int
-    env_steps: int
-    spaces: dict[str, Any]
-    behaviours: list[Behaviour]
-    """The env's, as it first was and as it last became. Our own envs need none."""
-    arrays: checkpoint.Arrays
-    values: dict[str, Any]
-    """The state, with references in the place of its arrays."""
-    metrics: Metrics
-    curves: tuple[str, ...]
-    """The metrics to plot; format 1 did not say."""
-    summary: dict[str, float | None] | None = None
-    """The final scores, once the run has ended."""
-    picture: bytes | None = None
-    version: int = FORMAT_VERSION
-
-    def env_identity(self) -> dict[str, Any]:
-        """Equal for runs on the same env."""
-        return self.record.env.identity() | fingerprint(self.behaviours)
 
 
 def read_run(path: StrPath) -> Snapshot:
@@ -181,46 +151,11 @@ def check_same_run(
         here = record.identity(algorithm)
         changes = differences(there, here | {key: there[key] for key in there if key == ignoring})
     if changes:
+        how = "repeat its settings to resume it"
+        if existing.began_in_format == 1:
+            how = "it began under earlier defaults, so resume it with load(path).learn(out=path)"
         raise FileExistsError(
-            f"{folder} holds a run with other settings ({changes}); "
-            "repeat its settings to resume it, or choose another folder"
-        )
-
-
-def check_same_behaviour(stored: Snapshot, behaviours: list[Behaviour], where: StrPath) -> None:
-    """Refuse to take an env for that of `stored` if it only has the same names."""
-    if changes := changes_between(stored.behaviours, behaviours):
-        raise FileExistsError(
-            f"{where} holds a run on another env ({changes}); "
-            "give it the env as it was to resume it, or choose another folder"
-        )
-
-
-def check_same_code(stored: Snapshot, code: str | None, where: StrPath) -> None:
-    """A fault may be mended in mid-run, but a result must not pass for that of other code."""
-    known = None not in (code, stored.record.code)
-    if stored.summary is not None and known and code != stored.record.code:
-        raise FileExistsError(
-            f"{where} holds a finished run of your class as it was before you edited it; "
-            "choose another folder, or load() that run to train it further"
-        )
-
-
-def check_continues(new: Snapshot, stored: Snapshot, where: StrPath) -> None:
-    """Refuse to put `new` in the place of `stored` unless it is that, or a later stage of it."""
-    check_same_behaviour(stored, new.behaviours, where)
-    same = [
-        key in new.arrays and new.arrays[key].tobytes() == array.tobytes()
-        for key, array in stored.arrays.items()
-        if not key.startswith(OF_THE_RUN)
-        # A state of an earlier format is laid out anew on the way in.
-        and (stored.version == new.version or key in new.arrays)
-    ]
-    keeps_state = new.iteration > stored.iteration or all(same)
-    if not (keeps_state and new.metrics.starts_with(stored.metrics)):
-        raise FileExistsError(
-            f"{where} holds a run at iteration {stored.iteration} that this agent, at iteration "
-            f"{new.iteration}, does not continue; choose another folder"
+            f"{folder} holds a run with other settings ({changes}); {how}, or choose another folder"
         )
 
 

@@ -18,8 +18,8 @@ from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs.behaviour import Behaviour
 from metarl_agents.runs.environments import behaviours_of, is_built_in
-from metarl_agents.runs.folder import Snapshot
 from metarl_agents.runs.record import RunRecord
+from metarl_agents.runs.snapshot import Snapshot
 from metarl_envs import DISTRIBUTIONS
 
 if TYPE_CHECKING:

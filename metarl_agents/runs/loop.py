@@ -9,16 +9,14 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import FrameType
 
-from metarl_agents.runs.folder import (
-    CHECKPOINT_SECONDS,
-    RunFolder,
+from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, claim
+from metarl_agents.runs.run import Run, torch_threads
+from metarl_agents.runs.snapshot import (
     Snapshot,
     check_continues,
     check_same_behaviour,
     check_same_code,
-    claim,
 )
-from metarl_agents.runs.run import Run, torch_threads
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
 from metarl_envs.checks import real, whole
 from metarl_envs.extras import require_extra

@@ -1,8 +1,9 @@
 """`config.json`: what a run trains, on which env, and the command that started it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 from metarl_agents.registry import ALGORITHMS, Algorithm
@@ -131,6 +132,12 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
         if there.get(key) != here.get(key)
     ]
     return "; ".join(found[:3]) + (f"; and {len(found) - 3} more" if len(found) > 3 else "")
+
+
+def first_of_format_1(files: Iterable[Path]) -> RunRecord | None:
+    """The first of these config files whose run began in format 1."""
+    records = (read_record(file) for file in files if file.is_file())
+    return next((record for record in records if record.began_in_format == 1), None)
 
 
 def read_record(path: StrPath) -> RunRecord:

@@ -18,11 +18,11 @@ from metarl_agents.runs import pickling
 from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.environments import behaviours_of
-from metarl_agents.runs.folder import OF_THE_RUN, Snapshot
 from metarl_agents.runs.generators import GlobalGenerators
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
 from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.settings import settings_of
+from metarl_agents.runs.snapshot import OF_THE_RUN, Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
 from metarl_agents.runs.state import put_together, take_apart
 from metarl_envs.checks import whole

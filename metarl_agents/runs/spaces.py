@@ -67,7 +67,7 @@ _KINDS: dict[str, tuple[type, Callable[[Any], dict[str, Any]], Callable[..., Any
     "charset": (
         spaces.Text,
         lambda s: {
-            "charset": "".join(sorted(s.characters)),
+            "charset": "".join(s.character_list),
             "min_length": s.min_length,
             "max_length": s.max_length,
         },

@@ -16,23 +16,14 @@ from metarl_agents.registry import Algorithm, find_algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs.behaviour import changes_between
 from metarl_agents.runs.environments import default_env, plan_run, source_of
-from metarl_agents.runs.folder import (
-    CONFIG,
-    Snapshot,
-    check_same_behaviour,
-    check_same_code,
-    check_same_run,
-    check_unused,
-    claim,
-    locked,
-    read_run,
-)
-from metarl_agents.runs.grid import as_json, combinations, folder_names, values_of
+from metarl_agents.runs.folder import check_same_run, check_unused, claim, locked, read_run
+from metarl_agents.runs.grid import as_json, combinations, folder_names, seed_configs, values_of
 from metarl_agents.runs.jobs import Job, Registration, call_packed
 from metarl_agents.runs.modules import labelled, made, split_modules
 from metarl_agents.runs.outcomes import Outcome, Sweep
 from metarl_agents.runs.record import json_bytes
 from metarl_agents.runs.settings import setting_names
+from metarl_agents.runs.snapshot import Snapshot, check_same_behaviour, check_same_code
 from metarl_envs.checks import whole
 from metarl_envs.files import (
     StrPath,
@@ -104,7 +95,7 @@ def _check_sweep_folder(out: Path) -> None:
 def _check_same_settings(plan: Plan) -> None:
     """The seeds in a folder are read as runs of one method, so they may differ in nothing else."""
     for folder, job in {planned.folder.parent: job for planned, job in plan}.items():
-        runs = [file.parent for file in sorted(folder.glob(f"seed-*/{CONFIG}"))]
+        runs = [file.parent for file in seed_configs(folder)]
         for run in runs:
             check_same_run(run, job.record, job.algorithm, ignoring="seed")
         behaviours = job.behaviours() if runs else []

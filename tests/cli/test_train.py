@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,18 +10,19 @@ import gymnasium as gym
 import pytest
 
 from metarl_agents import MAML, load
+from metarl_agents.executors import run_on
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
-from metarl_agents.executors import run_on
 from metarl_envs import DISTRIBUTIONS
 
+FIXTURES = Path(__file__).parents[1] / "runs/fixtures"
 TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args horizon=2"
 
 
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
-    monkeypatch.setattr("metarl_agents.maml.trainer.MAMLTrainer.summary", lambda self: {"x": 1.0})
+    monkeypatch.setattr(Run, "scores", lambda self: {"x": 1.0})
 
 
 def metrics(folder):
@@ -164,6 +167,66 @@ class TestTrain:
         assert metarl("train maml --env own_arms:broken").err.startswith(
             "metarl: error: ZeroDivisionError: division by zero"
         )
+
+    def test_an_envs_arguments_are_flags(self, metarl):
+        Path("own_maker.py").write_text(
+            "import gymnasium as gym\n"
+            "def make(arms=2):\n"
+            "    return gym.make('metarl/BernoulliBandit-v0', num_arms=arms)\n"
+            "ENV = make(7)\n"
+        )
+        cases = {"--env own_maker:make --arms 3": 3, "--env own_maker:ENV": 7}
+        cases["--env metarl/BernoulliBandit-v0 --num-arms 4"] = 4
+        for flags, arms in cases.items():
+            metarl(f"train maml --iterations 1 --tasks 2 {flags} --out {arms}")
+            assert load(str(arms)).record.env.arguments["num_arms"] == arms
+
+    def test_a_budget_of_env_steps_resumes_and_is_kept_by_the_config(self, metarl):
+        assert "after 5 iterations, 240 env steps" in metarl(f"train {TINY} --env-steps 200").out
+        metarl(f"train {TINY} --env-steps 60 --out parts")
+        metarl(f"train {TINY} --env-steps 200 --out parts")
+        assert "stop_at_env_steps, 200" in metarl("train --config parts --out again").err
+        assert metrics("parts") == metrics("again") == metrics("runs/maml")
+
+    @pytest.mark.skipif(os.name != "posix", reason="reads /dev/fd")
+    def test_a_config_may_be_a_pipe(self, metarl):
+        metarl(f"train {TINY} --out first")
+        reading, writing = os.pipe()
+        os.write(writing, Path("first/config.json").read_bytes())
+        os.close(writing)
+        assert metarl(f"train --config /dev/fd/{reading} --out second").err == ""
+        os.close(reading)
+        assert metrics("second") == metrics("first")
+
+    @pytest.mark.parametrize("name", ["maml-v1", "rial-v1", "dial-v1"])
+    def test_the_command_of_a_released_run_trains_it_on(self, metarl, name):
+        shutil.copytree(FIXTURES / name, name)
+        before = load(name)
+        stored, command = metrics(name), before.record.command.removeprefix("metarl ")
+        assert metarl(command).err == ""
+        for more in (1, 2):
+            length = before.config.iterations + more
+            assert metarl(f"{command} --iterations {length}").err == ""
+        assert load(name).record.settings == before.record.settings | {"iterations": length}
+        assert metrics(name).startswith(stored)
+        assert len(load(name).metrics) == (length if name == "maml-v1" else before.iteration)
+        assert "earlier defaults" in metarl(f"{command} --discount 0.123").err
+
+    def test_your_algorithm_has_flags_resumes_sweeps_and_reruns(self, metarl, monkeypatch):
+        shutil.copy(FIXTURES / "mine.py", "own_algorithm.py")
+        line = "own_algorithm.py:Mine --env metarl/BernoulliBandit-v0 --rate 0.5 --lanes 3"
+        assert "How far each step goes" in metarl(f"train {line} --help").out
+        metarl(f"train {line} --iterations 2")
+        assert "Mine on metarl/BernoulliBandit-v0, after 4" in metarl(f"train {line}").out
+        with ThreadPoolExecutor(1) as thread:
+            locally = lambda calls, workers: run_on(thread, calls)  # noqa: E731
+            monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", locally)
+            assert "2/2" in metarl(f"sweep {line} --seeds 0 1").out
+        assert "FILE.py:Mine --config" in metarl("train --config runs/Mine").err
+        metarl("train own_algorithm.py:Mine --config runs/Mine --out again")
+        assert metrics("runs/Mine") == metrics("again") == metrics("runs/Mine-sweep/seed-0")
+        assert metrics("runs/Mine") != metrics("runs/Mine-sweep/seed-1")
+        assert json.loads(metrics("again").splitlines()[-1])["env_steps"] == 4 * 3
 
     def test_a_missing_extra_gives_the_install_command(self, metarl, monkeypatch):
         monkeypatch.setitem(sys.modules, "tensorboard", None)

@@ -1,12 +1,57 @@
 import gymnasium as gym
 import pytest
+from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import DIAL, MAML, RIAL
+from metarl_agents import MAML, RIAL
+from metarl_agents.registry import ALGORITHMS
+from metarl_agents.runs.run import Run
 from metarl_envs import switch_riddle_v0
 
 TINY_MDP = {"num_states": 3, "num_actions": 2, "horizon": 3}
 TINY_MAML = {"iterations": 6, "tasks": 4, "episodes": 4, "hidden_sizes": (4,)}
 TINY_TEAM = {"iterations": 6, "width": 8, "batch_size": 4, "target_every": 4, "score_every": 5}
+TINY_MEMORY = {"iterations": 6, "tasks": 4, "trial_episodes": 2, "hidden_size": 4, "minibatches": 2}
+
+
+class Paid(gym.RewardWrapper):
+    def __init__(self, env, factor):
+        super().__init__(env)
+        self.factor = factor
+
+    def reward(self, reward):
+        return self.factor * reward
+
+
+class PaidTeam(BaseParallelWrapper):
+    def __init__(self, env, factor):
+        super().__init__(env)
+        self.factor = factor
+
+    def step(self, actions):
+        seen, rewards, *rest = self.env.step(actions)
+        return seen, {agent: self.factor * pay + 0.1 for agent, pay in rewards.items()}, *rest
+
+
+class Tiny:
+    """Makes tiny agents of one algorithm, and envs that suit it."""
+
+    def __init__(self, name):
+        self.name, self.algorithm = name, ALGORITHMS[name]
+        fields = self.algorithm.config.__dataclass_fields__.keys()
+        self.is_team = "num_messages" in fields
+        sizes = (TINY_MAML, TINY_MEMORY, TINY_TEAM | {"score_games": 4})
+        self.settings = next(each for each in sizes if each.keys() <= fields)
+
+    def env(self, factor=None):
+        """One of ours; with a `factor`, behind a wrapper that scales its rewards."""
+        if self.is_team:
+            env, wrapper = switch_riddle_v0.parallel_env(), PaidTeam
+        else:
+            env, wrapper = gym.make("metarl/TabularMDP-v0", **TINY_MDP), Paid
+        return env if factor is None else wrapper(env, factor)
+
+    def __call__(self, env=None, **settings):
+        return self.algorithm.agent(env or self.env(), **self.settings | settings)
 
 
 @pytest.fixture
@@ -30,11 +75,16 @@ def rial():
     return make
 
 
-@pytest.fixture(params=["maml", "rial", "dial"])
-def agent(request, maml, rial):
-    """Makes a tiny agent of each algorithm in turn."""
-    dial = lambda **settings: rial(cls=DIAL, **settings)  # noqa: E731
-    return {"maml": maml, "rial": rial, "dial": dial}[request.param]
+@pytest.fixture(params=ALGORITHMS)
+def agent(request):
+    """Each algorithm in turn."""
+    return Tiny(request.param)
+
+
+@pytest.fixture(params=["maml", "rl2", "rial"])
+def family(request):
+    """One algorithm for each way of playing an env."""
+    return Tiny(request.param)
 
 
 @pytest.fixture
@@ -48,8 +98,7 @@ def quick_ending(monkeypatch):
     """Final scores and the picture take longer than a tiny run; these take no time."""
     monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
     monkeypatch.setattr(
-        "metarl_agents.maml.trainer.MAMLTrainer.summary",
-        lambda self: {"weights": sum(p.sum().item() for p in self.policy.parameters())},
+        Run, "scores", lambda run: {"total": sum(filter(None, run.metrics[-1].values()))}
     )
 
 
@@ -68,8 +117,8 @@ def state():
     """An agent's whole state and history, in a form that == compares."""
 
     def read(agent):
-        values = agent.trainer.state_dict()
-        plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in values.items()}
-        return plain, list(agent.metrics)
+        stored = agent._run.snapshot()
+        arrays = {key: array.tolist() for key, array in stored.arrays.items()}
+        return stored.values, arrays, list(agent.metrics)
 
     return read

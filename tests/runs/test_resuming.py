@@ -9,13 +9,22 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 import torch
 
 from metarl_agents import load
+from metarl_agents.runs.folder import runs_under
 from metarl_agents.runs.metrics import Metrics
 
 pytestmark = pytest.mark.usefixtures("quick_ending")
+
+
+class Spoilt(gym.RewardWrapper):
+    spoilt = False
+
+    def reward(self, reward):
+        return math.nan if self.spoilt else reward
 
 
 def stop_after(iteration):
@@ -63,8 +72,12 @@ def test_ctrl_c_waits_for_the_iteration_and_a_second_does_not(maml, state):
 @pytest.mark.skipif(os.name != "posix", reason="forks")
 def test_real_signals_at_random_moments():
     script = Path(__file__).parents[2] / "benchmarks" / "kill_resume.py"
-    done = subprocess.run([sys.executable, script, "--kills", "4"], capture_output=True, text=True)
-    assert "4 of 4 killed runs resumed" in done.stdout, done.stdout + done.stderr
+    done = subprocess.run(
+        [sys.executable, script, "--kills", "4", "--runs", "maml"], capture_output=True, text=True
+    )
+    assert "4 of 4 killed runs resumed" in done.stdout and not done.returncode, (
+        done.stdout + done.stderr
+    )
 
 
 def test_a_disk_that_fills_at_any_write_leaves_a_run_that_resumes(
@@ -108,6 +121,38 @@ def test_what_a_killed_process_leaves_is_cleared_away(maml, files, tmp_path):
         assert files(folder) == files(tmp_path / "whole")
 
 
+def test_a_run_that_lost_its_checkpoint_is_named_and_keeps_its_metrics(maml, files, tmp_path):
+    for seed in (0, 1):
+        maml(seed=seed).learn(3, out=tmp_path / f"seed-{seed}")
+    (tmp_path / "seed-1/checkpoint.safetensors").unlink()
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/config.json").write_text("{}")
+    before = files(tmp_path)
+    assert [run.name for run in runs_under(tmp_path)] == ["seed-0", "seed-1"]
+    for write in (lambda path: maml(seed=1).learn(out=path), maml(seed=1).save):
+        with pytest.raises(FileNotFoundError, match="seed-1 has lost its checkpoint"):
+            write(tmp_path / "seed-1")
+    assert files(tmp_path) == before
+    (tmp_path / "seed-1/metrics.jsonl").unlink()
+    assert maml(seed=1).learn(out=tmp_path / "seed-1").iteration == 6
+
+
+def test_a_file_that_a_reader_has_open_on_windows_is_waited_for(maml, tmp_path, monkeypatch):
+    refusals, replace = [], Path.replace
+
+    def held_twice(path, target):
+        refusals.append(target.name)
+        if refusals.count(target.name) <= 2:
+            error = PermissionError(errno.EACCES, "Access is denied")
+            error.winerror = 5
+            raise error
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", held_twice)
+    maml().learn(1).save(tmp_path)
+    assert (load(tmp_path).iteration, refusals.count("checkpoint.safetensors")) == (1, 3)
+
+
 def test_a_finished_run_is_left_as_it_is(maml, files, tmp_path):
     maml().learn(out=tmp_path)
     before = files(tmp_path)
@@ -134,17 +179,18 @@ def test_an_old_summary_does_not_outlive_its_weights(maml, tmp_path):
     assert not {"summary.json", "curve.png"} & {path.name for path in tmp_path.iterdir()}
 
 
-def test_a_non_finite_loss_keeps_the_last_good_state(maml, state, tmp_path):
-    agent = maml()
+def test_a_non_finite_loss_keeps_the_last_good_state(maml, mdp, state, tmp_path):
+    def normalised():
+        return gym.wrappers.NormalizeObservation(Spoilt(mdp))
+
+    env = normalised()
 
     def spoil(row):
-        if row["iteration"] == 3:
-            dynamics = agent.trainer._envs.lanes.dynamics
-            object.__setattr__(dynamics, "reward_std", math.inf)
+        env.env.spoilt = row["iteration"] == 3
 
     with pytest.raises(FloatingPointError, match="last good state, from iteration 3"):
-        agent.learn(out=tmp_path, callback=spoil)
-    assert state(load(tmp_path)) == state(maml().learn(3))
+        maml(env).learn(out=tmp_path, callback=spoil)
+    assert state(load(tmp_path)) == state(maml(normalised()).learn(3))
 
 
 def test_a_failing_callback_loses_no_training(maml, tmp_path):

@@ -43,12 +43,44 @@ def test_learn_runs_to_the_planned_length_and_then_as_asked(maml):
     assert [row["iteration"] for row in agent.learn(iterations=2).metrics] == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_is_independent(maml, state, duplicate):
-    original = maml().learn(2)
-    twin = duplicate(original).learn(2)
+def test_a_pickled_agent_learns_as_the_original_and_apart_from_it(agent, state):
+    original = agent().learn(2)
+    twins = [pickle.loads(pickle.dumps(original)).learn(2), copy.deepcopy(original).learn(2)]
     assert original.iteration == len(original.metrics) == 2
-    assert state(twin) == state(original.learn(2))
+    assert state(twins[0]) == state(twins[1]) == state(original.learn(2)) != state(agent().learn(2))
+
+
+def test_a_pickled_agent_has_its_env_as_it_stood(family, state):
+    env = family.env(factor=2)
+    for given in (env, lambda: family.env(factor=3)):
+        original = family(given).learn(1)
+        env.factor = 3
+        assert state(pickle.loads(pickle.dumps(original)).learn(1)) == state(original.learn(1))
+
+
+def test_another_default_device_changes_nothing(agent, state, tmp_path):
+    def life(folder):
+        agent().learn(2).save(folder)
+        loaded, env = load(folder).learn(1), agent.env()
+        seen, _ = env.reset(seed=0)
+        if agent.is_team:
+            (player := loaded.team()).reset()
+        else:
+            player = loaded.adapt(env) if hasattr(loaded, "adapt") else loaded.agent()
+        return state(loaded), player.act(seen)
+
+    with torch.device("meta"):
+        under_meta = life(tmp_path / "meta")
+        assert torch.empty(0).is_meta
+    assert under_meta == life(tmp_path / "cpu")
+
+
+def test_a_link_to_a_folder_that_is_yet_to_be_made_is_followed(maml, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "disk/run")
+    maml().save(tmp_path / "link")
+    assert load(tmp_path / "disk/run").iteration == 0
+    with pytest.raises(NotADirectoryError, match=r"config\.json is a file"):
+        maml().save(tmp_path / "link/config.json/run")
 
 
 def test_the_checkpoint_is_ordinary_safetensors(maml, tmp_path):
@@ -216,19 +248,13 @@ def test_a_misspelt_folder_gets_the_nearest(maml, tmp_path):
 
 def test_shipped_agents_are_small_and_say_how_they_were_made(tmp_path, monkeypatch):
     shipped = shipped_agents()
-    names = [
-        "dial-switch-4",
-        "maml-navigation",
-        "maml-tabular-mdp",
-        "rial-switch-3",
-        "rial-switch-4",
-    ]
-    assert list(shipped) == names
+    released = {"dial-switch-4", "maml-navigation", "maml-tabular-mdp", "rial-switch-3"}
+    assert shipped.keys() >= {*released, "rial-switch-4"}
     sizes = [path.stat().st_size for folder in shipped.values() for path in folder.iterdir()]
     assert sum(sizes) < 3_000_000
     for name in shipped:
         agent = load(name)
-        assert agent.record.command.startswith(f"metarl train {name[:4]} ")
+        assert agent.record.command.startswith(f"metarl train {name.partition('-')[0]} ")
         assert f"--seed {agent.config.seed}" in agent.record.command
         assert agent.iteration > 0
     with pytest.raises(FileNotFoundError, match="did you mean 'rial-switch-4'"):

@@ -2,11 +2,13 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +16,8 @@ from metarl_agents import load
 from metarl_agents.benchmark import evaluate, load_results, save_results
 from metarl_agents.runs import checkpoint
 from metarl_agents.runs.folder import read_run
+from metarl_agents.runs.spaces import describe_spaces, stand_in
+from metarl_agents.runs.state import put_together, take_apart
 from metarl_envs import load_tasks, save_tasks
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -46,8 +50,12 @@ def test_a_run_folder_of_the_first_release_opens_acts_and_resumes(name, tmp_path
         np.testing.assert_allclose(probabilities, odds / odds.sum(1, keepdims=True), rtol=1e-5)
     else:
         assert agent.summary()["score"] == stored["scores"]["score"] > 0
-    agent.learn(1).save(folder)
-    assert len(load(folder).metrics) == stored["iteration"] + 1
+    agent.save(folder)
+    agent.learn(1, out=folder)
+    again = load(folder)
+    assert len(again.metrics) == stored["iteration"] + 1
+    assert again.env_steps is None  # those of the first release were not counted
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.parametrize("name", NEEDED)
@@ -89,9 +97,9 @@ def test_a_changed_byte_is_named_or_changes_nothing(name, place, byte):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=2), "version 2 is newer"),
+        (lambda c: c.update(format_version=3), "version 3 is newer"),
         (lambda c: c.update(format="other"), "not a metarl-run file"),
-        (lambda c: c.update(algorithm="os:system"), "unknown algorithm"),
+        (lambda c: c.update(algorithm="os:system"), "edited .*os:system"),
         (lambda c: c.update(setings={}), "did you mean 'settings'"),
         (lambda c: c.update(settings=[]), "settings must be an object"),
         (lambda c: c.pop("env"), "lacks the key 'env'"),
@@ -142,6 +150,49 @@ def test_arrays_of_any_layout_come_back_the_same(tmp_path):
     assert read_header == header
     for name, array in arrays.items():
         np.testing.assert_array_equal(read_arrays[name], array, strict=True)
+
+
+def test_a_nested_state_comes_back_with_its_types(tmp_path):
+    state = {
+        "optimizer": {"state": {0: {"step": torch.tensor(2.0)}}, "betas": (0.9, [1, None])},
+        "optimizer.state.0.step": torch.ones(2, dtype=torch.bfloat16),
+        "table": {(1, "a"): np.arange(3, dtype=np.int8), "$tensor": np.float32(0.1)},
+        "rng": np.random.default_rng(0).bit_generator.state,
+    }
+    values, arrays = take_apart(state)
+    (tmp_path / "file").write_bytes(checkpoint.encode(values, arrays))
+    assert repr(put_together(*checkpoint.read(tmp_path / "file"))) == repr(state)
+    with pytest.raises(TypeError, match=r"state's deep\.0 is a Generator"):
+        take_apart({"deep": [np.random.default_rng(0)]})
+
+
+BOX = spaces.Box(np.float32([-np.inf, 0]), np.float32([1, 2]))
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        BOX,
+        spaces.Box(0, 255, (2, 3, 1), np.uint8),
+        spaces.Discrete(3, start=-1),
+        spaces.MultiDiscrete([[2, 3]], np.int32, start=[[1, 0]]),
+        spaces.MultiBinary([2, 3]),
+        spaces.Text(4, min_length=2, charset="aé"),
+        spaces.Dict([("z", BOX), ("a", spaces.Tuple([spaces.MultiBinary(2), BOX]))]),
+        spaces.OneOf([BOX, spaces.Discrete(2)]),
+        spaces.Sequence(BOX, stack=True),
+        spaces.Graph(BOX, None),
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_any_space_is_stored_and_stood_in_for(space):
+    env = SimpleNamespace(observation_space=space, action_space=BOX)
+    stood_in = stand_in(None, json.loads(json.dumps(describe_spaces(env)))).observation_space
+    assert stood_in == space
+    if space.is_np_flattenable:
+        space.seed(0)
+        seen = space.sample()
+        np.testing.assert_equal(spaces.flatten(stood_in, seen), spaces.flatten(space, seen))
 
 
 def test_a_tilde_is_the_home_folder_for_every_format(maml, mdp, tmp_path, monkeypatch):

@@ -1,9 +1,12 @@
 import json
 import os
+import re
+import shutil
 import signal
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -17,6 +20,7 @@ import pytest
 from metarl_agents import load, sweep
 from metarl_agents.executors import run_locally
 from metarl_agents.runs.folder import claim
+from metarl_agents.runs.grid import combinations, folder_names
 
 
 class Counting(ThreadPoolExecutor):
@@ -56,9 +60,9 @@ class TestOnAnExecutor:
             alone = maml(seed=run.seed, hidden_sizes=run.varied["hidden_sizes"]).learn()
             assert state(load(run.folder)) == state(alone)
             assert run.scores == alone.summary()
-        weights = [run.scores["weights"] for run in result.runs[2:]]
-        assert weights[0] != weights[1]
-        cells = f"[4,4] 3 2/2 {statistics.mean(weights):.4g} ({statistics.stdev(weights):.2g})"
+        totals = [run.scores["total"] for run in result.runs[2:]]
+        assert totals[0] != totals[1]
+        cells = f"[4,4] 3 2/2 {statistics.mean(totals):.4g} ({statistics.stdev(totals):.2g})"
         assert str(result).splitlines()[2].split() == cells.split()
         manifest = json.loads((tmp_path / "sweep.json").read_text())
         assert [run["scores"] for run in manifest["runs"]] == [run.scores for run in result.runs]
@@ -110,6 +114,98 @@ class TestOnAnExecutor:
         (config,) = tmp_path.rglob("config.json")
         assert config.parents[2] == tmp_path / "out"
 
+    @pytest.mark.parametrize("as_function", [False, True])
+    def test_an_env_is_trained_on_as_it_stood(self, serial, maml, state, tmp_path, as_function):
+        def make():
+            env = Rebuilt()
+            env.pay = 100.0
+            return gym.wrappers.NormalizeObservation(env)
+
+        result, _ = serial(tmp_path, seeds=[0, 1], env=make if as_function else make(), env_args={})
+        for run in result.runs:
+            alone = maml(make if as_function else make(), seed=run.seed).learn()
+            assert state(load(run.folder)) == state(alone)
+            assert alone.metrics[-1]["return_before_adaptation"] > 1
+        with pytest.raises(FileExistsError, match="other rewards"):
+            serial(
+                tmp_path, seeds=[2], env=gym.wrappers.NormalizeObservation(Rebuilt()), env_args={}
+            )
+
+    def test_an_env_that_cannot_travel_is_trained_on_here(self, serial, maml, state, tmp_path):
+        def make():
+            env = gym.wrappers.NormalizeObservation(Rebuilt())
+            env.lock = threading.Lock()
+            return env
+
+        result, jobs = serial(tmp_path, seeds=[0, 1], env=make(), env_args={})
+        assert jobs == 0
+        assert state(load(result.runs[1].folder)) == state(maml(make(), seed=1).learn())
+
+    def test_every_algorithm_sweeps_to_a_budget_on_a_function(self, agent, state, tmp_path):
+        make, settings = partial(agent.env, factor=2), agent.settings | {"lanes": 3}
+        with Counting() as executor:
+            for _ in range(2):
+                keywords = {"env": make, "env_steps": 30, "executor": executor}
+                (run,) = sweep(agent.name, tmp_path, seeds=[1], **keywords, **settings).runs
+        assert (run.error, executor.jobs) == (None, 1)
+        assert state(load(run.folder)) == state(agent(make, seed=1, lanes=3).learn(env_steps=30))
+
+
+class Rebuilt(gym.Env, gym.utils.EzPickle):
+    """A pickle of it is a new call of its constructor, as with MuJoCo's envs."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,)), gym.spaces.Discrete(2)
+
+    def __init__(self):
+        gym.utils.EzPickle.__init__(self)
+        self.pay, self.goal = 1.0, 0
+
+    def sample_tasks(self, count):
+        return self.np_random.integers(2, size=count)
+
+    def set_task(self, task):
+        self.goal = task
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), self.pay * (action == self.goal), True, False, {}
+
+
+def test_each_value_has_a_folder_of_its_own_on_every_system(tmp_path):
+    values = ["a", "A", "a.", "a ", "a/b", "c:d", "é", "É", "1", 1, [1], "true", True, None, "", []]
+    values += [["a/b", "c:d"], ["a", "b"], "axb", [1, 2], "1x2", [[1, 2]], {"k": "*"}, {"K": "*"}]
+    values += ["x" * 300, "x" * 301, "a,j=1"]
+    names = folder_names(tmp_path, combinations({"k": values}, 1))
+    assert len({name.casefold().rstrip(". ") for name in names}) == len(values)
+    assert all(re.fullmatch(r"[\w%~.,=+\[\]-]{1,255}", name, re.ASCII) for name in names)
+    for value in ("a", "A", ["a", "b"]):  # so a later call with other values finds the same folder
+        assert folder_names(tmp_path, [{"k": value}]) == [names[values.index(value)]]
+    assert names[0] == "k=a"
+
+
+def test_a_folder_name_of_the_first_release_is_kept(tmp_path):
+    shutil.copytree(Path(__file__).parent / "fixtures/maml-v1", tmp_path / "k=A/seed-0")
+    assert folder_names(tmp_path, [{"k": "A"}]) == ["k=A"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGKILL")
+def test_a_worker_ends_when_its_parent_is_killed():
+    code = """
+import os, time
+from metarl_agents.executors import local_worker
+with local_worker() as pool:
+    print(pool.submit(os.getpid).result(), flush=True)
+    pool.submit(time.sleep, 600).result()
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as parent:
+        assert int(parent.stdout.readline()) != parent.pid
+        parent.kill()
+        parent.communicate(timeout=120)  # the worker shares the pipe, so this waits for it too
+
 
 @pytest.mark.parametrize(
     ("keywords", "message"),
@@ -127,6 +223,12 @@ class TestOnAnExecutor:
         ({"seeds": [1, 1]}, "twice"),
         ({"seeds": range(10**12)}, "limit of 10,000"),
         ({"workers": 2}, "workers counts local"),
+        ({"grid": {"device": ["cpu", "gpu"]}}, "device 'gpu'"),
+        ({"device": "cuda:99"}, "device 'cuda:99'"),
+        ({"env": "CartPole-v1", "env_args": {}}, "sample_tasks"),
+        ({"env": gym.make("CartPole-v1")}, "already made"),
+        ({"env_steps": -1}, "env_steps must be"),
+        ({"lanes": 0}, "lanes must be"),
     ],
 )
 def test_a_bad_sweep_is_refused_before_anything_is_written(serial, tmp_path, keywords, message):
@@ -208,6 +310,14 @@ def test_a_dask_worker_killed_mid_sweep_changes_no_result(files, tmp_path):
 
         alone = start("serial", [*command, "--workers", "1"], stdout=subprocess.PIPE)
         assert alone.communicate(timeout=300)[0] == table
+
+        (tmp_path / "own").mkdir()  # the workers have neither this file nor its env's id
+        shutil.copy(Path(__file__).parent / "fixtures/mine.py", tmp_path / "own")
+        own = [*command[:4], "mine.py:Mine", "--env", "mine.py:mine/Coin-v0", "--seeds", "0", "1"]
+        done = subprocess.run(
+            [*own, "--scheduler", address], cwd=tmp_path / "own", capture_output=True
+        )
+        assert b"2/2" in done.stdout, done.stdout + done.stderr
 
     assert b"4/4" in table
     assert not (tmp_path / "first/out").exists() and not (tmp_path / "second/out").exists()

@@ -1,0 +1,191 @@
+"""What a run does with the env that it is given, for each algorithm."""
+
+import copy
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import wrappers
+from pettingzoo.utils import BaseParallelWrapper
+
+from metarl_agents import MAML, RL2, load
+from metarl_agents.rl import running
+from metarl_envs import switch_riddle_v0
+
+pytestmark = pytest.mark.usefixtures("quick_ending")
+
+
+def test_env_steps_are_those_that_the_env_played(agent):
+    steps, made = [], []
+
+    def make():
+        made.append(env := agent.env(factor=2))
+        env.step = lambda action, step=env.step: steps.append(1) or step(action)
+        return env
+
+    rows = []
+    agent(make, lanes=3).learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
+    assert all(logged == played > 0 for logged, played in rows)
+    assert len(made) == 3
+
+
+def test_a_budget_ends_with_the_iteration_that_meets_it_and_resumes(agent, files, tmp_path):
+    totals = [row["env_steps"] for row in agent().learn(8).metrics]
+    assert totals == sorted(set(totals))
+    assert agent().learn(env_steps=totals[1]).iteration == 2
+    whole = agent().learn(env_steps=totals[6] + 1, out=tmp_path / "whole")
+    assert (whole.iteration, whole.env_steps, whole.finished) == (8, totals[7], True)
+    for budget in (totals[2], totals[6] + 1, totals[6] + 1):
+        agent().learn(env_steps=budget, out=tmp_path / "parts")
+    assert files(tmp_path / "parts") == files(tmp_path / "whole")
+    with pytest.raises(FileExistsError, match=f"already holds {totals[7]} env steps"):
+        agent().learn(env_steps=totals[6], out=tmp_path / "parts")
+
+
+def test_workers_change_no_file(family, files, tmp_path):
+    env = family.env()
+    wrap = BaseParallelWrapper if family.is_team else wrappers.NormalizeReward
+
+    def make():
+        return wrap(copy.deepcopy(env))
+
+    for workers in (1, 2):
+        family(make, lanes=4, workers=workers).learn(2, out=tmp_path / str(workers)).close()
+    assert files(tmp_path / "1") == files(tmp_path / "2")
+
+
+def test_a_changed_wrapper_is_another_run(agent, files, tmp_path):
+    first = agent(agent.env(factor=2)).learn(1, out=tmp_path)
+    before, other = files(tmp_path), agent(agent.env(factor=-2))
+    with pytest.raises(FileExistsError, match="factor is 2, not -2"):
+        other.learn(1, out=tmp_path)
+    with pytest.raises(FileExistsError, match="another env"):
+        other.learn(2).save(tmp_path)
+    with pytest.raises(ValueError, match="another env"):
+        load(tmp_path, env=agent.env(factor=-2))
+    assert files(tmp_path) == before
+    assert first.method()["env behaviour"] != other.method()["env behaviour"]
+    assert agent(partial(agent.env, factor=2)).learn(1, out=tmp_path).method() == first.method()
+
+
+def test_an_agent_may_go_on_with_an_env_that_you_changed(family, tmp_path):
+    env = family.env(factor=2)
+    agent = family(env).learn(1, out=tmp_path)
+    env.factor = 3
+    agent.learn(1, out=tmp_path)
+    assert [load(tmp_path, env=family.env(factor)).iteration for factor in (2, 3)] == [2, 2]
+
+
+def test_our_own_envs_are_never_probed(family, tmp_path, monkeypatch):
+    monkeypatch.setattr("metarl_agents.runs.probe._behaviour", pytest.fail)
+    agent = family().learn(1, out=tmp_path)
+    assert load(tmp_path, env=family.env()).method() == agent.method()
+    assert agent.check_inputs(family.env()) == ""
+
+
+def test_only_runs_that_differ_by_seed_have_one_method(maml):
+    same = [maml(seed=1).learn(), maml(seed=2).learn(6), maml(seed=3).learn(2).learn()]
+    others = [maml().learn(5), maml().learn(7), maml(tasks=5).learn(), maml().learn(env_steps=1)]
+    assert len({str(agent.method()) for agent in same}) == 1
+    assert len({str(agent.method()) for agent in [same[0], *others]}) == 5
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_running_statistics_are_saved_with_the_run(agent, state, files, tmp_path, as_function):
+    if agent.is_team or agent.name == "rl3":
+        pytest.skip("Gymnasium's normalisers do not fit its envs")
+
+    def make():
+        return wrappers.NormalizeReward(wrappers.NormalizeObservation(agent.env()))
+
+    def given():
+        return make if as_function else make()
+
+    whole = agent(given(), lanes=4).learn(3, out=tmp_path / "whole")
+    for length in (1, 3):
+        agent(given(), lanes=4).learn(length, out=tmp_path / "parts")
+    assert files(tmp_path / "parts") == files(tmp_path / "whole")
+    assert whole.statistics()["obs_rms.0.count"] > 50
+    alone, fresh = load(tmp_path / "whole"), make()
+    (alone.adapt if hasattr(alone, "adapt") else alone.agent)(fresh)
+    np.testing.assert_equal(running.read(fresh), whole.statistics())
+    assert state(load(tmp_path / "whole", env=given()).learn(1)) == state(whole.learn(1))
+
+
+def test_an_agent_does_not_adapt_without_the_normaliser_of_its_observations(maml, mdp):
+    maml(wrappers.NormalizeReward(mdp)).learn(1).adapt(mdp)
+    with pytest.raises(ValueError, match="wrap it as it was wrapped"):
+        maml(wrappers.NormalizeObservation(mdp)).learn(1).adapt(mdp)
+
+
+def mdp_of(name="TabularMDP", **arguments):
+    return gym.make(f"metarl/{name}-v0", **arguments)
+
+
+def seen_as(function, env=None):
+    env = env or mdp_of()
+    return wrappers.TransformObservation(env, function, env.observation_space)
+
+
+def turned(by, env=None):
+    return wrappers.TransformAction(env or mdp_of(), lambda action: (action + by) % 5, None)
+
+
+class EasyTasks(gym.Wrapper):
+    def sample_tasks(self, count, seed=None):
+        return mdp_of(concentration=0.1).unwrapped.sample_tasks(count, seed)
+
+
+SHIFTS = {
+    "trained with horizon=5": (lambda: mdp_of(horizon=5), mdp_of),
+    "trained on metarl/GarnetMDP-v0": (lambda: mdp_of("GarnetMDP"), mdp_of),
+    "in EasyTasks": (lambda: EasyTasks(mdp_of()), mdp_of),
+    "in ClipReward": (lambda: wrappers.ClipReward(mdp_of(), 0), mdp_of),
+    "with reward_std=0": (lambda: seen_as(np.flip, mdp_of(reward_std=0)), lambda: seen_as(np.flip)),
+    "with concentration=9": (lambda: turned(1, mdp_of(concentration=9)), lambda: turned(1)),
+}
+OTHER_MEANINGS = {
+    "takes observations in": (lambda: mdp_of(num_states=9), mdp_of),
+    "gives actions in": (lambda: mdp_of(num_actions=4), mdp_of),
+    "other kinds of value": (lambda: mdp_of(num_states=9, time_feature=True), mdp_of),
+    "observations in training": (lambda: seen_as(np.flip), mdp_of),
+    "observations here": (mdp_of, lambda: wrappers.NormalizeObservation(mdp_of())),
+    "observations in another way": (lambda: seen_as(np.flip), lambda: seen_as(np.negative)),
+    "actions in training": (
+        lambda: turned(1, mdp_of("BernoulliBandit")),
+        lambda: mdp_of("BernoulliBandit"),
+    ),
+    "actions in another way": (lambda: turned(1), lambda: turned(2)),
+    "one agent, and this env is for a team of 3": (mdp_of, switch_riddle_v0.parallel_env),
+}
+
+
+@pytest.mark.parametrize("words", SHIFTS)
+def test_a_shifted_prior_is_labelled(words, tmp_path):
+    trained_on, scored_on = SHIFTS[words]
+    MAML(trained_on()).save(tmp_path)
+    agent = load(tmp_path)
+    assert words in agent.check_inputs(scored_on())
+    assert agent.check_inputs(trained_on()) == ""
+
+
+@pytest.mark.parametrize("words", OTHER_MEANINGS)
+def test_inputs_that_mean_something_else_are_refused(words, tmp_path):
+    trained_on, scored_on = OTHER_MEANINGS[words]
+    MAML(trained_on()).save(tmp_path)
+    with pytest.raises(ValueError, match=words):
+        load(tmp_path).check_inputs(scored_on())
+
+
+def test_rewards_are_inputs_to_an_agent_with_memory():
+    with pytest.raises(ValueError, match="changed the rewards in training"):
+        RL2(wrappers.ClipReward(mdp_of(), 0)).check_inputs(mdp_of())
+
+
+def test_a_team_knows_other_rules_from_another_game(rial):
+    team = rial(switch_riddle_v0.parallel_env(max_cycles=9))
+    assert team.check_inputs(switch_riddle_v0.parallel_env()) == "trained with max_cycles=9"
+    for other in ({"num_agents": 4}, {"self_knowledge": True}, {"message_bits": 2}):
+        with pytest.raises(ValueError, match="cannot be scored"):
+            team.check_inputs(switch_riddle_v0.parallel_env(**other))
