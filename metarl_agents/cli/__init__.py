@@ -27,7 +27,7 @@ COMMANDS = {
     "sweep": Command("sweep:sweep", "train seeds x settings, locally or on Dask", raw=True),
     "bench": Command("bench:bench", "score agents on a suite"),
     "report": Command("report:report", "one HTML page from results and runs"),
-    "protocol": Command("protocol:protocol", "what a trained team says, and when it tells"),
+    "protocol": Command("protocol:protocol", "what a team's messages are worth, say and cause"),
 }
 
 _BAD_INPUT = (ValueError, TypeError, OSError, ImportError, FloatingPointError, MemoryError)

@@ -98,7 +98,7 @@ def _config_file(path: Path) -> Path:
     return path / CONFIG if path.is_dir() else path
 
 
-def _env_source(text: str) -> Any:
+def env_source(text: str) -> Any:
     """An id, once the MODULE of MODULE:ID is imported; or the function or env of MODULE:NAME."""
     module, colon, name = text.rpartition(":")
     if not colon:
@@ -206,7 +206,7 @@ def read_request(
         find_algorithm(arguments[0]) if named else _unnamed_algorithm(name, arguments, stored)
     )
     usual = algorithm.default_env if stored is None else stored.env.id
-    env = usual if env_text is None else _env_source(env_text)
+    env = usual if env_text is None else env_source(env_text)
     # A function that takes any keyword is offered those of the usual env.
     parameters = parameters_of(env) or parameters_of(usual)
     command = f"{name} {arguments[0] if named else algorithm.name}"

@@ -28,6 +28,7 @@ _STEPS = 18  # on each task; too few for a simulator to magnify rounding errors 
 _REPEATS, _NOISY_REPEATS = 3, 16
 _LONGEST_EPISODE = 1_000
 _MOST_COLUMNS = 4_096
+_OFTEN = 8
 _PARTS = ("observations", "actions", "rewards")
 _STILL_STATISTICS = {"mean": 0.5, "var": 4.0, "count": 1e18}
 _EVERY_ENVS = ("builtins", "typing", "abc", "gymnasium.core", "gymnasium.utils", "pettingzoo.utils")
@@ -198,6 +199,14 @@ class _Script:
         return lengths.pop() if len(lengths) == 1 else None
 
 
+def _kind_of(column: NDArray[np.float32]) -> str:
+    """Only where it was seen often: another prior may light a pixel that this one hardly does."""
+    between = {*column.tolist()} - {0, 1}
+    if len(between) >= _OFTEN:
+        return "r"
+    return "b" if not between and _OFTEN <= column.sum() <= len(column) - _OFTEN else "-"
+
+
 def _rules(bare: Any) -> dict[str, str]:
     channel = getattr(bare, "channel", None)
     layout = [getattr(channel, name, None) for name in ("num_messages", "hears", "turn")]
@@ -216,16 +225,14 @@ def _behaviour(env: Any) -> Behaviour:
         script.constants[f"the length of an episode, up to {_LONGEST_EPISODE},"] = horizon
     names = [n for n in plays[0] if n.removeprefix(BARE) in script.rewritten or BARE not in n]
     traces = {name: envelope(np.stack([play[name] for play in plays])) for name in names}
-    inputs = np.concatenate(script.inputs)
-    binary = np.isin(inputs, (0, 1)).all(0)
-    columns = np.where(binary, np.where(np.ptp(inputs, axis=0), "b", "-"), "r")
+    inputs = np.unique(np.concatenate(script.inputs), axis=0)
     classes = type(env.unwrapped).__mro__
     return Behaviour(
         traces={name: trace for name, trace in traces.items() if trace is not None},
         constants=script.constants,
         rewritten=sorted(script.rewritten),
-        columns="".join(columns[:_MOST_COLUMNS]),
-        one_hot=bool(binary.all() and (inputs.sum(1) == 1).all()),
+        columns="".join(map(_kind_of, inputs.T[:_MOST_COLUMNS])),
+        one_hot=bool(np.isin(inputs, (0, 1)).all() and (inputs.sum(1) == 1).all()),
         classes=[cls.__name__ for cls in classes if not cls.__module__.startswith(_EVERY_ENVS)],
         **_rules(script.bare),
     )

@@ -205,7 +205,7 @@ def test_settings_keep_their_types_through_a_folder(mdp, tmp_path):
 
 
 def test_a_class_that_breaks_the_contract_is_told_how(mdp):
-    with pytest.raises(TypeError, match="needs a method step, .* a dataclass Config"):
+    with pytest.raises(TypeError, match=r"needs a method step, .* a dataclass Config"):
         Agent(mdp, algorithm=dict)
     with pytest.raises(ValueError, match="no default_env"):
         sweep(Bare, "nowhere")

@@ -73,8 +73,9 @@ def test_ctrl_c_waits_for_the_iteration_and_a_second_does_not(maml, state):
 def test_real_signals_at_random_moments():
     script = Path(__file__).parents[2] / "benchmarks" / "kill_resume.py"
     done = subprocess.run(
-        [sys.executable, script, "--kills", "4", "--runs", "maml"], capture_output=True, text=True
+        [sys.executable, script, "--kills", "4", "--runs", "own"], capture_output=True, text=True
     )
+    assert "inside a write" in done.stdout
     assert "4 of 4 killed runs resumed" in done.stdout and not done.returncode, (
         done.stdout + done.stderr
     )
