@@ -1,54 +1,154 @@
 """`metarl protocol`."""
 
+import io
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import tyro
 
 from metarl_agents.baselines import BASELINES
 from metarl_agents.cli.entries import resolve_agent
-from metarl_agents.cli.flags import Maybe
+from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
 from metarl_agents.cli.outputs import prepare_output
-from metarl_envs import SwitchRules
-from metarl_envs.exact import Strategy
-from metarl_envs.files import expanded
-from metarl_envs.registry import RIDDLE_ID
+from metarl_agents.cli.request import _env_source as env_source
+from metarl_agents.measures import cross_play, measure
+from metarl_agents.measures.playing import NoMessages, is_deterministic
+from metarl_agents.report.cells import printable
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.environments import can_rebuild, source_of
+from metarl_agents.runs.settings import as_keywords
+from metarl_envs.checks import whole
+from metarl_envs.files import atomic_write, expanded
+from metarl_envs.games.registry import GAMES
+from metarl_envs.limits import MAX_LANES
+from metarl_envs.streams import generator
+
+EXPLAINERS = {"metarl/SwitchRiddle-v0": "metarl_agents.riddle.explanation:explain"}
+"""For a game over a clear channel, `explain(team, rules, max_leaves)`, with text() and figure()."""
 
 
 def protocol(
     agent: Annotated[str, tyro.conf.arg(metavar="AGENT")],
+    others: Annotated[
+        tuple[str, ...], tyro.conf.arg(metavar="[AGENT ...]", help_behavior_hint="")
+    ] = (),
     /,
     *,
+    env: Maybe[str] = None,
+    env_args: Pairs = [],  # noqa: B006  (tyro appends to a copy)
+    games: int = 1000,
+    seed: int = 0,
     max_leaves: int = 10,
     num_agents: Maybe[int] = None,
     out: Maybe[Path] = None,
 ) -> None:
-    """Print and draw a riddle team's protocol as a decision tree.
+    """Print and draw what a team's messages are worth, what they say and what they cause.
+
+    A riddle team is also shown as a decision tree. Several teams give their cross-play.
 
     Args:
-        agent: A RIAL or DIAL run folder, a shipped team, best-known or last-day.
-        max_leaves: The largest tree to show.
-        num_agents: The number of prisoners, for best-known and last-day. By default 3.
-        out: The PNG to write. By default NAME-protocol.png, here.
+        agent: A team's run folder, a shipped team, or a scripted one such as best-known.
+        others: More teams, to play with each other.
+        env: An id, MODULE:NAME or FILE.py:NAME. By default the game of the first team's
+            training, on held-out data if it has any.
+        env_args: Arguments of the env.
+        games: How many games are sampled.
+        seed: Seeds the games.
+        max_leaves: The largest decision tree to show.
+        num_agents: The same as --env-args num_agents=N.
+        out: The PNG to write. By default NAME-protocol.png or cross-play.png, here.
     """
-    team, rules = _team(agent, num_agents)
-    picture = prepare_output(out or f"{expanded(agent).resolve().name}-protocol.png", ".png")
-    from metarl_agents.riddle.explanation import explain
+    whole("--games", games, 2, MAX_LANES)
+    whole("--seed", seed, 0)
+    names, arguments = [agent, *others], read_pairs("--env-args", env_args, read_value)
+    if num_agents is not None and arguments.setdefault("num_agents", num_agents) != num_agents:
+        raise ValueError("--num-agents and --env-args give different numbers; give one")
+    agents = [_agent(name) for name in names]
+    usual = "cross-play" if others else f"{expanded(agent).resolve().name}-protocol"
+    with closing(_source(names, agents, env, arguments)) as source:
+        teams = [_team(*each, source, seed) for each in zip(names, agents, strict=True)]
+        picture = prepare_output(out or f"{usual}.png", ".png")
+        if others:
+            _cross_play(names, teams, source, games, seed, picture)
+        else:
+            _describe(teams[0], source, games, seed, max_leaves, picture)
 
-    explanation = explain(team, rules, max_leaves)
-    print(explanation.text())
-    explanation.draw(picture)
-    print(f"\nThe tree is drawn in {picture}")
+
+def _agent(name: str) -> Any:
+    agent = BASELINES[name] if name in BASELINES else resolve_agent(name)
+    if not any(hasattr(agent, method) for method in ("team_for", "team", "respond")):
+        raise ValueError(f"{name} is not a RIAL or DIAL team, nor any other")
+    return agent
 
 
-def _team(name: str, num_agents: int | None) -> tuple[Strategy, SwitchRules]:
-    if name in BASELINES:
-        rules = SwitchRules(3 if num_agents is None else num_agents)
-        return BASELINES[name].strategy(rules), rules
-    agent = resolve_agent(name)
-    if not hasattr(agent, "team") or agent.record.env.id != RIDDLE_ID or agent.record.env.wrappers:
-        raise ValueError(f"{name} is not a RIAL or DIAL team trained on the plain switch riddle")
-    rules = SwitchRules(**agent.record.env.arguments)
-    if num_agents not in (None, rules.num_agents):
-        raise ValueError(f"{name} has {rules.num_agents} prisoners, got --num-agents {num_agents}")
-    return agent.team(), rules
+def _source(
+    names: Sequence[str], agents: Sequence[Any], env: str | None, arguments: dict[str, Any]
+) -> EnvSource:
+    """The game named, else that of the first trained team, else the first game there is."""
+    if env is not None:
+        return source_of(env_source(env), arguments)
+    trained = [each for each in zip(names, agents, strict=True) if hasattr(each[1], "record")]
+    if not trained:
+        return source_of(next(iter(GAMES)), arguments)
+    name, record = trained[0][0], trained[0][1].record.env
+    if not can_rebuild(record):
+        raise ValueError(f"{name} was trained on {record}; name it with --env FILE.py:FUNCTION")
+    rules = GAMES[record.id](**as_keywords(record.arguments)).rules
+    held_out = getattr(rules, "held_out", {})
+    return source_of(record.id, as_keywords(record.arguments) | held_out | arguments)
+
+
+def _team(name: str, agent: Any, source: EnvSource, seed: int) -> Any:
+    if hasattr(agent, "team_for"):
+        return agent.team_for(source.env, generator(seed, "protocol", name))
+    if hasattr(agent, "check_inputs"):
+        try:
+            agent.check_inputs(source)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+    return agent.team() if hasattr(agent, "team") else agent
+
+
+def _describe(
+    team: Any, source: EnvSource, games: int, seed: int, max_leaves: int, picture: Path
+) -> None:
+    env, explained = source.env, False
+    explainer = source.is_native and is_deterministic(team) and EXPLAINERS.get(env.env_id)
+    if explainer and not (env.channel.noise or env.channel.cost):
+        explanation = resolve_name(explainer)(team, env.rules, max_leaves)
+        _show(explanation.text(), explanation.figure(), "The tree is", picture)
+        picture, explained = picture.with_stem(f"{picture.stem}-measures"), True
+    try:
+        measures = measure(team, source, games, seed)
+    except NoMessages:
+        if explained:
+            return
+        raise
+    given = env.arguments.items() if source.is_native else ()
+    arguments = ", ".join(f"{key}={value!r}" for key, value in given if value is not None)
+    heading = "\n" * explained + (f"In {env.env_id}({arguments}):\n" if arguments else "")
+    _show(heading + measures.text(), measures.figure(), "The measures are", picture)
+
+
+def _cross_play(
+    names: Sequence[str], teams: list[Any], source: EnvSource, games: int, seed: int, picture: Path
+) -> None:
+    from metarl_agents.measures.pictures import cross_play_figure  # matplotlib is slow to import
+
+    table, width = cross_play(teams, source, games, seed), max(8, *map(len, names))
+    lines = ["The return with the first agent from the row's team, and the rest from the column's:"]
+    lines += ["", "  ".join(f"{name:>{width}}" for name in ["", *names])]
+    for name, row in zip(names, table, strict=True):
+        lines.append("  ".join([f"{name:<{width}}", *(f"{value:>{width}.3f}" for value in row)]))
+    _show("\n".join(lines), cross_play_figure(table, names), "The table is", picture)
+
+
+def _show(text: str, figure: Any, subject: str, picture: Path) -> None:
+    print("\n".join(map(printable, text.split("\n"))))
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=110)
+    atomic_write(picture, file.getvalue())
+    print(f"\n{subject} drawn in {picture}")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from metarl_agents.measures.information import numbered
-from metarl_agents.measures.playing import Floats, Seat
+from metarl_agents.measures.playing import Floats, Seat, is_deterministic
 from metarl_agents.measures.transcript import Transcript
 from metarl_envs.checks import one_of, whole
 from metarl_envs.games.channel import Agent, Indices, Mask
@@ -19,6 +19,8 @@ def influence(
     A deterministic listener makes this the entropy of its answers. The first `games` are used.
     """
     one_of(f"listener of {speaker}", listener, transcript.listeners(speaker))
+    if not is_deterministic(transcript.seats[0].team):
+        raise ValueError("influence needs a deterministic team: chance would pass for influence")
     steps, games = whole("steps", steps, 1), whole("games", games, 1)
     number, delivered = transcript.speaker_number(speaker), transcript.delivered(speaker)
     heard = transcript.delivered(speaker, listener)

@@ -39,8 +39,8 @@ class Lexicon:
 
 
 def numbered(rows: NDArray[Any]) -> Indices:
-    """The same number for equal rows."""
-    flat = np.ascontiguousarray(rows.reshape(len(rows), -1))
+    """The same number for equal rows of a matrix."""
+    flat = np.ascontiguousarray(rows + 0)  # adding 0 turns −0.0 into 0.0
     whole_rows = flat.view(f"V{flat.shape[1] * flat.itemsize}").ravel()
     return np.unique(whole_rows, return_inverse=True)[1]
 
@@ -81,10 +81,18 @@ def information(transcript: Transcript, speaker: Agent) -> float:
     if len(np.unique(games)) < 2:
         return 0.0
     seen = transcript.seen(transcript.speaker_number(speaker))[games, steps]
-    cases = numbered(seen + 0.0)  # adding 0 turns −0 into 0
-    if _ROWS_PER_CASE * (1 + numbered(np.column_stack([cases, steps])).max()) > len(cases):
-        cases = _predicted(np.column_stack([seen, steps]), messages, numbered(games) % 2 == 0)
-    return _shared_bits(messages, cases, steps)
+    if observations_repeat(transcript, speaker):
+        return _shared_bits(messages, numbered(seen), steps)
+    half = np.unique(games, return_inverse=True)[1] % 2 == 0
+    return _shared_bits(messages, _predicted(np.column_stack([seen, steps]), messages, half), steps)
+
+
+def observations_repeat(transcript: Transcript, speaker: Agent) -> bool:
+    """Whether `information` can be counted, and so is an estimate and not a bound."""
+    games, steps, _ = _sent(transcript, speaker)
+    seen = transcript.seen(transcript.speaker_number(speaker))[games, steps]
+    cases = numbered(np.column_stack([seen, steps])).max(initial=-1) + 1
+    return bool(_ROWS_PER_CASE * cases <= len(games))
 
 
 def _predicted(inputs: NDArray[Any], messages: Indices, half: NDArray[np.bool_]) -> Indices:

@@ -76,7 +76,7 @@ def draw_bits(ax: Axes, measures: "Measures") -> None:
         bars = ax.bar(
             np.arange(len(speakers)) + offset / 4, heights, 0.23, color=colour, label=name
         )
-        if len(speakers) <= 3:
+        if len(speakers) <= 2:
             ax.bar_label(bars, fmt="%.2f", fontsize=8)
     slant = {"rotation": 20, "ha": "right"} if len(speakers) > 4 else {}
     _label_cells(ax.xaxis, [speaker.name for speaker in speakers], **slant)

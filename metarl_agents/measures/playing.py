@@ -23,6 +23,10 @@ Relay = Callable[[int, Wave, Indices], Indices]
 """From the step, the games and the team's actions (games, agents), the actions to play."""
 
 
+class NoMessages(ValueError):
+    """There is no channel to measure."""
+
+
 @dataclass(frozen=True)
 class Seat:
     """One agent of a team in many games, grouped by the steps that it has missed."""
@@ -61,6 +65,11 @@ class Seat:
                     raise ValueError(f"{self.name}: {error}") from None
                 groups.append((games, after))
         return actions, replace(self, groups=groups)
+
+
+def is_deterministic(team: Any) -> bool:
+    """A team that draws its actions says so, and is then never enumerated or asked twice."""
+    return bool(getattr(team, "deterministic", True))
 
 
 def check_team(team: Any, agents: list[Agent]) -> None:
@@ -109,7 +118,7 @@ def channel_for(team: Any, env: Any, num_messages: NumMessages, hears: Hears) ->
     if num_messages is None and teams and not (channel and channel.num_messages):
         channel = channel_of(env, teams.num_messages, teams.hears or None)
     if channel is None or not channel.num_messages:
-        raise ValueError(
+        raise NoMessages(
             "nobody in this game sends messages; declare them with num_messages, "
             "or add a channel with AddChannel"
         )

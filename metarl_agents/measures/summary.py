@@ -10,12 +10,14 @@ from metarl_agents.measures.information import (
     entropy,
     information,
     lexicons,
+    observations_repeat,
     profile,
 )
 from metarl_agents.measures.playing import (
     Floats,
     Hears,
     NumMessages,
+    is_deterministic,
     opened,
     play_scrambled,
     scrambler_for,
@@ -37,8 +39,10 @@ class Speaker:
     entropy: float
     information: float
     """About the speaker's own observation."""
+    information_is_bound: bool
+    """Whether observations seldom repeated, so that `information` is a lower bound."""
     influence: dict[Agent, float]
-    """On each listener; empty if the messages show in nobody's observation."""
+    """On each listener; empty if nobody's observation shows them, or the team draws its actions."""
     lexicons: dict[str, Lexicon]
     profile: Floats
     """(messages, size): the correlation of each message with each column of the observation."""
@@ -74,9 +78,10 @@ class Measures:
         lines.append(f"{'Bits a message':<{width}}  alphabet  entropy  information  influence")
         for name, speaker in self.speakers.items():
             effect = "-" if speaker.mean_influence is None else f"{speaker.mean_influence:.2f}"
+            said = ">= " * speaker.information_is_bound + f"{speaker.information:.2f}"
             lines.append(
                 f"{name!s:<{width}}  {speaker.num_messages:>8}  {speaker.entropy:>7.2f}  "
-                f"{speaker.information:>11.2f}  {effect:>9}"
+                f"{said:>11}  {effect:>9}"
             )
         for speaker in self.speakers.values():
             for label, lexicon in speaker.lexicons.items():
@@ -126,7 +131,8 @@ def measure(
             scrambler.record(step, played.actions[:, step], played.on_turn[:, step])
         scrambled = play_scrambled(team, batch, seed, scrambler)
         if batch.native:  # a wrapper passes these on, though it may have changed the game
-            exact, optimal, silent = env.exact_value(team), env.optimal_value, env.silent_value
+            exact = env.exact_value(team) if is_deterministic(team) else None
+            optimal, silent = env.optimal_value, env.silent_value
             meanings = meanings or getattr(env.rules, "meanings", None)
     return Measures(
         games,
@@ -140,12 +146,14 @@ def measure(
 
 
 def _speaker(played: Transcript, name: Agent, meanings: Meanings | None) -> Speaker:
+    listeners = played.listeners(name) if is_deterministic(played.seats[0].team) else []
     return Speaker(
         name,
         played.channel.num_messages[name],
         entropy(played, name),
         information(played, name),
-        {listener: influence(played, name, listener) for listener in played.listeners(name)},
+        not observations_repeat(played, name),
+        {listener: influence(played, name, listener) for listener in listeners},
         {} if meanings is None else lexicons(played, name, meanings),
         profile(played, name),
     )

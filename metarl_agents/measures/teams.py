@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from metarl_agents.measures.playing import Floats, check_team, opened, play
+from metarl_agents.measures.playing import Floats, check_team, is_deterministic, opened, play
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0)
             check_team(team, batch.agents)
         for row, column in itertools.product(range(len(teams)), repeat=2):
             mixed = Mixed([teams[row], *[teams[column]] * (len(batch.agents) - 1)])
-            value = batch.source.env.exact_value(mixed) if batch.native else None
+            countable = batch.native and all(map(is_deterministic, mixed.teams))
+            value = batch.source.env.exact_value(mixed) if countable else None
             table[row, column] = play(mixed, batch, seed).mean() if value is None else value
     return table

@@ -1,6 +1,5 @@
 """A team's protocol in words and as a picture, with how far it can be trusted."""
 
-import io
 import textwrap
 from dataclasses import dataclass
 
@@ -12,7 +11,6 @@ from metarl_agents.riddle.tree import TELL, Node, Split, Tree, leaves
 from metarl_envs import SwitchRules
 from metarl_envs.checks import whole
 from metarl_envs.exact import Strategy, TeamValue, losing_visits, oracle_value, play, team_value
-from metarl_envs.files import StrPath, atomic_write
 from metarl_envs.games.switch.values import enumerable
 
 MAX_LEAVES = 32
@@ -60,8 +58,8 @@ class Explanation:
             ]
         return "\n".join(lines)
 
-    def draw(self, path: StrPath) -> None:
-        """Write the tree as a PNG."""
+    def figure(self) -> Figure:
+        """The tree."""
         root = self.tree.root
         size = (max(6.5, 2.1 * _depth(root) + 2), 0.55 * leaves(root) + 1.1)
         figure = Figure(figsize=size, layout="constrained")
@@ -71,9 +69,7 @@ class Explanation:
         axes.axis("off")
         title = f"When I am in the room\nThis tree scores {self._score(self.tree_value)}"
         axes.set_title(title, fontsize=10)
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=110)
-        atomic_write(path, picture.getvalue())
+        return figure
 
     def _draw_node(self, axes: Axes, node: Node, depth: int, first_row: int) -> float:
         """Draw a subtree with its leaves from `first_row` on, and return its own row."""

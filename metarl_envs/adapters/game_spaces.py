@@ -49,7 +49,7 @@ class Described:
 
     @property
     def silent_value(self) -> Fraction | float | None:
-        """The expected return of a good team that sends nothing, or None if it is not known."""
+        """The best expected return without messages, or None if it is not known."""
         return getattr(self.rules, "silent_value", None)
 
     def exact_value(self, strategy: Strategy) -> Fraction | float | None:

@@ -82,6 +82,8 @@ def search_protocol(
 
 
 def _check_size(rules: SwitchRules) -> None:
+    if rules.noise or rules.cost:
+        raise ValueError(f"the search is for a switch without noise and cost, got {rules}")
     whole("message_bits of a protocol search", rules.message_bits, 0, MAX_MESSAGE_BITS)
     branches = rules.num_agents - 1 + rules.num_messages
     if branches ** (rules.days - 1) > MAX_PATHS:

@@ -83,11 +83,6 @@ class SwitchRules:
         ways = sum((-1) ** k * math.comb(n, k) * (n - k) ** days for k in range(n))
         return Fraction(ways, n**days)
 
-    @property
-    def silent_value(self) -> Fraction:
-        """That of telling on the last day, or of never telling if that is better."""
-        return max(2 * self.optimal_value - 1, Fraction(0))
-
     @cached_property
     def days(self) -> int:
         return self.max_cycles or 4 * self.num_agents - 6

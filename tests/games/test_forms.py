@@ -1,0 +1,170 @@
+"""Every game, through every adapter."""
+
+import pickle
+
+import cloudpickle
+import numpy as np
+import pettingzoo
+import pytest
+from gymnasium.vector import AutoresetMode
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, state_test
+
+from metarl_envs import SwitchRules, lewis_v0, native_vector, switch_riddle_v0
+from metarl_envs.adapters.game_channel import channel_of
+from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.game_table import TabledGame
+from metarl_envs.adapters.game_vector import VectorGame
+from metarl_envs.games.registry import GAMES, RULES, Forms, register_game
+
+IMPERFECT = {"noise": 0.3, "cost": 0.125}
+
+
+@pytest.fixture(params=[*RULES, "from outside"])
+def forms(request, relay):
+    return Forms(RULES.get(request.param, relay))
+
+
+@pytest.mark.filterwarnings("ignore")  # of agents' names, and of spaces that differ by agent
+def test_passes_pettingzoos_tests(forms):
+    api_test(forms.env(**IMPERFECT), num_cycles=10)
+    parallel_api_test(forms.parallel_env(), num_cycles=10)
+    parallel_seed_test(lambda: forms.parallel_env(**IMPERFECT), num_cycles=10)
+    state_test(forms.env(), forms.parallel_env())
+
+
+@pytest.mark.parametrize("arguments", [{}, IMPERFECT])
+def test_the_three_forms_play_and_show_the_same_games(forms, arguments):
+    shown = {**arguments, "render_mode": "ansi"}
+    single, turns = forms.parallel_env(**shown), forms.env(**shown)
+    batch, rng = forms.vector_env(1, **shown), np.random.default_rng(0)
+    for seed in range(10):
+        seen, rows = single.reset(seed=seed)[0], batch.reset(seed=seed)[0]
+        turns.reset(seed=seed)
+        while single.agents:
+            actions = rng.integers(single.rules.action_counts)
+            for name, row, action in zip(single.agents, rows[0], actions, strict=True):
+                assert seen[name] in single.observation_space(name)
+                assert row.tolist() == np.pad(seen[name], (0, len(row) - len(seen[name]))).tolist()
+                assert turns.last()[0].tolist() == seen[name].tolist()
+                turns.step(action)
+            seen, rewards, terminated, _, _ = single.step(dict(zip(seen, actions, strict=True)))
+            rows, reward, over, _, _ = batch.step(actions[None])
+            assert ({*reward}, {*over}) == ({*rewards.values()}, {*terminated.values()})
+            assert turns.rewards == rewards
+            assert batch.state()[0].tolist() == single.state().tolist()
+            assert batch.render() == (single.render(),)
+        assert not rows.any()
+
+
+def test_frames_are_pictures_that_change(forms):
+    env = forms.parallel_env(render_mode="rgb_array")
+    env.reset(seed=0)
+    first = env.render()
+    while env.agents:
+        env.step(dict.fromkeys(env.agents, 1))
+    assert (first.shape, first.dtype) == ((400, 640, 3), np.uint8)
+    assert (env.render() != first).any()
+
+
+def test_play_bears_out_each_games_channel_and_leaves_the_env_alone(forms):
+    env = forms.parallel_env()
+    assert channel_of(env) == env.channel
+    assert env.channel.hears
+    assert not env.agents
+
+
+def test_a_copy_in_mid_game_goes_on_as_the_original(forms):
+    games = forms.vector_env(4, **IMPERFECT)
+    actions = np.ones(games.action_space.shape, int)
+    games.reset(seed=0)
+    games.step(actions)
+    twin = pickle.loads(cloudpickle.dumps(games))
+    np.testing.assert_equal(*([env.step(actions) for _ in range(8)] for env in (games, twin)))
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_lanes_that_are_out_of_step_each_play_whole_games(relay, mode):
+    games, steps = VectorGame(relay(), 6, mode), np.zeros(6, int)
+    seen = games.reset(seed=0)[0]
+    numbers, waiting = set(), np.zeros(6, bool)
+    for turn in range(30):
+        numbers.add(tuple(seen[:, 0].argmax(axis=1)))
+        seen, rewards, over, _, _ = games.step(seen.argmax(axis=2))
+        steps += ~waiting
+        assert over.tolist() == (steps == 3).tolist() == (rewards == 1).tolist()
+        steps[over], waiting = 0, over & (mode is AutoresetMode.NEXT_STEP)
+        again = over if mode is AutoresetMode.DISABLED else np.zeros(6, bool)
+        again = again | (np.arange(6) == turn)
+        if again.any():
+            seen = games.reset(options={"reset_mask": again})[0]
+            steps[again], waiting = 0, waiting & ~again
+    assert len(numbers) > 10
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize("arguments", [{}, {"num_agents": 4, "self_knowledge": True}])
+def test_the_table_plays_exactly_as_the_rules_do(mode, arguments):
+    tabled = switch_riddle_v0.vector_env(16, autoreset_mode=mode, render_mode="ansi", **arguments)
+    plain = VectorGame(SwitchRules(**arguments), 16, mode, "ansi")
+    assert type(tabled) is TabledGame
+    rng, both = np.random.default_rng(0), (tabled, plain)
+    np.testing.assert_equal(*(env.reset(seed=3) for env in both))
+    for _ in range(60):
+        shape = plain.action_space.shape
+        actions = 2 * rng.integers(2, size=shape) + (rng.random(shape) < 0.15)
+        steps = [(*env.step(actions), env.state(), env.render()) for env in both]
+        np.testing.assert_equal(*steps)
+        mask = (rng.random(16) < 0.03) | (steps[0][2] & (mode is AutoresetMode.DISABLED))
+        if mask.any():
+            np.testing.assert_equal(*(env.reset(options={"reset_mask": mask}) for env in both))
+
+
+def test_each_agent_has_its_own_range_of_actions():
+    single, batch = (make(num_messages=2) for make in (lewis_v0.parallel_env, lewis_v0.vector_env))
+    single.reset(seed=0)
+    batch.reset(seed=0)
+    with pytest.raises(ValueError, match="sender_0 must be an integer from 0 to 1, got 5"):
+        single.step({"sender_0": 5, "receiver_0": 5})
+    with pytest.raises(ValueError, match=r"actions\[0, 0\] must be an integer from 0 to 1"):
+        batch.step([[5, 5]])
+    with pytest.raises(ValueError, match="receiver_0 is to act, but has no action"):
+        single.step({"sender_0": 0})
+    with pytest.raises(ValueError, match="fixed length must be a whole number of at least 2"):
+        single.max_cycles = 1
+
+
+def test_the_callers_actions_are_not_kept():
+    games, actions = lewis_v0.vector_env(1, length=2), np.array([[3, 0]])
+    games.reset(seed=0)
+    games.step(actions)
+    before = games.state()
+    actions[:] = 0
+    assert games.state().tolist() == before.tolist()
+
+
+def test_a_game_from_outside_is_served_by_id(relay, monkeypatch):
+    monkeypatch.setitem(RULES, "mine/Relay-v0", None)  # so that both are put back
+    monkeypatch.setitem(GAMES, "mine/Relay-v0", None)
+    register_game("mine/Relay-v0", relay)
+    env = GAMES["mine/Relay-v0"](size=4, cost=0.5)
+    assert (env.env_id, env.arguments) == ("mine/Relay-v0", {"size": 4, "cost": 0.5, "column": 0})
+    assert native_vector(env, 5).observation_space.shape == (5, 3, 4)
+    if hasattr(pettingzoo, "make"):
+        assert pettingzoo.make("aec", "mine/Relay-v0", size=5).action_space("third").n == 5
+    with pytest.raises(ValueError, match="reserved"):
+        register_game("metarl/Relay-v0", relay)
+    with pytest.raises(ValueError, match="did you mean 'size'"):
+        GAMES["mine/Relay-v0"](sise=4)
+
+
+def test_rules_that_break_the_contract_are_told_where(relay):
+    class Wide(relay):
+        def observe(self, state, agent):
+            return np.zeros(7, np.float32)
+
+    with pytest.raises(TypeError, match="object is not a game: it has no agents"):
+        ParallelGame(object())
+    with pytest.raises(TypeError, match=r"call Relay\(\) first"):
+        ParallelGame(relay)
+    with pytest.raises(ValueError, match=r"first shape \(7,\), but observation_sizes says 3"):
+        ParallelGame(Wide())
