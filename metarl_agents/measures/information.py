@@ -56,7 +56,8 @@ def _bits(*columns: NDArray[Any]) -> float:
 def _shared_bits(first: NDArray[Any], second: NDArray[Any], given: NDArray[Any]) -> float:
     """I(first; second | given) = H(first | given) − H(first | second, given)."""
     most = _bits(first, given) - _bits(given)
-    return float(np.clip(most - _bits(first, second, given) + _bits(second, given), 0, most))
+    shared = most - _bits(first, second, given) + _bits(second, given)
+    return round(max(0.0, min(shared, most, math.log2(len(np.unique(first))))), 12)
 
 
 def _sent(transcript: Transcript, speaker: Agent) -> tuple[Indices, Indices, Indices]:
@@ -68,7 +69,7 @@ def _sent(transcript: Transcript, speaker: Agent) -> tuple[Indices, Indices, Ind
 def entropy(transcript: Transcript, speaker: Agent) -> float:
     """H(message | step), in bits a message."""
     _, steps, messages = _sent(transcript, speaker)
-    return max(0.0, _bits(messages, steps) - _bits(steps)) if len(steps) else 0.0
+    return _shared_bits(messages, messages, steps) if len(steps) else 0.0
 
 
 def information(transcript: Transcript, speaker: Agent) -> float:
@@ -102,7 +103,7 @@ def _predicted(inputs: NDArray[Any], messages: Indices, half: NDArray[np.bool_])
     predicted = np.empty_like(messages)
     for fold, fitted in enumerate((half, ~half)):
         rows = np.flatnonzero(fitted)[:_MOST_FITTED]
-        forest = ExtraTreesClassifier(25, max_features=0.3, random_state=0)
+        forest = ExtraTreesClassifier(25, max_features=min(inputs.shape[1], 64), random_state=0)
         forest.fit(inputs[rows], messages[rows])
         predicted[~fitted] = 2 * forest.predict(inputs[~fitted]) + fold
     return predicted
@@ -132,7 +133,9 @@ def lexicons(transcript: Transcript, speaker: Agent, meanings: Meanings) -> dict
         counts = np.zeros((len(values), len(words)), np.int64)
         np.add.at(counts, (rows, columns), 1)
         bits = _shared_bits(rows, columns, np.zeros_like(rows))
-        found[name] = Lexicon(values.tolist(), words, counts, bits, _bits(rows))
+        found[name] = Lexicon(
+            values.tolist(), words, counts, bits, _shared_bits(rows, rows, np.zeros_like(rows))
+        )
     return found
 
 

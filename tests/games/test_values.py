@@ -97,5 +97,5 @@ def test_scripted_lewis_teams_reach_the_optimum_and_the_silent_value():
     assert env.exact_value(folded) == env.optimal_value == Fraction(5, 8)
     assert env.exact_value(Memoryless(lambda _, seen: [0] * len(seen))) == env.silent_value
     assert lewis_v0.parallel_env(length=2, noise=0.1).optimal_value is None
-    with pytest.raises(ValueError, match="sender_0: .* from 0 to 4, got 7"):
+    with pytest.raises(ValueError, match=r"sender_0: .* from 0 to 4, got 7"):
         env.exact_value(ECHO)
