@@ -13,7 +13,7 @@ from metarl_agents.baselines import BASELINES
 from metarl_agents.cli.entries import resolve_agent
 from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
 from metarl_agents.cli.outputs import prepare_output
-from metarl_agents.cli.request import _env_source as env_source
+from metarl_agents.cli.request import env_source
 from metarl_agents.measures import cross_play, measure
 from metarl_agents.measures.playing import NoMessages, is_deterministic
 from metarl_agents.report.cells import printable
