@@ -48,6 +48,7 @@ def action_reader(space: Space[Any], lanes: int | None = None) -> Callable[[Any]
     if isinstance(space, Discrete) and not space.start:
         count = int(space.n)
         return partial(choices, count=count, shape=shape) if shape else partial(choice, count=count)
+    read: Callable[[Any], Any]
     if isinstance(space, Box):
         row = lanes is None and len(shape) == 1
         read = partial(_finite_row if row else _finite, shape)

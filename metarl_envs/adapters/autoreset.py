@@ -145,11 +145,13 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
             self._pass(actions)
             self._restart(self._no_lanes)
             self._ended = None
-            return self._shown(), np.zeros(self.num_envs), self._mask(False), self._mask(False), {}
+            going_on = self._no_lanes.copy()
+            return self._shown(), np.zeros(self.num_envs), going_on, going_on.copy(), {}
         rewards, terminated, truncated = self._advance(actions)
         if type(terminated) is bool:
             ended = self._all_lanes if terminated or truncated else None
-            terminated, truncated = self._mask(terminated), self._mask(truncated)
+            terminated = (self._all_lanes if terminated else self._no_lanes).copy()
+            truncated = (self._all_lanes if truncated else self._no_lanes).copy()
         else:
             if waiting is not None:  # these lanes spend this step on their reset
                 running = ~waiting
@@ -171,12 +173,6 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         }
         self._restart(self._no_lanes if ended is self._all_lanes else ~ended)
         return self._shown(), rewards, terminated, truncated, info
-
-    def _mask(self, flags: Any) -> Mask:
-        """A new array in place of one `bool` for all the lanes."""
-        if type(flags) is bool:
-            return (self._all_lanes if flags else self._no_lanes).copy()
-        return flags  # type: ignore[no-any-return]
 
     def _shown(self) -> Observations:
         if self.render_mode == "human":

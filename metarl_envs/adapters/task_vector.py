@@ -49,6 +49,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         self.max_episode_steps = (
             None if unlimited else whole("max_episode_steps", max_episode_steps, 1)
         )
+        self._tables: Any = None
         self.set_tasks(self.sample_tasks(1, seed=task_seed))
         self._elapsed: PerLane = 0
         """One number while all the lanes are in step, as those of a fixed horizon stay."""
@@ -78,7 +79,9 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
             self._copies: dict[str, Floats] | None = None
         else:
             self._replace(given[owners], np.asarray(mask))
-        self._tables = self._rules.tables(self._tasks)
+        before, self._tables = self._tables, self._rules.tables(self._tasks)
+        if before is not None and lanes == self.num_envs:
+            ask(self._tables, "follow", before)
 
     def _replace(self, given: Tasks, mask: Mask) -> None:
         """Each lane gets its own copy of the arrays that differ, so changing a few is cheap."""
@@ -120,7 +123,16 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         truncated = limit is not None and elapsed >= limit
         if ended is False and type(elapsed) is int:
             return rewards, terminated, truncated
-        return rewards, self._mask(terminated) | ended, self._mask(truncated)
+        return (
+            rewards,
+            self._by_lane(terminated if ended is False else terminated | ended),
+            self._by_lane(truncated),
+        )
+
+    def _by_lane(self, flags: Any) -> Any:
+        if type(flags) is bool:
+            return (self._all_lanes if flags else self._no_lanes).copy()
+        return flags
 
     def _pass(self, actions: Any) -> None:
         self._read_actions(actions)
@@ -146,6 +158,8 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
     def _observe(self) -> Observations:
         seen: Observations = self._rules.observe(self._state)
         return self._timed(seen, self._elapsed) if self.time_feature else seen
+
+    _observe_ended = _observe
 
     def _frame(self, lane: int) -> Any:
         state = self._state.item(lane) if self._state.ndim == 1 else self._state[lane]

@@ -18,4 +18,4 @@ def one_hot_rows(size: int) -> NDArray[np.float32]:
 def hot_index(observations: NDArray[Any], size: int) -> NDArray[np.intp]:
     """Which of the first `size` columns is set. A product is quicker than argmax on short rows."""
     numbers = np.arange(size, dtype=np.float32)
-    return (np.asarray(observations)[..., :size] @ numbers).astype(np.intp)
+    return np.asarray(np.asarray(observations)[..., :size] @ numbers, np.intp)

@@ -38,7 +38,8 @@ class Dynamics(Protocol):
 
     These members are optional:
 
-    - `tables(tasks)`: what `start` and `step` get in place of the tasks.
+    - `tables(tasks)`: what `start` and `step` get in place of the tasks. If they have
+      `follow(before)`, a vector env tells them which tables they replace.
     - `scalar_tables(tasks)`: the same for a single env, which then passes Python scalars for
       `task`, `state` and `action` (a list, for an array). Such dynamics must return new arrays.
     - `draw(rng, shape)`: a tuple of arrays of that shape, which `step` gets in place of `rng`.

@@ -7,6 +7,7 @@ import pytest
 from metarl_envs import DISTRIBUTIONS
 
 pytestmark = pytest.mark.libraries
+IDS = [name for name, kind in DISTRIBUTIONS.items() if ".mujoco" not in kind.__module__]
 
 MDP = "metarl/TabularMDP-v0"
 
@@ -23,7 +24,7 @@ def test_torchrl_learns_not_to_tell_too_early(example):
     assert last > -0.2
 
 
-@pytest.mark.parametrize("env_id", list(DISTRIBUTIONS))
+@pytest.mark.parametrize("env_id", IDS)
 def test_torchrl_sees_whole_trials_in_single_and_vector_envs(env_id):
     from torchrl.envs import GymWrapper, check_env_specs
 

@@ -5,6 +5,7 @@ import pytest
 from metarl_envs import DISTRIBUTIONS
 
 pytestmark = pytest.mark.libraries
+IDS = [name for name, kind in DISTRIBUTIONS.items() if ".mujoco" not in kind.__module__]
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
@@ -22,7 +23,7 @@ def test_ppo_beats_last_day_on_the_batched_riddle(example):
 
 @pytest.mark.filterwarnings("error", "ignore:We recommend you to use a symmetric")
 @pytest.mark.parametrize("keywords", [{}, {"trial_episodes": 2}], ids=str)
-@pytest.mark.parametrize("env_id", list(DISTRIBUTIONS))
+@pytest.mark.parametrize("env_id", IDS)
 def test_sb3s_own_checker_has_no_complaint(env_id, keywords):
     from stable_baselines3.common.env_checker import check_env
 

@@ -13,7 +13,12 @@ from gymnasium.utils.env_checker import check_env
 from metarl_envs import DISTRIBUTIONS, native_vector
 from metarl_envs.wrappers import ResampleTask, Trials
 
-IDS = [env_id for env_id in DISTRIBUTIONS if env_id.startswith("metarl/")]
+# The families that need a simulator have tests of their own.
+IDS = [
+    env_id
+    for env_id, kind in DISTRIBUTIONS.items()
+    if env_id.startswith("metarl/") and ".mujoco" not in kind.__module__
+]
 MDP = "metarl/TabularMDP-v0"
 KEYWORDS = pytest.mark.parametrize(
     "keywords",

@@ -111,7 +111,7 @@ def _rewards(
     """`rewards_mean` for each pair; and `rewards_next`, if the next state matters."""
     shape = transitions.shape
     means, by_next = dense.get("rewards_mean"), dense.get("rewards_next")
-    if by_next is None and np.shape(means) == (*lead, *shape[1:]):
+    if by_next is None and means is not None and means.shape == (*lead, *shape[1:]):
         means, by_next = None, means
     arrays = {}
     if means is not None:
@@ -159,4 +159,4 @@ def _start(given: Any, count: int, states: int, lead: tuple[int, ...]) -> Floats
     first = np.broadcast_to(given, count)
     complaint = f"is {{}}; it must be a state from 0 to {states - 1}"
     refuse_where(~np.isin(first, np.arange(states)), "start", first, complaint)
-    return (first[:, None] == np.arange(states)).astype(np.float64)
+    return np.asarray(first[:, None] == np.arange(states), np.float64)

@@ -34,6 +34,11 @@ class Tables:
         self.terminal = self._flat(arrays.get("terminal"))
         self.starts = arrays.get("start")
 
+    def follow(self, before: "Tables") -> None:
+        """If as many tasks before these were played for long, expect the same again."""
+        if before.shifts is not None and before._rows.shape == self._rows.shape:
+            self._allowance = 0
+
     def _flat(self, array: Any) -> Any:
         if array is None:
             return None
