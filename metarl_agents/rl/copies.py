@@ -92,33 +92,43 @@ class Copies:
         return Contents(env).checksum
 
 
+def random_player(
+    envs: Sequence[Any], set_task: Callable[[Any, Any], None] | None = None
+) -> tuple[Lanes, Callable[[Frame, int, np.random.Generator], Any]]:
+    """Lanes for envs or games, and `choose(frame, lane, rng)` for a random legal action."""
+    if hasattr(envs[0], "possible_agents"):
+        seats = game_spaces(envs[0])
+        sizes = [each.joint_size for each in seats.values()]
+
+        def for_team(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
+            masks = [None] * len(sizes) if frame.masks is None else frame.masks[lane]
+            return _random_choices(sizes, masks, rng)
+
+        return GameLanes(envs, seats), for_team
+
+    spaces = Spaces.of(envs[0])
+
+    def for_one(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
+        if not spaces.choices:
+            return rng.uniform(-1, 1, spaces.output_size)
+        ends = np.cumsum(spaces.choices)
+        masks = (
+            [None] * len(ends) if frame.masks is None else np.split(frame.masks[lane], ends[:-1])
+        )
+        chosen = _random_choices(spaces.choices, masks, rng)
+        return chosen[0] if spaces.discrete else chosen
+
+    return EnvLanes(envs, spaces, set_task or tasks.set_task), for_one
+
+
 def _episodes(
     envs: Sequence[Any],
     trials: Sequence[Trial],
     set_task: Callable[[Any, Any], None] | None = None,
 ) -> list[list[bytes]]:
     """All that each env shows under random legal actions, which depend on its trial alone."""
-    lanes: Lanes
-    if game := hasattr(envs[0], "possible_agents"):
-        seats = game_spaces(envs[0])
-        lanes = GameLanes(envs, seats)
-    else:
-        spaces = Spaces.of(envs[0])
-        lanes = EnvLanes(envs, spaces, set_task or tasks.set_task)
+    lanes, choose = random_player(envs, set_task)
     rngs = [generator(trial.seed, "copies") for trial in trials]
-
-    def choose(frame: Frame, lane: int) -> Any:
-        rng, mask = rngs[lane], None if frame.masks is None else frame.masks[lane]
-        if game:
-            sizes = [each.joint_size for each in seats.values()]
-            return _random_choices(sizes, [None] * len(sizes) if mask is None else mask, rng)
-        if not spaces.choices:
-            return rng.uniform(-1, 1, spaces.output_size)
-        ends = np.cumsum(spaces.choices)
-        parts = [None] * len(ends) if mask is None else np.split(mask, ends[:-1])
-        chosen = _random_choices(spaces.choices, parts, rng)
-        return chosen[0] if spaces.discrete else chosen
-
     shown: list[list[bytes]] = [[] for _ in envs]
     frame = lanes.reset(trials)
     live = np.arange(len(envs))
@@ -128,7 +138,7 @@ def _episodes(
         live = np.flatnonzero(frame.playing.reshape(len(envs), -1).any(1))
         if not len(live):
             break
-        frame = lanes.step(np.array([choose(frame, lane) for lane in range(len(envs))]))
+        frame = lanes.step(np.array([choose(frame, lane, rng) for lane, rng in enumerate(rngs)]))
     return shown
 
 

@@ -128,6 +128,21 @@ class Spaces:
             actions = space.low + (actions + 1) * (space.high - space.low) / 2
         return np.asarray(np.clip(actions, space.low, space.high), self._dtype)
 
+    def encode_actions(self, actions: Any) -> NDArray[Any]:
+        """The inverse of `decode`, for members of the action space with any leading axes."""
+        space: Any = self.actions
+        given = np.asarray(actions)
+        flat = (*given.shape[: given.ndim - len(space.shape)], *(() if self.discrete else (-1,)))
+        if self.choices:
+            indices: NDArray[Any] = (given.astype(np.int64) - space.start).reshape(flat)
+            if (indices < 0).any() or (indices >= np.squeeze(self.choices)).any():
+                raise ValueError(f"actions must be in {space}, got {actions!r:.80}")
+            return indices
+        if self._spans_box:
+            width = space.high - space.low
+            given = 2 * (given - space.low) / np.where(width > 0, width, 1) - 1
+        return given.astype(np.float32).reshape(flat)
+
     def decode_one(self, action: Any) -> Any:
         return self.decode(np.asarray(action))[()]
 

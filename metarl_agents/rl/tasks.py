@@ -38,6 +38,13 @@ def check_keeps_task(env: Any) -> None:
     refuse_resampling(env, "an agent adapts to one task, so make it with resample_task=False")
 
 
+def horizon_of(env: Any) -> int | None:
+    """The tightest limit on an episode that the env or a wrapper states."""
+    stated = [getattr(layer, "_max_episode_steps", None) for layer in layers(env)]
+    stated.append(getattr(env.unwrapped, "horizon", None))
+    return min((each for each in stated if isinstance(each, int)), default=None)
+
+
 def set_task(env: Any, task: Any) -> None:
     _method(env, *_SETTERS)(task)
 
