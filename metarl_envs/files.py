@@ -1,5 +1,6 @@
 """What every stored format shares: whole-or-nothing writes, strict JSON, library versions."""
 
+import functools
 import json
 import os
 import secrets
@@ -109,9 +110,14 @@ def check_format(data: Any, name: str, newest: int) -> None:
         )
 
 
-def library_versions() -> dict[str, str]:
-    """The installed versions of the libraries that a result depends on."""
+@functools.cache
+def _version(name: str) -> str:
     from importlib.metadata import version  # at the top, a fifth of this package's import time
 
+    return version(name)
+
+
+def library_versions() -> dict[str, str]:
+    """The installed versions of the libraries that a result depends on."""
     names = ("metarl-suite", "numpy", "gymnasium", "pettingzoo", "torch")
-    return {name: version(name) for name in names}
+    return {name: _version(name) for name in names}

@@ -99,9 +99,10 @@ class Agent:
 
     def method(self) -> dict[str, Any]:
         """All that defines the agent but its seed. Runs that are equal in this may be pooled."""
+        behaviours = self._run.known_behaviours()
         run, record = self._run, self.record
         method = record.identity(run.algorithm) | {"iterations": self.config.iterations}
-        method |= fingerprint(run.known_behaviours())
+        method |= fingerprint(behaviours)
         budget = record.stop_at_env_steps
         as_planned = run.finished and record.stop_at is None
         if budget is not None and run.env_steps >= budget:  # iterations then vary with the seed
@@ -166,11 +167,11 @@ class Agent:
 
         `slim` leaves out the optimiser and most of the metrics, for an agent to pass on.
         """
+        self._run.known_behaviours()
         with torch_threads(), claim(path, self.record, self._run.algorithm) as folder:
             stored = folder.stored
             if slim and stored is not None and stored.iteration != self.iteration:
                 raise FileExistsError(f"{path} holds a run; a slim copy needs a folder of its own")
-            self._run.known_behaviours()
             snapshot = self._run.snapshot(slim)
             if stored and stored.iteration == self.iteration and stored.summary is not None:
                 snapshot = replace(snapshot, summary=stored.summary, picture=stored.picture)

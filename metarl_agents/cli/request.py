@@ -207,8 +207,9 @@ def read_request(
     )
     usual = algorithm.default_env if stored is None else stored.env.id
     env = usual if env_text is None else env_source(env_text)
-    # A function that takes any keyword is offered those of the usual env.
-    parameters = parameters_of(env) or parameters_of(usual)
+    parameters = parameters_of(env)
+    if callable(env) and not parameters:  # it may hand any keyword on to the usual env
+        parameters = parameters_of(usual)
     command = f"{name} {arguments[0] if named else algorithm.name}"
     given, settings, of_env = parse_with_settings(
         options, algorithm.config, parameters, command, arguments[named:], hidden

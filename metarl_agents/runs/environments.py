@@ -21,6 +21,7 @@ from metarl_agents.runs.settings import as_keywords, config_for, setting_names, 
 from metarl_agents.runs.snapshot import Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector
+from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
 from metarl_envs.games.registry import GAMES, RULES
@@ -95,7 +96,8 @@ def parameters_of(source: Any) -> list[str]:
         parameters = inspect.signature(maker).parameters.values()
     except (TypeError, ValueError):
         return []
-    return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+    return [*names, *COMMON_ARGUMENTS] if maker in DISTRIBUTIONS.values() else names
 
 
 def _labels(arguments: Mapping[str, Any]) -> dict[str, Any]:

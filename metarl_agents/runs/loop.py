@@ -180,8 +180,8 @@ def learn(
         stack.enter_context(torch_threads(threads))
         folder = None
         if out is not None:
-            folder = stack.enter_context(claim(out, run.record, run.algorithm))
             run.note_behaviour()
+            folder = stack.enter_context(claim(out, run.record, run.algorithm))
         if folder is not None and folder.stored is not None:
             resume(run, folder.stored, stop_at, env_steps, folder.path)
         if stop_at is not None or env_steps is not None or not run.finished:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import gymnasium as gym
@@ -17,7 +18,7 @@ from metarl_agents.runs import modules as own_modules
 from metarl_agents.runs import pickling
 from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.counting import Tally, counting_steps
-from metarl_agents.runs.environments import behaviours_of
+from metarl_agents.runs.environments import behaviours_of, describe_env, other_names
 from metarl_agents.runs.generators import GlobalGenerators
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
 from metarl_agents.runs.record import RunRecord
@@ -123,7 +124,11 @@ class Run:
         return dict(self._stored_statistics) if absent else self.source.state_dict()
 
     def note_behaviour(self) -> None:
-        """Find out how the env behaves now. It may be changed between iterations."""
+        """Find out what the env is now. It may have been changed since the run was made."""
+        if not isinstance(self.source.env, SpacesOnly):
+            named = describe_env(self.source.env)
+            if other_names(self.record.env, named):
+                self.record = replace(self.record, env=named)
         now = behaviours_of(self.record.env, self.source)
         if not self.behaviours or (now and not self.iteration):
             self.behaviours = now
@@ -166,7 +171,7 @@ class Run:
         """Train one iteration and log it."""
         before, statistics = self.source.steps, self.source.state_dict()
         try:
-            with self._in_trainer() as tally:
+            with self._in_trainer() as tally, torch.enable_grad():
                 values = json_numbers(f"{self.algorithm.title}.step", self.trainer.step())
         except BaseException:
             self.source.load_state_dict(statistics)
@@ -237,11 +242,13 @@ class Run:
             self.source.load_state_dict(self._stored_statistics)
         if self._generators is not None:
             self._generators.state = own.get("generators") or None
-        ours = {key: getattr(self.record, key) for key in ("settings", "modules", "code", "lanes")}
+        ours = {key: getattr(self.record, key) for key in ("settings", "modules", "lanes")}
+        codes = f"{snapshot.record.code or ''} {self.record.code or ''}".split()
+        ours["code"] = " ".join(code for code, _ in groupby(codes)) or None  # each that it ran
         self.record = replace(snapshot.record, **ours)
         self._iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
         self.behaviours = snapshot.behaviours or self.behaviours
-        self._noted_at = snapshot.iteration if self.behaviours else None
+        self._noted_at = snapshot.iteration if snapshot.version > 1 else None
         self.metrics = Metrics(snapshot.metrics.lines)
         self.summary, self.picture = snapshot.summary, snapshot.picture
 

@@ -50,8 +50,8 @@ def check_same_behaviour(stored: Snapshot, behaviours: list[Behaviour], where: S
 
 def check_same_code(stored: Snapshot, code: str | None, where: StrPath) -> None:
     """A fault may be mended in mid-run, but a result must not pass for that of other code."""
-    known = None not in (code, stored.record.code)
-    if stored.summary is not None and known and code != stored.record.code:
+    before = stored.record.code
+    if stored.summary is not None and code and before and code.split()[-1] != before.split()[-1]:
         raise FileExistsError(
             f"{where} holds a finished run of your class as it was before you edited it; "
             "choose another folder, or load() that run to train it further"

@@ -2,7 +2,7 @@ import gymnasium as gym
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import MAML, RIAL
+from metarl_agents import RIAL
 from metarl_agents.registry import ALGORITHMS
 from metarl_agents.runs.run import Run
 from metarl_envs import switch_riddle_v0
@@ -11,6 +11,7 @@ TINY_MDP = {"num_states": 3, "num_actions": 2, "horizon": 3}
 TINY_MAML = {"iterations": 6, "tasks": 4, "episodes": 4, "hidden_sizes": (4,)}
 TINY_TEAM = {"iterations": 6, "width": 8, "batch_size": 4, "target_every": 4, "score_every": 5}
 TINY_MEMORY = {"iterations": 6, "tasks": 4, "trial_episodes": 2, "hidden_size": 4, "minibatches": 2}
+QUICK = {"cg_iterations": 1, "line_search_steps": 3, "outer_steps": 2}
 
 
 class Paid(gym.RewardWrapper):
@@ -41,6 +42,7 @@ class Tiny:
         self.is_team = "num_messages" in fields
         sizes = (TINY_MAML, TINY_MEMORY, TINY_TEAM | {"score_games": 4})
         self.settings = next(each for each in sizes if each.keys() <= fields)
+        self.settings = self.settings | {key: QUICK[key] for key in QUICK.keys() & fields}
 
     def env(self, factor=None):
         """One of ours; with a `factor`, behind a wrapper that scales its rewards."""
@@ -62,7 +64,7 @@ def mdp():
 @pytest.fixture
 def maml(mdp):
     """Makes a tiny MAML."""
-    return lambda env=mdp, **settings: MAML(env, **{**TINY_MAML, **settings})
+    return lambda env=mdp, **settings: Tiny("maml")(env, **settings)
 
 
 @pytest.fixture
@@ -90,7 +92,7 @@ def family(request):
 @pytest.fixture
 def tiny_sweep():
     """Keywords for a sweep of tiny MAML runs."""
-    return {"env_args": TINY_MDP, **TINY_MAML}
+    return {"env_args": TINY_MDP, **Tiny("maml").settings}
 
 
 @pytest.fixture

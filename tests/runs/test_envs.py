@@ -9,7 +9,8 @@ import pytest
 from gymnasium import wrappers
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import MAML, RL2, load
+from metarl_agents import MAML, load
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.rl import running
 from metarl_envs import switch_riddle_v0
 
@@ -75,6 +76,13 @@ def test_an_agent_may_go_on_with_an_env_that_you_changed(family, tmp_path):
     env.factor = 3
     agent.learn(1, out=tmp_path)
     assert [load(tmp_path, env=family.env(factor)).iteration for factor in (2, 3)] == [2, 2]
+
+
+def test_an_env_that_changed_after_the_agent_was_made_is_saved_as_it_became(maml, mdp, tmp_path):
+    agent = maml(mdp)
+    mdp.step = lambda action, step=mdp.step: step(0)
+    agent.learn(1).save(tmp_path)
+    assert not load(tmp_path).record.env.rebuildable
 
 
 def test_our_own_envs_are_never_probed(family, tmp_path, monkeypatch):
@@ -178,9 +186,10 @@ def test_inputs_that_mean_something_else_are_refused(words, tmp_path):
         load(tmp_path).check_inputs(scored_on())
 
 
-def test_rewards_are_inputs_to_an_agent_with_memory():
+@pytest.mark.parametrize("name", ["rl2", "rl3"])
+def test_rewards_are_inputs_to_an_agent_with_memory(name):
     with pytest.raises(ValueError, match="changed the rewards in training"):
-        RL2(wrappers.ClipReward(mdp_of(), 0)).check_inputs(mdp_of())
+        ALGORITHMS[name].agent(wrappers.ClipReward(mdp_of(), 0)).check_inputs(mdp_of())
 
 
 def test_a_team_knows_other_rules_from_another_game(rial):

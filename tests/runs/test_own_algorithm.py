@@ -20,8 +20,7 @@ import pytest
 import torch
 from torch import nn
 
-from metarl_agents import MAML, Agent, load, sweep
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents import Agent, load, sweep
 from metarl_agents.registry import find_algorithm
 from metarl_agents.rl.rollouts import TaskEnvs
 
@@ -137,7 +136,9 @@ def test_a_finished_run_is_not_handed_back_for_edited_code(mine, mdp):
         edited("momentum=0.9", "momentum=0.25").learn(out="finished")
     mended = edited("momentum=0.9", "momentum=0.25").learn(out="unfinished")
     assert mended.iteration == 4
-    assert mended.method() != first.method()
+    pure = edited("momentum=0.9", "momentum=0.25").learn()
+    assert first.method() != mended.method() != pure.method()
+    edited("momentum=0.9", "momentum=0.25").learn(out="unfinished")
 
 
 def test_steps_are_counted_however_the_env_is_played(mdp):
@@ -216,15 +217,16 @@ def test_a_class_that_breaks_the_contract_is_told_how(mdp):
             agent.learn()
 
 
-def test_a_subclass_of_ours_loads_as_our_agent(maml, mdp, tmp_path):
-    class Variant(MAMLTrainer):
+def test_a_subclass_of_ours_counts_the_same_and_loads_as_our_agent(family, tmp_path):
+    class Variant(family.algorithm.trainer):
         pass
 
-    ours = maml().learn(2)
-    Agent(mdp, algorithm=Variant, **ours.record.settings).learn(2).save(tmp_path)
-    loaded = load(tmp_path, algorithm=Variant)
-    assert (type(loaded), type(loaded.trainer)) == (MAML, Variant)
-    assert list(loaded.metrics) == list(ours.metrics)
+    for factor in (None, 2):
+        ours, folder = family(family.env(factor)).learn(2), tmp_path / str(factor)
+        Agent(family.env(factor), algorithm=Variant, **family.settings).learn(2).save(folder)
+        loaded = load(folder, algorithm=Variant)
+        assert (type(loaded), type(loaded.trainer)) == (type(ours), Variant)
+        assert list(loaded.metrics) == list(ours.metrics)
 
 
 class Net(nn.Module):
