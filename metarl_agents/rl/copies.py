@@ -13,6 +13,7 @@ from metarl_agents.rl.spaces import Spaces
 from metarl_envs.streams import generator
 
 _TRIALS = 3
+_MOST_CANDIDATES = 16
 _MOST_STEPS = 100
 _MOST_BYTES = 2**29  # in all the copies together
 
@@ -21,7 +22,9 @@ class Copies:
     """Stands in for `env` with copies if all of this holds, and otherwise gives the env itself:
 
     - no copy refers to the env, and nothing in a copy outlives a reset;
-    - copies that play side by side, on different tasks, give the very episodes that the env gives.
+    - a task changes the copy that is given it, and no other;
+    - copies that play side by side, on different tasks, give the very episodes that the env gives,
+      and hold what it holds afterwards.
 
     The copies are renewed when the env changes. They are given up when one is found, after use,
     to have kept something from its episodes.
@@ -30,7 +33,8 @@ class Copies:
     def __init__(self, env: Any) -> None:
         self._env = env
         self._copies: list[Any] = []
-        self._trials = [Trial(seed) for seed in range(_TRIALS)]
+        self._candidates: Sequence[Any] = ()
+        self._tested_tasks = 0
         self._checksum: int | None = None  # of the env when it was copied
         self._proof = Trial(0)
         self._settled = 0  # the checksum of a copy that has just played `_proof`
@@ -39,10 +43,7 @@ class Copies:
 
     def offer(self, candidates: Sequence[Any]) -> None:
         """Tasks to test copies on. Drawing tasks of our own could move the user's stream."""
-        tried = [(task,) for task in candidates[:_TRIALS]] or [()]
-        self._trials = [Trial(seed, tried[seed % len(tried)]) for seed in range(_TRIALS)]
-        if bool(tried[0]) != bool(self._proof.task):  # the copies have other tasks, or are untested
-            self._checksum = None
+        self._candidates = candidates[:_MOST_CANDIDATES]
 
     def take(self, count: int) -> list[Any]:
         """From 1 to `count` envs."""
@@ -56,7 +57,9 @@ class Copies:
         return self._copies[:count] if count > 1 and self._copies else [self._env]
 
     def _renew(self, count: int) -> bool:
-        if self._checksum == Contents(self._env, generators=False).checksum:
+        # Without tasks, the copies must have the env's own; with them, two that differ are a test.
+        tested = min(self._tested_tasks, 2) == min(len(self._candidates), 2)
+        if tested and self._checksum == _checksum(self._env):
             if self._after(self._copies[0], self._proof) != self._settled:
                 return False
         elif not self._prove():
@@ -66,30 +69,50 @@ class Copies:
         return True
 
     def _prove(self) -> bool:
-        env, trials = self._env, self._trials
+        env = self._env
+        distinct = list({Contents(task).checksum: task for task in self._candidates}.values())
+        tried = [(task,) for task in distinct] or [()]
+        trials = [Trial(seed, tried[seed % len(tried)]) for seed in range(_TRIALS)]
+        self._tested_tasks, self._proof = len(distinct), trials[0]
         first = copy_of(env)
         contents = Contents(first)
         if any(id(layer) in contents.objects for layer in running.layers(env)):
             return False
-        self._most, self._proof = _MOST_BYTES // (contents.size + 1), trials[0]
+        self._most = _MOST_BYTES // (contents.size + 1)
         self._after(first, self._proof)  # checks that run once, and other first-time work
-        self._settled = self._after(first, self._proof)
-        if self._most < _TRIALS or self._after(first, self._proof) != self._settled:
+        settled = self._after(first, self._proof)
+        if self._most < _TRIALS or self._after(first, self._proof) != settled:
             return False
         self._copies = [first, *(copy_of(env) for _ in trials[1:])]
+        if len(distinct) > 1 and not _hold_own_tasks(*self._copies[:2], distinct):
+            return False
         together = _episodes(self._copies, trials)
+        self._settled = self._after(first, self._proof)
         with ExitStack() as stack:
-            set_task = stack.enter_context(tasks.borrowed(env)) if trials[0].task else None
+            set_task = stack.enter_context(tasks.borrowed(env)) if distinct else None
             # Backwards, so that an episode which depends on the one before it shows.
             alone = [_episodes([env], [trial], set_task)[0] for trial in trials[::-1]]
-        self._checksum = Contents(env, generators=False).checksum
-        self._settled = self._after(first, self._proof)
-        return together == alone[::-1]
+            alike = _checksum(env) == _checksum(first)
+        self._checksum = _checksum(env)
+        return alike and together == alone[::-1]
 
     @staticmethod
     def _after(env: Any, trial: Trial) -> int:
         _episodes([env], [trial])
         return Contents(env).checksum
+
+
+def _checksum(env: Any) -> int:
+    return Contents(env, generators=False).checksum
+
+
+def _hold_own_tasks(one: Any, other: Any, distinct: Sequence[Any]) -> bool:
+    """Whether a task changes the copy that is given it, and no other. Play may not show that."""
+    seen = []
+    for task in distinct[:2]:
+        tasks.set_task(one, task)
+        seen.append((_checksum(one), _checksum(other)))
+    return seen[0][0] != seen[1][0] and seen[0][1] == seen[1][1]
 
 
 def random_player(

@@ -3,9 +3,8 @@
 import operator
 import pickle
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -108,20 +107,22 @@ class EnvSource:
 
     @contextmanager
     def opened(
-        self, lanes_of: Callable[..., Lanes], count: int, played: Sequence[Any] | None = None
+        self, lanes_of: LanesOf, count: int, played: Sequence[Any] | None = None
     ) -> Iterator[tuple[Lanes, int]]:
         """Lanes to play `count` trials on, and how many of those they take at a time.
 
-        `played` are the trials' tasks. Afterwards an env object has its own task again.
+        `played` are the trials' tasks, if they have any.
         """
         if self._pool is not None:
             yield _Pooled(self._pool, lanes_of), min(count, self.lanes)
             return
         self._copies.offer(() if played is None else played)
         envs = self.envs(count)
-        with ExitStack() as stack:
-            if played is not None and envs[0] is self.env:
-                lanes_of = partial(lanes_of, set_task=stack.enter_context(tasks.borrowed(self.env)))
+        with (
+            tasks.task_kept(self.env)
+            if played is not None and envs[0] is self.env
+            else nullcontext()
+        ):
             yield _Local(envs, lanes_of), len(envs)
 
     def state_dict(self) -> running.State:

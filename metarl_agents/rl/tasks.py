@@ -1,7 +1,7 @@
 """The task methods of any Gymnasium env: `sample_tasks`, and `set_task` or `reset_task`."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -67,16 +67,25 @@ def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> 
 
 
 @contextmanager
+def task_kept(env: Any) -> Iterator[bool]:
+    """Afterwards gives the env back its task, if it has a `get_task`. Yields whether it will."""
+    own = None
+    if get_task := _method(env, "get_task"):
+        with suppress(AttributeError, LookupError):  # it has not been given one yet
+            own = get_task()
+    try:
+        yield own is not None
+    finally:
+        if own is not None:
+            set_task(env, own)
+
+
+@contextmanager
 def borrowed(env: Any) -> Iterator[Callable[[Any, Any], None]]:
-    """Yields a `set_task` for `env`, and afterwards gives the env back the task that it had.
+    """Yields a `set_task` for a test of `env`, which afterwards has its own task again.
 
     Without a `get_task`, that means the attributes which `set_task` assigned.
     """
-    get_task = _method(env, "get_task")
-    try:
-        own = [get_task()] if get_task else []
-    except (AttributeError, LookupError):  # it has not been given one yet
-        own = []
     assigned: dict[tuple[int, str], tuple[Any, Any]] = {}
 
     def set_and_note(env: Any, task: Any) -> None:
@@ -87,11 +96,9 @@ def borrowed(env: Any) -> Iterator[Callable[[Any, Any], None]]:
                 if vars(layer).get(name) is not value:
                     assigned.setdefault((id(layer), name), (layer, value))
 
-    try:
-        yield set_and_note
-    finally:
-        if own and own[0] is not None:
-            set_task(env, own[0])
-        else:
+    with task_kept(env) as kept:
+        try:
+            yield set_task if kept else set_and_note
+        finally:
             for (_, name), (layer, value) in assigned.items():
                 vars(layer)[name] = value

@@ -116,6 +116,24 @@ def test_an_env_whose_copies_would_differ_is_played_itself(play, kind):
     assert len(np.unique(played.observations[:, 0, :, 1])) == 12
 
 
+@pytest.mark.parametrize("kind", [SharedTask, TaskThroughAView])
+def test_a_copy_must_hold_its_task_even_if_random_play_never_shows_it(play, kind):
+    class Sparse(kind):
+        def look(self):
+            return np.zeros(2, np.float32)
+
+    assert play(TaskEnvs(Sparse()))[2] == [1] * 12
+
+
+def test_what_set_task_counts_goes_on_from_batch_to_batch(play):
+    class Counting(Arms):
+        def set_task(self, task):
+            self.pay += 1
+
+    envs = TaskEnvs(Counting())
+    assert [play(envs)[1].rewards.max() for _ in range(2)] == [13, 25]
+
+
 def test_a_change_between_iterations_is_played(play):
     env = Arms()
     envs = TaskEnvs(env)
@@ -157,6 +175,13 @@ def test_tasks_that_index_what_sample_tasks_stored_reach_the_copies(play):
     for seed in range(2):
         played = play(envs, seed)[1]
         assert shows_its_tasks(env.goals, played)
+
+
+def test_our_own_envs_are_copied_behind_a_wrapper(play):
+    env = wrappers.TransformReward(gym.make("metarl_envs:metarl/TabularMDP-v0"), abs)
+    envs, before = TaskEnvs(env), env.unwrapped.task
+    assert [play(envs, seed)[2] for seed in range(2)] == [[12], [12]]
+    assert env.unwrapped.task == before
 
 
 def test_a_patch_after_training_began_ends_the_use_of_the_batched_twin(play):
