@@ -171,7 +171,7 @@ def _of_class(cls: Any) -> Algorithm:
         cls.Config,  # type: ignore[attr-defined]
         cls,
         Algorithm.agent_name if parent is None else parent.agent_name,
-        getattr(cls, "default_env", parent and parent.default_env),
+        getattr(cls, "default_env", None) or getattr(parent, "default_env", None),
     )
 
 

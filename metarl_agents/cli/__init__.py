@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -48,13 +49,20 @@ def _dispatch(arguments: list[str]) -> int | None:
 
         print("metarl-suite", version("metarl-suite"))
         return 0
-    from metarl_agents.cli.flags import parse_call
+    from inspect import signature
+
     from metarl_envs.checks import one_of
 
     name, *rest = arguments
     command = COMMANDS[one_of("command", name, COMMANDS)]
     function = resolve_name(f"{__name__}.{command.function}")
-    status: int | None = function(rest) if command.raw else parse_call(function, name, rest)()
+    if command.raw:
+        function = partial(function, rest)
+    elif rest or signature(function).parameters:  # tyro takes a while to load
+        from metarl_agents.cli.flags import parse_call
+
+        function = parse_call(function, name, rest)
+    status: int | None = function()
     return status
 
 

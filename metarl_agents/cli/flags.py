@@ -24,6 +24,7 @@ Pairs = Annotated[
     tyro.conf.arg(metavar="NAME=VALUE [...]", help_behavior_hint="(repeatable)"),
 ]
 
+_NO_FLAG = Annotated[Any, tyro.conf.Suppress]
 _UNSET = "default"
 
 
@@ -86,7 +87,7 @@ def parse_with_settings(
     as_text = [name for name in names if not _is_simple(hints[name])]
     literal = Annotated[str, tyro.conf.arg(metavar="JSON")]
     flags = {name: _given_or_not(literal if name in as_text else hints[name]) for name in names}
-    flags |= dict.fromkeys(hidden, (tyro.conf.Suppress[Any], None))
+    flags |= dict.fromkeys(hidden, (_NO_FLAG, None))
     settings = make_dataclass(  # a subclass, so that tyro finds the fields' docstrings
         "Settings",
         [(name, *flag) for name, flag in flags.items()],
@@ -105,7 +106,7 @@ def parse_with_settings(
     both = make_dataclass(
         "Flags",
         [
-            *((name, tyro.conf.Suppress[Any], copy(own[name])) for name in own if name in flags),
+            *((name, _NO_FLAG, copy(own[name])) for name in own if name in flags),
             *(
                 (name, Annotated[cls, tyro.conf.OmitArgPrefixes], field(default_factory=cls))
                 for name, cls in (("settings", settings), ("the_env", env))

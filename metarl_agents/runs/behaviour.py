@@ -29,7 +29,7 @@ class Behaviour:
     rewritten: list[str]
     """Which of "observations", "actions" and "rewards" the wrappers change."""
     columns: str
-    """For each input: "b" if it is 0 or 1, "r" if it takes many values, "-" if play did not show."""
+    """For each input: "b" if it is 0 or 1, "r" if it takes many values, "-" if unknown."""
     one_hot: bool
     classes: list[str]
     """Those of the env under its wrappers that are not every env's."""

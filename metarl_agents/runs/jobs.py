@@ -43,7 +43,7 @@ class Registration:
         name = getattr(getattr(env.unwrapped, "spec", None), "id", "")
         if name.startswith("metarl/") or name not in gym.registry:
             return cls({}, {})
-        spec = gym.registry[name]
+        spec: Any = gym.registry[name]
         if isinstance(spec.entry_point, str):  # so that a class in the user's file goes along
             spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
         return cls({name: spec}, {name: DISTRIBUTIONS[name]} if name in DISTRIBUTIONS else {})

@@ -13,10 +13,9 @@ from pettingzoo import ParallelEnv
 
 from metarl_agents.rl import running, tasks
 from metarl_agents.rl.contents import Contents, copy_of
-from metarl_agents.rl.copies import _random_choices
+from metarl_agents.rl.copies import random_player
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.lanes import EnvLanes, Frame, GameLanes, Trial, game_spaces
-from metarl_agents.rl.spaces import Spaces
+from metarl_agents.rl.lanes import Frame, Trial
 from metarl_agents.runs.behaviour import BARE, Behaviour, envelope
 from metarl_agents.runs.constants import wrapper_constants
 from metarl_agents.runs.generators import GlobalGenerators
@@ -41,7 +40,7 @@ def _numbers(value: Any) -> NDArray[np.float64]:
         return np.concatenate([np.zeros(0), *map(_numbers, value)])
     if isinstance(value, str):
         value = list(value.encode())
-    return np.fmin(np.fmax(np.array(value, np.float64).ravel(), -1e30), 1e30)  # NaN too
+    return np.ravel(np.fmin(np.fmax(np.array(value, np.float64), -1e30), 1e30))  # NaN too
 
 
 def _same(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
@@ -109,29 +108,6 @@ def _repeatable(env: Any) -> Iterator[None]:
                 stack.callback(found.setstate, found.getstate())
                 found.seed(0)
         yield
-
-
-def random_player(envs: Any, set_task: Any) -> tuple[Any, Any]:
-    if game := hasattr(envs[0], "possible_agents"):
-        seats = game_spaces(envs[0])
-        lanes: Any = GameLanes(envs, seats)
-    else:
-        spaces = Spaces.of(envs[0])
-        lanes = EnvLanes(envs, spaces, set_task or tasks.set_task)
-
-    def choose(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
-        mask = None if frame.masks is None else frame.masks[lane]
-        if game:
-            sizes = [each.joint_size for each in seats.values()]
-            return _random_choices(sizes, [None] * len(sizes) if mask is None else mask, rng)
-        if not spaces.choices:
-            return rng.uniform(-1, 1, spaces.output_size)
-        ends = np.cumsum(spaces.choices)
-        parts = [None] * len(ends) if mask is None else np.split(mask, ends[:-1])
-        chosen = _random_choices(spaces.choices, parts, rng)
-        return chosen[0] if spaces.discrete else chosen
-
-    return lanes, choose
 
 
 class _Script:

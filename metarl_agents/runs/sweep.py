@@ -71,7 +71,8 @@ def plan_sweep(
         base = changed.pop("preset", preset)
         modules, chosen = split_modules(algorithm, {**settings, **changed})
         source = source_of(env, arguments, lanes)
-        shared = labelled(algorithm, made(modules, 0)) | {"lanes": lanes and source.lanes}
+        shared = labelled(algorithm, made(modules, 0))
+        shared["lanes"] = lanes and source.lanes
         recipe = source.make or source, Registration.of(source.env), modules
         for seed in seeds:
             record = plan_run(algorithm, source.env, base, chosen | {"seed": seed}, arguments)
