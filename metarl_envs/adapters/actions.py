@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiBinary
 from numpy.typing import NDArray
 
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
@@ -48,17 +48,17 @@ def action_reader(space: Space[Any], lanes: int | None = None) -> Callable[[Any]
     if isinstance(space, Discrete) and not space.start:
         count = int(space.n)
         return partial(choices, count=count, shape=shape) if shape else partial(choice, count=count)
-    read: Callable[[Any], Any]
-    if isinstance(space, Box):
-        row = lanes is None and len(shape) == 1
-        read = partial(_finite_row if row else _finite, shape)
-        return read if row or lanes else partial(_listed, read)
-    low, high = 0, 1
-    if isinstance(space, Discrete | MultiDiscrete):
-        sizes: Any = space.n if isinstance(space, Discrete) else space.nvec
-        low, high = space.start, space.start + (sizes - 1)  # type: ignore[assignment]
-    read = partial(_within, shape, low, high)
+    if isinstance(space, Box) and lanes is None and len(shape) == 1:
+        return partial(_finite_row, shape)  # in Python, which is quicker for so few numbers
+    read = partial(_finite, shape) if isinstance(space, Box) else _whole_numbers(space, shape)
     return read if lanes else partial(_listed, read)
+
+
+def _whole_numbers(space: Any, shape: tuple[int, ...]) -> Callable[[Any], NDArray[Any]]:
+    if isinstance(space, MultiBinary):
+        return partial(_within, shape, 0, 1)
+    sizes = space.n if isinstance(space, Discrete) else space.nvec
+    return partial(_within, shape, space.start, space.start + (sizes - 1))
 
 
 def _listed(read: Callable[[Any], NDArray[Any]], action: Any) -> Any:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, make_dataclass
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 
@@ -57,7 +57,7 @@ def register():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("mode", list(AutoresetMode))
 @pytest.mark.parametrize(
-    "actions", [Box(-1, 1, (3,)), Discrete(3, start=-1), MultiDiscrete([2, 3, 4])]
+    "actions", [Box(-1, 1, (3,)), Discrete(3, start=-1), MultiDiscrete([2, 3, 4]), MultiBinary(3)]
 )
 def test_it_has_its_own_spaces_and_its_lanes_equal_its_single_envs(register, mode, actions):
     register(action_space=actions)
