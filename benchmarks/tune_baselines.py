@@ -1,4 +1,4 @@
-"""Choose every baseline's settings for every whole-trial suite, on the validation tasks.
+"""Choose every baseline's settings for the whole-trial suites, on the validation tasks.
 
 python benchmarks/tune_baselines.py
 """
@@ -10,7 +10,8 @@ from pathlib import Path
 
 import tyro
 
-from metarl_agents.baselines import SETTINGS, baseline, kind_of
+from metarl_agents.baselines import SETTINGS, baseline
+from metarl_agents.baselines.kinds import kinds_of_env
 from metarl_agents.benchmark import SUITES, TrialSuite, evaluate
 from metarl_envs.checks import one_of
 from metarl_envs.files import atomic_write, library_versions, read_json
@@ -38,10 +39,10 @@ GRIDS: dict[str, dict[str, dict[str, tuple[float, ...]]]] = {
 
 
 def tune(suite: TrialSuite) -> dict[str, dict[str, float]]:
-    kind = kind_of(suite.make_env().distribution)
+    kind = kinds_of_env(suite.make_env())[0]
     count = min(suite.num_tasks, MDP_EPISODES // suite.episodes) if kind == "mdp" else None
     chosen = {}
-    for name, grid in GRIDS[kind].items():
+    for name, grid in GRIDS.get(kind, {}).items():
         candidates = [
             dict(zip(grid, row, strict=True)) for row in itertools.product(*grid.values())
         ]
@@ -61,11 +62,11 @@ def main(out: Path = SETTINGS, suites: tuple[str, ...] = ()) -> None:
 
     Args:
         out: The JSON file to write.
-        suites: Tune only these, and keep the shipped settings of the rest.
+        suites: Tune only these, and keep the settings of the rest. By default, all that have any.
     """
     trials = {name: suite for name, suite in SUITES.items() if isinstance(suite, TrialSuite)}
-    tuned = read_json(SETTINGS)["suites"] if suites else {}
-    for name in suites or trials:
+    tuned = read_json(SETTINGS)["suites"]
+    for name in suites or list(tuned):
         tuned[name] = tune(trials[one_of("whole-trial suite", name, trials)])
     contents = {"format_version": 1, "versions": library_versions(), "suites": tuned}
     atomic_write(out, (json.dumps(contents, indent=1) + "\n").encode())

@@ -28,11 +28,6 @@ if TYPE_CHECKING:
 SETTINGS = Path(__file__).with_name("settings.json")
 
 
-def kind_of(distribution: Any) -> str:
-    """The narrowest kind of suite that a distribution makes."""
-    return kinds_of_distribution(distribution)[0]
-
-
 def tuned_settings(suite: str, name: str) -> dict[str, float]:
     """What benchmarks/tune_baselines.py chose for a baseline; empty where it tuned nothing."""
     return dict(read_json(SETTINGS)["suites"].get(suite, {}).get(name, {}))
@@ -97,7 +92,8 @@ class Baseline:
         kind = next((kind for kind in kinds if kind in self.builders), None)
         if kind is None:
             others = ", ".join(name for name, row in BASELINES.items() if row.kinds & {*kinds})
-            raise ValueError(f"{self.name} does not play {kinds[0]} suites; these do: {others}")
+            which = next(iter(kinds), "such")
+            raise ValueError(f"{self.name} does not play {which} suites; these do: {others}")
         builder = resolve_name(f"metarl_agents.{self.builders[kind]}")
         parameters = inspect.signature(builder).parameters.values()
         defaults = {
@@ -123,19 +119,12 @@ _ROWS = (
     Baseline(
         "random",
         "uniform actions",
-        {
-            **dict.fromkeys(("bandit", "mdp", "navigation", "tasks"), "baselines.uniform:Uniform"),
-            "game": "baselines.uniform:UniformTeam",
-        },
+        {"task": "baselines.uniform:Uniform", "game": "baselines.uniform:UniformTeam"},
     ),
     Baseline(
         "oracle",
         "is told the task and plays it optimally",
-        {
-            "bandit": "baselines.yardsticks:TabularOracle",
-            "mdp": "baselines.yardsticks:TabularOracle",
-            "navigation": "baselines.yardsticks:NavigationOracle",
-        },
+        {"solved": "baselines.yardsticks:Oracle"},
         needs_tasks=True,
     ),
     Baseline(
@@ -171,6 +160,20 @@ _ROWS = (
         "values information by the time left to use it",
         {"bandit": "baselines.bandit:bayes_index", "mdp": "baselines.tabular:bayes_index"},
     ),
+    Baseline(
+        "posterior-sampling",
+        "heads for a hidden place drawn from the posterior",
+        {"hidden-place": "baselines.searching:PosteriorSampling"},
+    ),
+    Baseline(
+        "bayes-optimal",
+        "the best search for a hidden goal",
+        {"best-route": "baselines.searching:BayesOptimal"},
+    ),
+    Baseline(
+        "silent", "the best team that says nothing", {"scripted game": "baselines.teams:silent"}
+    ),
+    Baseline("optimal", "a team with a perfect code", {"solved game": "baselines.teams:optimal"}),
     Baseline("last-day", "tells on the last day", {"riddle": "riddle.baselines:LastDay"}),
     Baseline(
         "best-known", "the best protocol found by search", {"riddle": "riddle.baselines:best_known"}

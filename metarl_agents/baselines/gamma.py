@@ -2,7 +2,8 @@
 
 Beta and Dirichlet variates are ratios of Gamma(prior + count) variates. For each count the table
 holds the means of `LEVELS` equally likely slices of that distribution. A uniformly chosen entry
-therefore has the exact mean, and a distribution function within 1 / LEVELS of the exact one.
+therefore has the exact mean, and a distribution function within 1 / LEVELS of the exact one
+above `_SMALLEST`.
 """
 
 from __future__ import annotations

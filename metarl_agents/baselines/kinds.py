@@ -3,41 +3,48 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from metarl_agents.baselines.teams import is_scripted
 from metarl_envs import SwitchRules, TabularDynamics
-from metarl_envs.families.navigation.rules import NavigationDynamics
+from metarl_envs.families.grid.rules import GoalDynamics, KeyDoorDynamics
+from metarl_envs.families.navigation.rules import SemiCircleDynamics
+from metarl_envs.families.protocol import ask
+
+_HIDING = (GoalDynamics, KeyDoorDynamics, SemiCircleDynamics)
 
 
 def _is_bandit(dynamics: Any) -> bool:
     """Single pulls that pay 0 or 1."""
-    return (
-        _is_table(dynamics) and dynamics.bernoulli and dynamics.num_states == 1 == dynamics.horizon
-    )
+    tabular = isinstance(dynamics, TabularDynamics)
+    return tabular and dynamics.bernoulli and dynamics.num_states == dynamics.horizon == 1
 
 
-def _is_table(dynamics: Any) -> bool:
-    return isinstance(dynamics, TabularDynamics)
+def _is_mdp(dynamics: Any) -> bool:
+    """The agent sees the whole of a state that can be counted."""
+    return isinstance(dynamics, TabularDynamics | GoalDynamics) and not _is_bandit(dynamics)
 
 
-Tests = Mapping[str, Callable[[Any], bool]]
-
-FAMILIES: Tests = {
-    "bandit": _is_bandit,
-    "mdp": lambda dynamics: _is_table(dynamics) and not _is_bandit(dynamics),
-    "navigation": lambda dynamics: isinstance(dynamics, NavigationDynamics),
-    "tasks": lambda dynamics: True,
+FAMILIES: Mapping[str, Callable[[Any, Any], bool]] = {
+    "bandit": lambda distribution, dynamics: _is_bandit(dynamics),
+    "mdp": lambda distribution, dynamics: _is_mdp(dynamics),
+    "hidden-place": lambda distribution, dynamics: isinstance(dynamics, _HIDING),
+    "best-route": lambda distribution, dynamics: bool(ask(distribution, "bayes_optimal_route", 1)),
+    "solved": lambda distribution, dynamics: hasattr(dynamics, "optimal_policy"),
+    "task": lambda distribution, dynamics: True,
 }
-"""Tests of a distribution's dynamics, the narrowest first. An env of the user's has None."""
+"""The narrowest first. Both arguments are None for an env that declares nothing."""
 
-GAMES: Tests = {
+GAMES: Mapping[str, Callable[[Any], bool]] = {
     "riddle": lambda rules: isinstance(rules, SwitchRules),
+    "solved game": lambda rules: is_scripted(rules) and rules.optimal_value is not None,
+    "scripted game": is_scripted,
     "game": lambda rules: True,
 }
 """Tests of a game's rules, likewise."""
 
 
 def kinds_of_distribution(distribution: Any) -> list[str]:
-    dynamics = None if distribution is None else distribution.dynamics()
-    return [kind for kind, test in FAMILIES.items() if test(dynamics)]
+    dynamics = ask(distribution, "dynamics")
+    return [kind for kind, test in FAMILIES.items() if test(distribution, dynamics)]
 
 
 def kinds_of_rules(rules: Any) -> list[str]:
@@ -49,5 +56,4 @@ def kinds_of_env(env: Any) -> list[str]:
     bare = getattr(env, "unwrapped", env) is env
     if hasattr(env, "possible_agents"):
         return kinds_of_rules(getattr(env, "rules", None) if bare else None)
-    distribution = getattr(env, "distribution", None) if bare else None
-    return kinds_of_distribution(distribution if hasattr(distribution, "dynamics") else None)
+    return kinds_of_distribution(getattr(env, "distribution", None) if bare else None)

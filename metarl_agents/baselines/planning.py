@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats
 
@@ -16,6 +17,7 @@ Expectation = Callable[[Floats], Floats]
 """From values (states, tasks) to their mean after each pair, (actions, states, tasks)."""
 
 LOOKAHEAD = 20
+_FARTHEST = 1_000
 _SHORTEST_STRETCH = 64
 
 
@@ -24,28 +26,46 @@ class Model:
     rewards: Floats
     """(actions, states, tasks)"""
     weights: Floats
-    """(actions, states, next states, tasks), or without the last axis if all tasks share them."""
+    """(actions, states, next states, tasks), or without the last axis if all tasks share them.
+
+    Where episodes can end early, one further next state stands for the end.
+    """
     normaliser: Floats | None = None
     """(actions, states, tasks): turns each task's weights into probabilities. None if shared."""
+    radius: Floats | None = None
+    """(actions, states, tasks): plan with the best transitions within this L1 distance."""
 
     def expectation(self, values: Floats) -> Floats:
         """The mean of values (states, tasks) after each pair: (actions, states, tasks)."""
+        if len(values) < self.weights.shape[2]:
+            values = np.concatenate([values, np.zeros_like(values[:1])])
         if self.normaliser is None:
             return (self.weights.reshape(-1, len(values)) @ values).reshape(self.rewards.shape)
+        if self.radius is not None:
+            return self._optimistic(values)
         expected: Floats = np.einsum("asnt,nt->ast", self.weights, values)
         expected *= self.normaliser
         return expected
 
+    @cached_property
+    def _optimistic(self) -> Expectation:
+        assert self.normaliser is not None and self.radius is not None
+        return optimistic_expectation(self.weights * self.normaliser[:, :, None], self.radius)
 
-def backward_induction(
-    rewards: Floats, expectation: Expectation, values: Floats | None = None
-) -> Iterator[Floats]:
+    def where(self, tasks: NDArray[np.bool_], other: Model) -> Model:
+        """This model for those of the tasks, and `other` for the rest."""
+        names = ["rewards", *(("weights", "normaliser", "radius") * (self.normaliser is not None))]
+        ours = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return replace(self, **{k: np.where(tasks, v, getattr(other, k)) for k, v in ours.items()})
+
+
+def backward_induction(model: Model, values: Floats | None = None) -> Iterator[Floats]:
     """Q-values (actions, states, tasks) for 1, 2, ... steps, after which come `values`, or 0."""
-    q_values = rewards if values is None else expectation(values) + rewards
+    q_values = model.rewards if values is None else model.expectation(values) + model.rewards
     while True:
         yield q_values
-        q_values = expectation(q_values.max(axis=0))
-        q_values += rewards
+        q_values = model.expectation(q_values.max(axis=0))
+        q_values += model.rewards
 
 
 class Plan:
@@ -55,54 +75,61 @@ class Plan:
     them again when it comes to it: twice the time, in memory that grows as √steps.
     """
 
-    def __init__(self, rewards: Floats, expectation: Expectation, steps: int) -> None:
+    def __init__(self, model: Model, steps: int) -> None:
         self._stretch = max(_SHORTEST_STRETCH, math.isqrt(steps))
         self._starts: list[Floats | None] = [None]
         self._q_values: list[Floats] = []
-        for q_values in islice(backward_induction(rewards, expectation), steps):
+        for q_values in islice(backward_induction(model), steps):
             if len(self._q_values) == self._stretch:
                 self._starts.append(self._q_values[-1].max(axis=0))
                 self._q_values = []
             self._q_values.append(q_values)
         if len(self._starts) > 1:  # otherwise the model, which is far larger, can be freed
-            self._induction = partial(backward_induction, rewards, expectation)
+            self._model = model
 
     def q_values(self, left: int) -> Floats:
         """(actions, states, tasks), with `left` steps to go."""
         stretch, place = divmod(left - 1, self._stretch)
         if stretch < len(self._starts) - 1:
             del self._starts[stretch + 1 :]
-            self._q_values = list(islice(self._induction(self._starts[stretch]), self._stretch))
+            sweeps = backward_induction(self._model, self._starts[stretch])
+            self._q_values = list(islice(sweeps, self._stretch))
         return self._q_values[place]
 
 
 class RollingPlan:
-    """Q-values under a model that changes at every step, for at most 2 × LOOKAHEAD sweeps a step.
+    """Q-values under a model that changes at every step, for about 2 × LOOKAHEAD sweeps a step.
 
     The next `LOOKAHEAD` steps are always planned in today's model, so a shorter episode is planned
-    exactly. What lies beyond them is valued by the last plan of the whole episode, which is made
-    again after every (steps left) / LOOKAHEAD steps.
+    exactly. Up to 1,000 steps beyond them are valued by an earlier plan, which is made again as
+    often as a further `LOOKAHEAD` sweeps a step allow.
     """
 
     def __init__(self) -> None:
-        self._beyond: list[Floats] = []
+        self._beyond: Floats = np.empty(0, np.float32)  # (steps, states, tasks), from 0 steps
+        self._age = 0
 
-    def q_values(self, model: Model, left: int) -> Floats:
-        """(actions, states, tasks). Call it once a step."""
-        far = left - LOOKAHEAD
-        if far <= 0:
-            self._beyond = []
-        elif not self._beyond:
-            sweeps = backward_induction(model.rewards, model.expectation)
-            kept = islice(sweeps, far - math.ceil(far / LOOKAHEAD), far)
-            self._beyond = [q_values.max(axis=0) for q_values in kept]
-        values = self._beyond.pop() if self._beyond else None
-        sweeps = backward_induction(model.rewards, model.expectation, values)
-        return next(islice(sweeps, min(left, LOOKAHEAD) - 1, None))
+    def q_values(self, model: Model, left: NDArray[np.intp]) -> Floats:
+        """(actions, states, tasks), with `left` (tasks,) steps to go. Call it once a step."""
+        near, values = np.minimum(left, LOOKAHEAD), None
+        far = np.minimum(left - near, _FARTHEST)
+        if depth := int(far.max()):
+            self._age += 1
+            if depth >= len(self._beyond) or depth <= self._age * LOOKAHEAD:
+                self._age, self._beyond = 0, np.zeros((depth + 1, *model.rewards.shape[1:]), "f4")
+                for row, q_values in zip(self._beyond[1:], backward_induction(model), strict=False):
+                    q_values.max(axis=0, out=row)
+            values = np.ascontiguousarray(self._beyond[far, :, np.arange(len(far))].T)
+        fewest = int(near.min())
+        sweeps = islice(backward_induction(model, values), fewest - 1, int(near.max()))
+        found = next(sweeps)
+        for steps, q_values in enumerate(sweeps, fewest + 1):
+            found = np.where(near >= steps, q_values, found)
+        return found
 
 
-def optimistic_expectation(model: Model, radius: Floats) -> Expectation:
-    """`model.expectation` under the best transitions within an L1 distance `radius` of its own.
+def optimistic_expectation(transitions: Floats, radius: Floats) -> Expectation:
+    """Under the best transitions within an L1 distance `radius` of those given, (A, S, S, tasks).
 
     The best choice moves radius / 2 of the mass from the worst states to the best one. With the
     values sorted, v(1) ≤ ... ≤ v(S), and C(k) the probability of the k worst states, that gives
@@ -111,11 +138,10 @@ def optimistic_expectation(model: Model, radius: Floats) -> Expectation:
 
     Here tasks come first, so that all the C(k) are one small matrix product for each task.
     """
-    if model.normaliser is None:
-        return model.expectation
-    _, num_states, num_tasks = model.rewards.shape
-    weights = model.weights * model.normaliser[:, :, None]
-    rows = np.ascontiguousarray(weights.reshape(-1, num_states, num_tasks).T)  # (tasks, S, pairs)
+    *_, num_states, num_tasks = transitions.shape
+    rows = np.ascontiguousarray(
+        transitions.reshape(-1, num_states, num_tasks).T
+    )  # (tasks, S, pairs)
     moved = np.ascontiguousarray(radius.reshape(-1, 1, num_tasks).T) / 2
 
     def expectation(values: Floats) -> Floats:
@@ -125,6 +151,6 @@ def optimistic_expectation(model: Model, radius: Floats) -> Expectation:
         kept -= moved
         np.maximum(kept, 0, out=kept)
         best: Floats = ranked[:, -1:] - (np.diff(ranked)[:, None] @ kept)[:, 0]
-        return np.ascontiguousarray(best.T).reshape(model.rewards.shape)
+        return np.ascontiguousarray(best.T).reshape(radius.shape)
 
     return expectation

@@ -44,12 +44,21 @@ class Posterior:
         jitter = _TIE_BREAK * prior.reward_scale * rng.random(groups, np.float32)
         self._reward_mean = prior.reward_mean[:, None] + jitter
 
-    def update(self, state: Indices, action: Indices, reward: Floats, successor: Indices) -> None:
+    def update(
+        self,
+        state: Indices,
+        action: Indices,
+        reward: Floats,
+        successor: Indices,
+        told: NDArray[np.bool_] | bool = True,
+    ) -> None:
+        """A step that is not `told` counts only for its reward."""
         _, num_states, num_tasks = self.visits.shape
         pair = action * num_states + state
-        self.visits.ravel()[pair * num_tasks + self._tasks] += 1
+        self.visits.ravel()[pair * num_tasks + self._tasks] += told
         if self.prior.concentration is not None:
-            self._weights.ravel()[(pair * num_states + successor) * num_tasks + self._tasks] += 1
+            row = pair * self._weights.shape[2]
+            self._weights.ravel()[(row + successor) * num_tasks + self._tasks] += told
         group = self.prior.groups.take(pair) * num_tasks + self._tasks
         evidence, mean = self._evidence.take(group) + 1, self._reward_mean.take(group)
         self._evidence.ravel()[group] = evidence

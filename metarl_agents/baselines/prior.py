@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.gamma import Floats
 from metarl_envs.checks import fits
+from metarl_envs.families.reading import read_tasks
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Tasks
-from metarl_envs.tasks.validation import as_tasks
 
 _DRAWS = 1024
 """Tasks drawn, unless they are so large that this would pass `_MOST_ENTRIES` numbers."""
@@ -31,7 +31,7 @@ _LEAST_VARIANCE = 1e-4
 @dataclass(frozen=True)
 class Prior:
     transitions: Floats
-    """The mean, (actions, states, next states)."""
+    """The mean, (actions, states, next states); a further next state is an early end."""
     concentration: float | None
     """The Dirichlet's total weight on a row; None if all tasks have the same transitions."""
     groups: NDArray[np.intp]
@@ -43,6 +43,10 @@ class Prior:
     noise_variance: float
     reward_scale: float
     """The standard deviation of all reward means: the unit of exploration bonuses."""
+
+    @property
+    def ends_early(self) -> bool:
+        return bool(self.transitions.shape[2] > self.transitions.shape[1])
 
 
 def fit_prior(distribution: Any) -> Prior:
@@ -59,7 +63,7 @@ def _fit(distribution: Any) -> Prior:
     dynamics = distribution.dynamics()
     batches = _draw(distribution, dynamics.num_states**2 * dynamics.num_actions)
     first = next(batches)
-    transitions, concentration = _fit_dirichlet(first.transitions)
+    transitions, concentration = _fit_dirichlet(_outcomes(first))
     rewards = np.concatenate([first.rewards_mean, *(batch.rewards_mean for batch in batches)])
     rewards = rewards.swapaxes(1, 2).reshape(len(rewards), -1)
     groups, members = _tie(rewards)
@@ -67,7 +71,10 @@ def _fit(distribution: Any) -> Prior:
     mean = _pooled_mean(rewards)
     scale = float(rewards.std()) or 1.0
     floor = _LEAST_VARIANCE * scale**2
-    noise = (rewards * (1 - rewards)).mean() if dynamics.bernoulli else dynamics.reward_std**2
+    if getattr(dynamics, "bernoulli", False):
+        noise = (rewards * (1 - rewards)).mean()
+    else:
+        noise = getattr(dynamics, "reward_std", 0.0) ** 2 + _spread_by_next_state(first)
     return Prior(
         transitions=np.ascontiguousarray(transitions.swapaxes(0, 1), np.float32),
         concentration=concentration,
@@ -82,9 +89,35 @@ def _fit(distribution: Any) -> Prior:
 def _draw(distribution: Any, entries: int) -> Iterator[Tasks]:
     size = min(max(_BATCH_ENTRIES // entries, _SMALLEST_BATCH), _DRAWS)
     fits("the tasks that a baseline fits its prior to", size * entries)
-    rng = generator(0, "baseline prior")
+    rng, dynamics = generator(0, "baseline prior"), distribution.dynamics()
     for _ in range(0, min(_DRAWS, max(1, _MOST_ENTRIES // entries)), size):
-        yield as_tasks(distribution.sample(rng, size))
+        tasks = read_tasks(dynamics, distribution.sample(rng, size))
+        yield tasks if "transitions" in tasks.arrays else _tabulated(dynamics, tasks)
+
+
+def _tabulated(dynamics: Any, tasks: Tasks) -> Tasks:
+    """Tasks that share their moves, by taking every move in every state."""
+    pairs = np.indices((len(tasks), dynamics.num_states, dynamics.num_actions))
+    successors, rewards, _ = dynamics.step(dynamics.tables(tasks), *pairs, None)
+    moves = np.eye(dynamics.num_states)[successors[0]]
+    shape = (len(tasks), *moves.shape)
+    return Tasks({"transitions": np.broadcast_to(moves, shape), "rewards_mean": rewards})
+
+
+def _outcomes(tasks: Tasks) -> NDArray[np.float64]:
+    """The transitions, with all that end an episode gathered in a further next state."""
+    if "terminal" not in tasks.arrays:
+        return tasks.transitions
+    ending = tasks.transitions * tasks.terminal
+    return np.concatenate([tasks.transitions - ending, ending.sum(-1, keepdims=True)], axis=-1)
+
+
+def _spread_by_next_state(tasks: Tasks) -> float:
+    """The variance that a reward gets from where the step leads: noise, to a model of pairs."""
+    if "rewards_next" not in tasks.arrays:
+        return 0.0
+    squares = (tasks.rewards_next - tasks.rewards_mean[..., None]) ** 2
+    return float((tasks.transitions * squares).sum(axis=-1).mean())
 
 
 def _fit_dirichlet(draws: NDArray[np.float64]) -> tuple[NDArray[np.float64], float | None]:

@@ -28,7 +28,9 @@ def uniform_actions(space: Space[Any], rows: int, rng: Generator, masks: Masks =
         chosen = [_choices(int(n), rows, rng, part) for n, part in zip(sizes, parts, strict=True)]
         return (np.stack(chosen, 1).reshape(rows, *space.shape) + space.start).astype(space.dtype)
     if isinstance(space, spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
-        return rng.uniform(space.low, space.high, (rows, *space.shape)).astype(space.dtype)
+        # By way of their shortest decimals, so that a bound written as 0.1 is 0.1 in float64 too.
+        low, high = (bound.astype(str).astype(np.float64) for bound in (space.low, space.high))
+        return rng.uniform(low, high, (rows, *space.shape)).astype(space.dtype)
     batch = batch_space(space, rows)
     batch.seed(int(rng.integers(2**31)))
     return batch.sample()
@@ -58,7 +60,8 @@ class UniformTeam:
     deterministic = False
 
     def __init__(self, env: Any, rng: Generator) -> None:
-        self._spaces = [env.action_space(agent) for agent in env.possible_agents]
+        given = (env.action_space(agent) for agent in env.possible_agents)
+        self._counts = [int(np.prod(each.n if hasattr(each, "n") else each.nvec)) for each in given]
         self._rng = rng
 
     def start(self, agent_index: int) -> NDArray[np.int64]:
@@ -67,9 +70,8 @@ class UniformTeam:
     def respond(
         self, agent_index: int, memory: Any, observations: Any, masks: Masks = None
     ) -> tuple[Any, Any]:
-        """Indices from 0, whatever the start of the agent's space."""
-        space, rows = self._spaces[agent_index], len(observations)
-        count = int(np.prod(getattr(space, "nvec", None) if not hasattr(space, "n") else space.n))
+        """Indices from 0, over all the combinations of a MultiDiscrete."""
+        count, rows = self._counts[agent_index], len(observations)
         return _choices(count, rows, self._rng, None if masks is None else masks[:, :count]), memory
 
 

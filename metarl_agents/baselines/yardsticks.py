@@ -1,4 +1,4 @@
-"""The two ends of the score: uniform actions, and optimal ones for a task that is known."""
+"""The top of the score: optimal actions for a task that is known. And what all baselines share."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from metarl_agents.interface import Spec, Step
 from metarl_envs.checks import whole
-from metarl_envs.exact import optimal_q_values
-from metarl_envs.families.navigation.rules import MAX_SPEED
 from metarl_envs.tasks.records import Tasks
 
 MAX_SETTING = 1e9
@@ -23,35 +20,16 @@ def lanes(spec: Spec) -> int:
     return whole("spec.num_tasks", spec.num_tasks, 1)
 
 
-def states_of(observations: NDArray[np.float32], num_states: int) -> NDArray[np.intp]:
-    """Which entry of each one-hot row is set; a product is quicker than argmax on short rows."""
-    numbers = np.arange(num_states, dtype=np.float32)
-    return (observations[:, :num_states] @ numbers).astype(np.intp)
-
-
-class TabularOracle:
-    def __init__(self, spec: Spec, rng: Generator, tasks: Tasks) -> None:
-        self._policy = optimal_q_values(tasks, spec.horizon).argmax(axis=-1)  # (tasks, steps, S)
-        self._tasks, self._step = np.arange(len(tasks)), 0
-
-    def act(self, observation: Any) -> NDArray[np.intp]:
-        states = states_of(observation, self._policy.shape[2])
-        actions: NDArray[np.intp] = self._policy[self._tasks, self._step, states]
-        return actions
-
-    def observe(self, step: Step) -> None:
-        self._step = (self._step + 1) % self._policy.shape[1]
-
-
-class NavigationOracle:
-    """Full speed along each axis until level with the goal, which minimises every distance."""
+class Oracle:
+    """Plays the policy that the family states for these tasks."""
 
     def __init__(self, spec: Spec, rng: Generator, tasks: Tasks) -> None:
-        self._goals = tasks.goal
+        self._policy = spec.distribution.dynamics().optimal_policy(tasks)
+        self._steps, self._earned = np.zeros(len(tasks), np.intp), np.zeros(len(tasks))
 
-    def act(self, observation: Any) -> NDArray[np.float32]:
-        gap: NDArray[np.float64] = self._goals - observation[:, :2]
-        return gap.clip(-MAX_SPEED, MAX_SPEED).astype(np.float32)
+    def act(self, observation: Any) -> Any:
+        return self._policy(observation, self._steps, self._earned)
 
     def observe(self, step: Step) -> None:
-        """It has nothing to learn."""
+        self._steps = np.where(step.done, 0, self._steps + 1)
+        self._earned = np.where(step.done, 0.0, self._earned + step.reward)

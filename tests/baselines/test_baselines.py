@@ -10,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from metarl_agents.baselines import BASELINES, SETTINGS, baseline, kind_of, tuned_settings
+from metarl_agents.baselines import BASELINES, SETTINGS, baseline, tuned_settings
+from metarl_agents.baselines.kinds import kinds_of_distribution
 from metarl_agents.benchmark import SUITES, TrialSuite, built_in_agents, compare, evaluate
 from metarl_agents.report.published import PUBLISHED
 from metarl_envs import DISTRIBUTIONS, TabularDynamics, register_distribution
@@ -146,13 +147,16 @@ def test_a_suite_gets_its_tuned_settings_unless_the_caller_gives_others():
     assert not np.array_equal(default, other)
 
 
-def test_every_whole_trial_suite_is_tuned():
+def test_every_whole_trial_suite_with_settings_to_tune_is_tuned():
     trials = {name for name, suite in SUITES.items() if isinstance(suite, TrialSuite)}
+    trials = {name for name in trials if "bayes-index" in built_in_agents(name)}
     assert set(json.loads(SETTINGS.read_text())["suites"]) == trials
 
 
 def test_only_single_pulls_with_0_or_1_rewards_count_as_a_bandit():
-    kinds = [kind_of(each()) for each in (BernoulliBandit, GaussianBandit, Lottery)]
+    kinds = [
+        kinds_of_distribution(each())[0] for each in (BernoulliBandit, GaussianBandit, Lottery)
+    ]
     assert kinds == ["bandit", "mdp", "mdp"]
 
 
@@ -189,6 +193,7 @@ def python(*arguments):
 def test_baselines_run_without_torch():
     program = """
 import sys
+from metarl_agents.baselines.kinds import kinds_of_distribution
 from metarl_agents.benchmark import built_in_agents, evaluate
 for suite in ("grid-10-v0", "bandit-k5-n10-v0", "switch-3-v0"):
     for name in built_in_agents(suite):

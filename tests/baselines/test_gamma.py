@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from metarl_agents.baselines.gamma import gamma_sampler
+from metarl_agents.baselines.gamma import LEVELS, _table, gamma_sampler
 
 DRAWS = 40_001
 
@@ -30,3 +30,14 @@ def test_each_entry_has_its_own_shape_and_each_call_is_fresh(rng):
 @pytest.mark.parametrize("prior", [0.001, np.full(1000, 0.001, np.float32)])
 def test_a_tiny_shape_never_draws_zero(prior, rng):
     assert gamma_sampler(prior, np.zeros(1000), rng)().min() > 0
+
+
+@pytest.mark.parametrize("prior", [0.1, 1.0, 3.5])
+def test_the_table_is_as_near_the_exact_distribution_as_the_manual_says(prior):
+    table = _table(prior, 64).reshape(64, LEVELS).astype(np.float64)
+    shapes, steps = prior + np.arange(64), np.arange(LEVELS + 1) / LEVELS
+    exact = stats.gamma(shapes[:, None]).cdf(table)
+    gaps = np.maximum(abs(exact - steps[:-1]), abs(exact - steps[1:]))
+    assert gaps[table > 1.1e-30].max() <= 1 / 1024
+    np.testing.assert_allclose(table.mean(axis=1), shapes, rtol=1e-6)
+    np.testing.assert_allclose(table.var(axis=1), shapes, rtol=0.0011 if prior >= 1 else 0.01)

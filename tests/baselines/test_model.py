@@ -1,6 +1,6 @@
 """The prior, the posterior and the planners, each against a plain computation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from metarl_agents.baselines.planning import (
     Model,
     Plan,
     RollingPlan,
-    optimistic_expectation,
 )
 from metarl_agents.baselines.posterior import Posterior
 from metarl_agents.baselines.prior import fit_prior
@@ -142,18 +141,27 @@ def test_planning_equals_the_exact_solver(steps, rng):
     mdps, grids = TabularMDP(4, 3).sample(rng, 6), GridWorld(3).sample(rng, 6)
     shared = Model(grids.rewards_mean.T, grids.transitions[0].swapaxes(0, 1))
     for tasks, model in ((mdps, believed(mdps)), (grids, shared)):
-        whole, rolling = Plan(model.rewards, model.expectation, steps), RollingPlan()
+        whole, rolling = Plan(model, steps), RollingPlan()
         for step, exact in enumerate(optimal_q_values(tasks, steps).transpose(1, 3, 2, 0)):
-            for found in (whole.q_values(steps - step), rolling.q_values(model, steps - step)):
+            for found in (
+                whole.q_values(steps - step),
+                rolling.q_values(model, np.full(6, steps - step)),
+            ):
                 np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-5)
+
+
+def test_a_rolling_plan_gives_each_task_its_own_steps_left(rng):
+    tasks, left = TabularMDP(4, 3).sample(rng, 5), np.array([1, 7, 20, 21, 50])
+    exact = optimal_q_values(tasks, 50)[np.arange(5), 50 - left]
+    np.testing.assert_allclose(RollingPlan().q_values(believed(tasks), left).T, exact, atol=1e-4)
 
 
 def test_a_rolling_plan_follows_a_changed_model_and_is_exact_near_the_end(rng):
     before, after = (TabularMDP(4, 3).sample(rng, 6) for _ in range(2))
     rolling, exact = RollingPlan(), optimal_q_values(after, 99).transpose(1, 3, 2, 0)
-    rolling.q_values(believed(before), 100)
+    rolling.q_values(believed(before), np.full(6, 100))
     for left, q_values in zip(range(99, 0, -1), exact, strict=True):
-        found = rolling.q_values(believed(after), left)
+        found = rolling.q_values(believed(after), np.full(6, left))
         np.testing.assert_allclose(found - found[0], q_values - q_values[0], atol=1e-3)
         if left <= LOOKAHEAD:
             np.testing.assert_allclose(found, q_values, atol=1e-4)
@@ -164,7 +172,7 @@ def test_planning_at_every_step_takes_a_bounded_number_of_sweeps_a_step(rng, mon
     monkeypatch.setattr(Model, "expectation", lambda *a: sweeps.append(1) or expectation(*a))
     rolling = RollingPlan()
     for left in range(400, 0, -1):
-        rolling.q_values(model, left)
+        rolling.q_values(model, np.array([left]))
     assert 400 < len(sweeps) <= 400 * 2 * LOOKAHEAD  # planning it all each time takes 79,800
 
 
@@ -173,7 +181,7 @@ def test_optimistic_expectation_solves_the_linear_programme(rng):
     radius = rng.uniform(0, 2.2, (2, 4, 3)).astype(np.float32)
     values = rng.normal(size=(4, 3)).astype(np.float32)
     values[1, 0] = values[2, 0]  # a tie
-    found = optimistic_expectation(believed(tasks), radius)(values)
+    found = replace(believed(tasks), radius=radius).expectation(values)
     for action, state, task in np.ndindex(found.shape):
         row, v = tasks.transitions[task, state, action], values[:, task]
         best = linprog(  # over the mass added to each state, then the mass taken from each
