@@ -48,7 +48,7 @@ def plot_paths(
         recorded: A result of `evaluate(..., record=True)`, its trajectories, or their file.
         task: Its index in the suite.
         episodes: Which to draw, from 0. By default the first three and the last, or on an
-            adaptation suite up to 20 from each of those rounds.
+            adaptation suite up to 20 scored ones from each of those rounds.
         positions: For an env of your own: from observations (steps, ...) to (steps, 2).
         landmarks: Places to mark, by name. By default the task's own, such as its goal.
         legend: Whether to add one.
@@ -60,10 +60,7 @@ def plot_paths(
     places = Places.of(recorded, positions)
     stages = {name: some[:_MOST_PATHS] for name, some in spread(places.stages()).items()}
     if episodes is not None:
-        stage_of = {episode: name for name, some in places.stages().items() for episode in some}
-        stages = {}
-        for episode in _checked(places, episodes):
-            stages.setdefault(stage_of[episode], []).append(episode)
+        stages = places.stages(_checked(places, episodes))
     colours = [*_STAGE_COLOURS[:-1], *style.PALETTE[5:] * len(stages)][: len(stages) - 1]
     lines, starts = {}, []
     # Paths in a room run along the same lines, so each stage is moved aside a little.

@@ -11,7 +11,8 @@ from metarl_agents.report.published import Figure
 from metarl_agents.report.tables import Row, Table
 from metarl_agents.results.statistics import Estimate
 
-__all__ = ["Cells", "cells", "count", "printable"]
+_LARGEST_DENOMINATOR = 10**9
+"""Past it a fraction is that of a float, and says no more than the mean."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _theirs(table: Table, figure: Figure) -> dict[str, str]:
 def _fraction(value: Fraction, outcomes: int | None) -> str:
     if outcomes and (value * outcomes).denominator == 1:
         return f"{value * outcomes}/{outcomes}"
-    return str(value)
+    return str(value) if value.denominator <= _LARGEST_DENOMINATOR else ""
 
 
 def _on_tasks(table: Table, digits: int) -> Iterator[str]:

@@ -37,7 +37,9 @@ def plot_episodes(
     x = np.arange(count) + (0.0 if adapts else 1.0)
     lines, rows = {}, _rivals(table)
     if first.optimal is not None:
-        lines["optimum"] = _level(ax, first.optimal / (1 if adapts else count), "optimum")
+        level = np.full(count, first.optimal / (1 if adapts else count))
+        (lines["optimum"],) = ax.plot(x, level, "--", color=style.INK, lw=1, label="optimum")
+        lines["optimum"].set_marker("_" if count == 1 else "")
     colour, marker = _looks(rows, colours)
     for rank, row in enumerate(rows):
         steps, y, half = binned(np.c_[x, row.curve, row.curve_half_widths], _MOST_POINTS).T
@@ -100,7 +102,10 @@ def plot_scores(
         (dots[row.name],) = ax.plot(row.mean.mean, place, "o", color=colour[row.name], markersize=4)
     published = [(place, row.published) for place, row in enumerate(table.rows) if row.published]
     for place, figure in [*published, *enumerate(table.others, len(table.rows))]:
-        ax.plot(table.value(figure), place, "D", color=style.INK, mfc="none", ms=4, mew=0.7)
+        (diamond,) = ax.plot(table.value(figure), place, "D", color=style.INK, mfc="none", ms=4)
+        diamond.set_markeredgewidth(0.7)
+    if published:  # in our agents' rows a diamond has no label of its own
+        ax.legend([diamond], ["published"], loc=(0, 1), frameon=False, fontsize="small")
     if table.first.optimal is not None:
         ax.axvline(table.first.optimal, color=style.INK, linestyle="--", linewidth=1)
         ax.annotate(
@@ -114,7 +119,8 @@ def plot_scores(
     names = [*(row.name for row in table.rows), *(figure.label for figure in table.others)]
     ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
-    style.dress(ax, table.first.measure, "")
+    measure = table.first.measure
+    style.dress(ax, f"return {measure}" if measure.startswith("after") else measure, "")
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return dots
@@ -149,10 +155,6 @@ def _rivals(table: Table) -> list[Row]:
 def _looks(rows: list[Row], given: style.Colours | None) -> tuple[dict[str, str], dict[str, str]]:
     names = sorted(row.name for row in rows)  # not by rank, which differs from figure to figure
     return style.choose_colours([names], given), style.choose_markers(names)
-
-
-def _level(ax: Axes, value: float, label: str) -> Line2D:
-    return ax.axhline(value, color=style.INK, linestyle="--", linewidth=1, label=label)
 
 
 def _line(

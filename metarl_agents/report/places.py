@@ -1,7 +1,7 @@
 """Recorded steps as places in the plane, by what the env's family declares or the caller gives."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -67,15 +67,17 @@ class Places:
         """The cells along a side, in a room."""
         return getattr(self.dynamics, "size", None)
 
-    def stages(self) -> dict[str, list[int]]:
-        """The episodes of each round of an adaptation suite; of a trial, each episode alone."""
-        updates, count = self.recorded.updates, self.recorded.final_observations.shape[1]
-        if updates is None:
-            return {f"episode {episode + 1}": [episode] for episode in range(count)}
-        return {
-            _round(number): np.flatnonzero(updates == number).tolist()
-            for number in np.unique(updates).tolist()
-        }
+    def stages(self, episodes: Iterable[int] | None = None) -> dict[str, list[int]]:
+        """The episodes, by default those that are scored, by round; in a trial, each alone."""
+        updates, scored = self.recorded.updates, self.recorded.scored
+        if episodes is None:
+            every = range(self.recorded.final_observations.shape[1])
+            episodes = every if scored is None else np.flatnonzero(scored).tolist()
+        found: dict[str, list[int]] = {}
+        for episode in episodes:
+            name = f"episode {episode + 1}" if updates is None else _round(int(updates[episode]))
+            found.setdefault(name, []).append(episode)
+        return found
 
     def path(self, task: int, episode: int) -> Floats:
         """(steps + 1, 2), from the first observation to the last."""

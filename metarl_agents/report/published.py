@@ -13,7 +13,7 @@ DIGITS = "Foerster et al. 2016, arXiv:1605.06676, read off its plots to about 0.
 
 @dataclass(frozen=True)
 class Figure:
-    """A published result. Papers on games give a `score`, the others a `mean`."""
+    """A published result. Papers on games give a `score`, a share of the optimum; the others a `mean`."""
 
     method: str
     source: str
@@ -85,6 +85,19 @@ _BANDIT = {  # pulls, arms
 _RIDDLE_METHODS = ("RIAL", "RIAL, no sharing", "DIAL", "DIAL, no sharing", "no channel")
 _RIDDLE = {3: (1.00, 0.98, 1.00, 1.00, 0.72), 4: (0.92, 0.72, 0.90, 0.89, 0.73)}  # prisoners
 
+_ON_MNIST = "on MNIST, and its code tests on the training images"
+_DIGITS = {
+    "colour-digit-v0": {"DIAL": 0.93, "RIAL": 0.3},
+    "multi-step-digits-v0": {"DIAL": 0.98, "RIAL": 0.11},
+}
+
+_CHEETAH = Figure(
+    "best reported",
+    "second-hand, 2,100 to 2,300 after 100M env steps on PEARL's and VariBAD's cheetah",
+    mean=2300,
+    unlike="not at this suite's budget for adapting",
+)
+
 
 def _rl2(methods: Mapping[str, str | None], means: tuple[float, ...]) -> list[Figure]:
     return [Figure(m, RL2, methods[m], mean) for m, mean in zip(methods, means, strict=True)]
@@ -100,6 +113,9 @@ def _rows() -> Iterator[tuple[str, list[Figure]]]:
         yield f"switch-{prisoners}-v0", [Figure(m, COMM, score=score) for m, score in pairs]
     navigation = (-40.41, -11.68, -3.33, -3.23)
     yield "navigation-adapt-v0", [Figure("MAML", MAML, mean=navigation[1], curve=navigation)]
+    for game, scores in _DIGITS.items():
+        yield game, [Figure(m, DIGITS, score=s, unlike=_ON_MNIST) for m, s in scores.items()]
+    yield "half-cheetah-dir-adapt-v0", [_CHEETAH]
 
 
 PUBLISHED: Mapping[str, tuple[Figure, ...]] = {suite: tuple(rows) for suite, rows in _rows()}

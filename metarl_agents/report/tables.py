@@ -15,6 +15,9 @@ from metarl_agents.results.records import Record, as_list, compare, over_seeds
 from metarl_agents.results.statistics import Estimate, Floats, half_widths
 from metarl_envs.checks import one_of
 
+_CEILINGS = ("oracle", "optimal")
+"""Baselines that stand for the optimum, and are no agent's rival."""
+
 
 @dataclass(frozen=True)
 class Row:
@@ -98,21 +101,22 @@ def _methods(records: list[Record]) -> list[Method[Record]]:
 
 def _table(found: list[Method[Record]], against: str | None) -> Table:
     first = max((each.runs[0] for each in found), key=lambda run: run.suite_size is not None)
-    rivals = [each for each in found if each.name != "oracle"]
+    rivals = [each for each in found if each.name not in _CEILINGS]
     named = [each for each in found if against in (each.label, each.name)]
     reference = named[0] if named and len(found) > 1 else rivals[0] if len(rivals) > 1 else None
     figures = [
         each for each in PUBLISHED.get(first.suite, ()) if math.isfinite(_value(each, first))
     ]
+    best = {each.name: each for each in reversed(found)}  # a paper gives its best settings too
     rows = [
         _row(
             each,
             None if reference is None or reference is each else compare(each.runs, reference.runs),
-            next((figure for figure in figures if figure.agent == each.name), None),
+            next((figure for figure in figures if best.get(figure.agent or "") is each), None),
         )
         for each in found
     ]
-    others = [figure for figure in figures if all(figure.agent != each.name for each in found)]
+    others = [figure for figure in figures if figure.agent not in best]
     others.sort(key=lambda figure: -_value(figure, first))
     return Table(first, rows, reference and reference.label, others)
 

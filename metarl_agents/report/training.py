@@ -23,6 +23,11 @@ Clock = Literal["env_steps", "iteration"]
 
 _CLOCKS = ("env_steps", "iteration")
 _NOT_THE_METHOD = ("seed", "device")
+_OF_FORMAT_1 = (
+    *("return_after_adaptation", "return_before_adaptation"),
+    *("greedy_return", "training_return"),
+)
+"""The curves of the runs that were stored without naming theirs."""
 _MOST_POINTS = 200
 _FEWEST_FOR_A_BAND = 5
 _STROKES = ("-", "--", ":", "-.")
@@ -55,7 +60,7 @@ class TrainingRun:
             raise TypeError(f"a training run must be a trained agent, got {run!r:.80}")
         record, columns = run.record, columns_of(run.metrics)
         logged = [key for key in columns if key not in _CLOCKS]
-        curves = [key for key in getattr(run, "curves", ()) if key in logged]
+        curves = [key for key in getattr(run, "curves", ()) or _OF_FORMAT_1 if key in logged]
         summary = getattr(run, "summary", None)  # an agent's is a method, which would play games
         return cls(
             name or record.algorithm,
@@ -64,7 +69,7 @@ class TrainingRun:
             tuple(curves or [key for key in logged if "return" in key] or logged[:1]),
             str(record.env),
             ", ".join(f"{key}={value}" for key, value in sorted(record.env.arguments.items())),
-            {**record.identity(), **record.settings, **_history(record)},
+            _settings(run),
             summary if isinstance(summary, Mapping) else {},
         )
 
@@ -74,7 +79,7 @@ class TrainingRun:
 
     def counts(self, clock: Clock) -> bool:
         """Whether every row has it. A run of format 1 did not count env steps."""
-        return clock in self.columns and bool(np.isfinite(self.columns[clock]).all())
+        return bool(self.last(clock) and np.isfinite(self.columns[clock]).all())
 
     def points(self, metric: str, clock: Clock) -> tuple[Floats, Floats]:
         """A long run's are means over equal stretches of rows."""
@@ -84,10 +89,16 @@ class TrainingRun:
         return x, y
 
 
-def _history(record: Any) -> dict[str, Any]:
-    """What sets two runs of the same settings apart: a user's code, and earlier schedules."""
-    found = {key: getattr(record, key, None) for key in ("code", "earlier_plans")}
-    return {key: value for key, value in found.items() if value}
+def _settings(run: Any) -> dict[str, Any]:
+    """Not how far it has come, which its curve shows. An agent and its folder give the same."""
+    record = run.record
+    if hasattr(run, "method"):
+        known = {key: value for key, value in run.method().items() if key != "trained for"}
+    else:
+        history = {"code": record.code, "earlier plans": record.earlier_plans}
+        known = record.identity() | run.env_identity()
+        known |= {key: str(value) for key, value in history.items() if value}
+    return {**known, **record.settings}
 
 
 def binned(rows: Floats, most: int) -> Floats:
@@ -141,14 +152,15 @@ def plot_training(
     series = [(method, key) for method in found for key in _metrics(method, metric, len(found))]
     keys = list(dict.fromkeys(key for _, key in series))
     several = len(series) > len(found)
-    colour = style.choose_colours([[method.label for method in found]], colours)
-    lines = {}
-    for method, key in series:
-        parts = [method.label] * (len(found) > 1 or not several) + [_words(key)] * (len(keys) > 1)
-        label = ": ".join(parts)
-        stroke = _STROKES[keys.index(key) % len(_STROKES)] if several else "-"
+    by_metric = several and len(found) == 1
+    hues = [_words(key) if by_metric else method.label for method, key in series]
+    colour, lines = style.choose_colours([list(dict.fromkeys(hues))], colours), {}
+    for (method, key), hue in zip(series, hues, strict=True):
+        label = hue if by_metric or len(keys) == 1 else f"{hue}: {_words(key)}"
+        stroke = _STROKES[keys.index(key) % len(_STROKES) if several and not by_metric else 0]
         curves = [run.points(key, clock) for run in method.runs]
-        lines[label] = _over_seeds(ax, curves, colour[method.label], stroke, label)
+        lines[label] = _over_seeds(ax, curves, colour[hue], stroke, label)
+        lines[label].set_zorder(3 - len(lines) / 100)  # the first on top
     shared = "return" if all("return" in key for key in keys) else ""
     style.dress(ax, _words(clock), _words(keys[0]) if len(keys) == 1 else shared)
     style.whole_ticks(ax)
