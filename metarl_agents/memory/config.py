@@ -1,0 +1,170 @@
+"""The settings of RL² and RL³. This module does not import torch."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import gymnasium as gym
+
+from metarl_agents.rl.tasks import horizon_of
+from metarl_envs.checks import flag, known_keys, one_of, real, whole
+from metarl_envs.limits import MAX_HORIZON, MAX_LANES
+
+MAX_WIDTH = 4_096
+_LAST_SHARE = 0.03
+_ASSUMED_HORIZON = 3
+"""For the length of a run on an env that declares none. Such envs tend to be slow."""
+
+
+@dataclass(frozen=True)
+class MemoryConfig:
+    """What both have. `for_env` fits the length of a run to the length of a trial."""
+
+    seed: int = 0
+    """Seeds the weights, the training tasks, the env's noise and the actions."""
+    iterations: int = 300
+    """Batches of trials in a run."""
+    device: str = "cpu"
+    """The torch device, such as cpu or cuda."""
+
+    trial_episodes: int = 10
+    """Episodes of one task that the memory lasts for. Their total reward is maximised."""
+    tasks: int | None = None
+    """Trials in a batch, each on a new task. None is 1,600 / √(the mean steps in a trial)."""
+    max_steps: int = 10_000
+    """Steps allowed for each episode of a trial, so that an endless env cannot hang a run."""
+    scale_actions: bool = True
+    """Map the policy's [-1, 1] onto a bounded Box of actions, instead of only clipping to it."""
+
+    hidden_size: int = 64
+    """Width of the layers around the memory."""
+    memory_size: int = 64
+    """Units of the LSTM, unless a memory is given."""
+    clear_memory: bool = False
+    """The control: forget everything at the end of each episode."""
+
+    discount: float = 1.0
+    """Discount for assigning credit. Reported returns are never discounted."""
+    gae_lambda: float | None = None
+    """Lambda of generalised advantage estimation. None is 1 − 0.7 / √(the longest episode)."""
+    learning_rate: float = 0.01
+    """Adam's first step size."""
+    min_randomness: float = 0.6
+    """An entropy bonus acts while the policy is less random than this share of its start."""
+    decay_iterations: int = 300
+    """Over this many, the step size and min_randomness fall in a line to 3%, and stay there."""
+    epochs: int = 1
+    """Passes over each batch."""
+    minibatches: int = 4
+    """Adam steps in a pass."""
+    clip: float = 0.2
+    """PPO's limit on the ratio of an action's new probability to its old."""
+    value_weight: float = 1.0
+    """Weight of the critic's squared error in the objective."""
+    max_grad_norm: float = 0.5
+    """Longer gradients are shortened to this."""
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        unset = {name for name in ("tasks", "gae_lambda") if values[name] is None}
+        for name, (low, high) in _WHOLE_NUMBERS.items():
+            if name not in unset:
+                values[name] = whole(name, values[name], low, high)
+        for name, (least, most) in _REAL_NUMBERS.items():
+            if name not in unset:
+                values[name] = real(name, values[name], least, most)
+        for name in ("scale_actions", "clear_memory"):
+            values[name] = flag(name, values[name])
+        if not isinstance(values["device"], str):
+            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
+
+    def tasks_for(self, trial_length: float) -> int:
+        return self.tasks or max(8, round(1600 / trial_length**0.5))
+
+    def lambda_for(self, horizon: int) -> float:
+        return float(1 - 0.7 / horizon**0.5) if self.gae_lambda is None else self.gae_lambda
+
+    def decay(self, iteration: int) -> float:
+        """The share of the step size and of `min_randomness` that is left."""
+        return max(1 - iteration / self.decay_iterations, _LAST_SHARE)
+
+    @classmethod
+    def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
+        """The defaults for the length of trial that `env` declares, then `overrides`."""
+        title = cls.__name__.removesuffix("Config")
+        known_keys(f"{title} setting", overrides, (field.name for field in fields(cls)))
+        one_of(f"preset of {title}", preset, ["default"])
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"{title} needs one Gymnasium env, as made by gym.make, got {env!r}")
+        given, horizon = cls(**overrides), horizon_of(env)
+        settings = cls.for_length(given.trial_episodes * (horizon or _ASSUMED_HORIZON))
+        settings["decay_iterations"] = settings["iterations"]
+        settings["max_steps"] = min(max(cls.max_steps, horizon or 0), MAX_HORIZON)
+        return cls(**settings | overrides)
+
+    @classmethod
+    def for_length(cls, steps: int) -> dict[str, Any]:
+        """The settings that depend on the steps in a trial, `iterations` among them."""
+        return {"iterations": cls.iterations}
+
+
+@dataclass(frozen=True)
+class RL2Config(MemoryConfig):
+    """RL²'s settings."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole("memory_size", self.memory_size, 1, MAX_WIDTH)
+
+    @classmethod
+    def for_length(cls, steps: int) -> dict[str, Any]:
+        small = {"hidden_size": 32, "memory_size": 32, "learning_rate": 0.03}
+        return {"iterations": min(max(12 * steps, 120), 600), **(small if steps <= 20 else {})}
+
+
+@dataclass(frozen=True)
+class RL3Config(MemoryConfig):
+    """RL³'s settings."""
+
+    iterations: int = 50
+    """Batches of trials in a run."""
+    hidden_size: int = 16
+    """Width of the layer that every action shares."""
+    memory_size: int = 0
+    """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
+    learning_rate: float = 0.03
+    """Adam's first step size."""
+    min_randomness: float = 0.0
+    """An entropy bonus acts while the policy is less random than this share of its start."""
+    decay_iterations: int = 50
+    """Over this many, the step size and min_randomness fall in a line to 3%, and stay there."""
+    minibatches: int = 16
+    """Adam steps in a pass."""
+
+    def tasks_for(self, trial_length: float) -> int:
+        return self.tasks or max(8, round(3200 / trial_length**0.5))
+
+    def lambda_for(self, horizon: int) -> float:
+        return 1 - 1 / (3 * horizon + 7) if self.gae_lambda is None else self.gae_lambda
+
+
+_WHOLE_NUMBERS = {
+    "seed": (0, None),
+    "iterations": (0, None),
+    "trial_episodes": (1, MAX_HORIZON),
+    "tasks": (1, MAX_LANES),
+    "max_steps": (1, MAX_HORIZON),
+    "hidden_size": (1, MAX_WIDTH),
+    "memory_size": (0, MAX_WIDTH),
+    "decay_iterations": (1, None),
+    "epochs": (1, 1_000),
+    "minibatches": (1, MAX_LANES),
+}
+_REAL_NUMBERS = {
+    "discount": (0, 1),
+    "gae_lambda": (0, 1),
+    "learning_rate": (0, 10),
+    "min_randomness": (0, 1),
+    "clip": (1e-3, 1),
+    "value_weight": (0, 1e3),
+    "max_grad_norm": (1e-9, 1e9),
+}
