@@ -13,7 +13,7 @@ DIGITS = "Foerster et al. 2016, arXiv:1605.06676, read off its plots to about 0.
 
 @dataclass(frozen=True)
 class Figure:
-    """A published result. Papers on games give a `score`, a share of the optimum; the others a `mean`."""
+    """A published result: a `mean` or, in papers on games, a `score`, its share of the optimum."""
 
     method: str
     source: str
