@@ -71,6 +71,8 @@ class FamilyConfig:
     """Lambda of generalised advantage estimation."""
     robust_baseline: bool = False
     """Guard the baseline against a constant in the rewards, and against too many features."""
+    reward_baseline: bool = False
+    """Let the baseline read the last reward too, which suits rewards that vary smoothly."""
 
     score_every_step: bool = False
     """Maximise the return after every inner step, instead of after the last alone."""

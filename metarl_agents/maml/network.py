@@ -73,13 +73,23 @@ class Network:
         space.seed(0)
         seen = np.stack([self.spaces.encode_one(space.sample()) for _ in range(_PROBES)])
         rows = torch.from_numpy(seen / np.maximum(abs(seen).max(0), 1)).to(start.like)[None]
-        self.probes, shared = rows[0], dict(start.shared)
+        shared = dict(start.shared)
         for name, _ in self.module.named_parameters():  # A layer of zeros would hide the others.
             noise = torch.from_numpy(rng.normal(0, 0.1, shared[name].shape)).to(shared[name])
             shared[name] = shared[name] if shared[name].any() else noise
         one, self.way = replace(start, count=1, shared=shared), "loop"
+        self.probes = _with_context(one, rows, None)[0]
         with torch.no_grad(), torch.random.fork_rng([]):
-            drawn = sample(self.distributions(one, rows)[0], rng)
+            try:
+                (distribution,) = self.distributions(one, rows)
+            except RuntimeError as error:  # torch's own, such as for shapes that do not match
+                size = self.probes.shape[-1]
+                raise ValueError(
+                    f"the policy failed on flat observations of {size} numbers, (rows, {size}): {error}"
+                ) from error
+            if self.spaces.choices:
+                self._logits(distribution)
+            drawn = sample(distribution, rng)
             actions = torch.from_numpy(drawn).to(rows).reshape(1, _PROBES, -1)
             whole, again = (self.run(one, rows, None, actions) for _ in range(2))
             self.form, widths = type(whole), self.spaces.choices or range(self.spaces.output_size)
@@ -98,7 +108,8 @@ class Network:
                     "use layer norm, or batch norm with its running statistics"
                 )
             two, twice = replace(one, count=2), actions.expand(2, -1, -1)
-            for self.way in ("mlp", "vmap")[not is_plain_mlp(self.module) :]:
+            for way in ("mlp", "vmap") if is_plain_mlp(self.module) else ("vmap",):
+                self.way = way
                 with suppress(Exception), warnings.catch_warnings():
                     warnings.simplefilter("error")  # vmap warns where it would be the slower
                     if _close(whole, self.run(two, rows.expand(2, -1, -1), None, twice)):

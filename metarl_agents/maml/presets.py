@@ -42,7 +42,7 @@ _TABULAR: Settings = {
 _BANDIT = _TABULAR | {"iterations": 100, "tasks": 200}
 _KINDS: dict[str, Settings] = {
     "discrete": {},
-    "continuous": {"inner_kl": 0.1},
+    "continuous": {"inner_kl": 0.1, "reward_baseline": True},
     "tabular": _TABULAR,
     "random MDP": _TABULAR | {"discount": 0.1, "gae_lambda": 1.0},
     "bandit": _BANDIT,
@@ -61,7 +61,8 @@ _KINDS: dict[str, Settings] = {
         "tasks": 10,
         "episodes": 40,
         "hidden_sizes": (16,),
-        "inner_steps": 1,
+        "inner_kl": 2.0,
+        "reward_baseline": True,
         "discount": 0.0,
         "outer_discount": 0.9,
         "score_every_step": True,

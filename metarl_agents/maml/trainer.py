@@ -40,14 +40,10 @@ class MAMLTrainer(Learner):
     def weigh(self, policies: TaskPolicies, episodes: Episodes) -> Batch:
         """Give each step its advantage A, by GAE against a linear baseline for each task."""
         config = self.config
-
-        def advantages(discount: float) -> Any:
-            return estimate_advantages(
-                episodes, discount, config.gae_lambda, config.robust_baseline
-            )
-
-        inner = advantages(config.discount)
-        outer = inner if config.outer_discount is None else advantages(config.outer_discount)
+        how = config.gae_lambda, config.robust_baseline, config.reward_baseline
+        inner = outer = estimate_advantages(episodes, config.discount, *how)
+        if config.outer_discount is not None:
+            outer = estimate_advantages(episodes, config.outer_discount, *how)
         return make_batch(policies, episodes, inner, outer, config.average_visits)
 
     def inner_objective(self, played: Pass) -> torch.Tensor:

@@ -80,13 +80,20 @@ def normalised(advantages: Floats, alive: Flags, floor: Floats | float = 0.0) ->
 
 
 def estimate_advantages(
-    episodes: "Episodes", discount: float, gae_lambda: float, robust: bool = True
+    episodes: "Episodes",
+    discount: float,
+    gae_lambda: float,
+    robust: bool = True,
+    last_reward: bool = False,
 ) -> Floats:
     """GAE against each task's linear baseline, normalised within the task, for one episode a lane.
 
     `robust` guards the baseline in two ways. Where a task's episodes are equally long, a constant
     in the rewards says nothing, and is taken out first. Where a task has too few steps for so many
     features, the fit would absorb the effect of the actions, so it uses the time alone.
+
+    With `last_reward`, the baseline also reads the reward of the step before. Where rewards vary
+    smoothly with the state, that predicts the next one far better than a quadratic does.
     """
     observations, rewards, alive = episodes.observations, episodes.rewards, episodes.alive
     rounding = 1e-12 * np.abs(rewards).max((1, 2), keepdims=True)
@@ -98,6 +105,10 @@ def estimate_advantages(
             observations = observations[..., :0]
         elif not enough.all():
             observations = observations * enough[:, None, None, None]
+    if last_reward:
+        before = np.zeros((*alive.shape, 2), np.float32)
+        before[:, 0, :, 0], before[:, 1:, :, 1] = 1, normalised(rewards, alive, rounding)[:, :-1]
+        observations = np.concatenate([observations, before], -1)
     values = linear_baseline(observations, discounted_sums(rewards, discount), alive)
     return normalised(gae(rewards, values, discount, gae_lambda), alive, rounding)
 

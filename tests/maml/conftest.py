@@ -5,8 +5,7 @@ import gymnasium as gym
 import pytest
 import torch
 
-from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents.registry import find_algorithm
 
 
 @pytest.fixture(autouse=True)
@@ -18,14 +17,20 @@ def one_thread() -> Iterator[None]:
 
 
 @pytest.fixture
-def make_trainer() -> Callable[..., MAMLTrainer]:
+def make_trainer() -> Callable[..., Any]:
     """A trainer on an env, or on one of ours by its short name, after `trained` iterations."""
 
-    def make(env: Any = "TabularMDP", trained: int = 0, **settings: Any) -> MAMLTrainer:
+    def make(env="TabularMDP", trained=0, algorithm="maml", policy=None, **settings):
         env = gym.make(f"metarl_envs:metarl/{env}-v0") if isinstance(env, str) else env
-        trainer = MAMLTrainer(env, MAMLConfig.for_env(env, **settings))
+        found = find_algorithm(algorithm)
+        trainer = found.trainer(env, found.config.for_env(env, **settings), policy)
         for _ in range(trained):
             trainer.step()
         return trainer
 
     return make
+
+
+@pytest.fixture(params=["maml", "meta-sgd", "anil", "cavia", "promp"])
+def algorithm(request) -> str:
+    return request.param

@@ -1,10 +1,18 @@
+import pickle
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium.vector import AutoresetMode
 
+from metarl_agents import MAML, evaluate, load
+from metarl_agents.benchmark import TrialSuite
+from metarl_agents.interface import Spec, Step
 from metarl_agents.maml import acting
+from metarl_agents.maml.acting import BatchPolicy
+from metarl_agents.rl import running
+from metarl_agents.rl.rollouts import Episodes
 
 MDP = "metarl_envs:metarl/TabularMDP-v0"
 NAVIGATION = "metarl_envs:metarl/Navigation2D-v0"
@@ -105,6 +113,95 @@ def test_continuous_actions_have_the_policy_s_mean_and_deviation_scaled_to_the_b
     actions = policy.act(np.zeros((1, 20_000, 2)))[0]
     np.testing.assert_allclose(actions.mean(0), [0.05, -0.02], atol=5e-4)
     np.testing.assert_allclose(actions.std(0), [0.01, 0.02], rtol=0.03)
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+def test_adapt_batch_plays_the_same_episodes_in_any_autoreset_mode(make_trainer, mode):
+    """Lanes that end early are never stepped without a reset, and what follows is left out."""
+
+    class Ragged(OnlyResetAndStep):
+        def reset(self, *, seed=None, options=None):
+            self.left = 1 + (seed or 0) % 4
+            return STATES[0], {}
+
+    def adapted(mode):
+        envs = gym.vector.SyncVectorEnv([Ragged] * 24, autoreset_mode=mode)
+        return make_trainer().adapt_batch(envs, 2).probabilities(STATES)
+
+    assert (adapted(mode)[:, 0].argmax(-1) == 3).all()
+    np.testing.assert_array_equal(adapted(mode), adapted(AutoresetMode.SAME_STEP))
+
+
+def test_a_step_beyond_those_of_training_stays_within_its_kl_limit(make_trainer):
+    def change(**settings):
+        trainer = make_trainer(inner_step_size=10.0, step_decay=1.0, **settings)
+        policies = [trainer.adapt_batch(lanes(MDP, 6, 20), 6, steps) for steps in (1, 2)]
+        old, new = (policy.probabilities(STATES) for policy in policies)
+        return (old * np.log(old / new)).sum(-1).mean(-1)
+
+    assert change(extra_step_kl=None).min() > 0.05
+    assert 0.003 < change(extra_step_kl=0.01).min() <= change(extra_step_kl=0.01).max() < 0.015
+
+
+def test_a_loaded_agent_adapts_under_its_saved_statistics(tmp_path):
+    def make():
+        return gym.wrappers.NormalizeObservation(gym.make(NAVIGATION, horizon=5))
+
+    env, fresh = make(), make()
+    maml = MAML(env, tasks=2, episodes=3).learn(2)
+    maml.save(tmp_path / "run")
+    saved, expected = running.read(env), maml.adapt(env)
+    policy = load(tmp_path / "run").adapt(fresh)
+    for each in (env, fresh):
+        np.testing.assert_equal(running.read(each), saved)
+    np.testing.assert_array_equal(*(p.act(np.ones(2), True) for p in (policy, expected)))
+
+
+def test_agents_and_adapted_policies_pickle(algorithm, make_trainer):
+    trainer = make_trainer(algorithm=algorithm, trained=1, tasks=3)
+    policy = trainer.adapt(gym.make(MDP))
+    twin, copied = pickle.loads(pickle.dumps((trainer, policy)))
+    assert [twin.step(), twin.step()] == [trainer.step(), trainer.step()]
+    assert [copied.act(state) for state in STATES] == [policy.act(state) for state in STATES]
+
+
+@pytest.mark.parametrize("name", [MDP, NAVIGATION])
+def test_another_default_device_changes_nothing(name):
+    def trained():
+        env = gym.make(name, horizon=4)
+        maml = MAML(env, tasks=6, episodes=3).learn(1)
+        suite = TrialSuite("short-v0", name[12:], episodes=7, num_tasks=3, env_args={"horizon": 4})
+        action = maml.adapt(env, steps=3).act(env.reset(seed=0)[0])
+        return list(maml.metrics), np.asarray(action).tolist(), evaluate(maml, suite).mean
+
+    with torch.device("meta"):
+        elsewhere = trained()
+    assert elsewhere == trained()
+
+
+def test_the_player_adapts_each_task_when_its_own_round_ends(make_trainer):
+    """Task 0 has episodes of one step, task 1 of two. A round is six episodes."""
+    trainer, env = make_trainer(episodes=6, inner_step_size=5.0), gym.make(MDP)
+    spec = Spec(env.observation_space, env.action_space, 2, 99, 2)
+    player, start = trainer.player(spec, np.random.default_rng(0)), trainer.initial_policies(1)
+    uniform, log = BatchPolicy(start, None).probabilities(STATES)[0], []
+    for step in range(12):
+        seen = STATES[[step % 3, step % 4]]
+        actions = player.act(seen)
+        log.append((seen[1], actions[1], float(actions[1] % 2), True, step % 2 == 1))
+        player.observe(Step(seen, actions, actions % 2, seen, np.array([True, step % 2 == 1])))
+        now = BatchPolicy(player._policies, None).probabilities(STATES)
+        assert [not np.allclose(each, uniform) for each in now] == [step >= 5, step >= 11]
+    columns = (np.array(column) for column in zip(*log, strict=True))
+    played = Episodes(*(c.reshape(1, 6, 2, *c.shape[1:]).swapaxes(1, 2) for c in columns))
+    expected = BatchPolicy(trainer.adapted(trainer.weigh(start, played), 0), None)
+    np.testing.assert_allclose(now[1], expected.probabilities(STATES)[0], atol=1e-5)
+
+
+def test_on_a_trial_the_return_rises_after_the_first_round():
+    curve = evaluate(load("maml-tabular-mdp"), "mdp-25-v0", num_tasks=200).curve
+    assert curve[:20].mean() == pytest.approx(10, abs=0.5)
+    assert curve[20:].mean() > 19
 
 
 def test_bad_requests_are_named(make_trainer):

@@ -1,13 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-import torch
-from gymnasium.spaces import Box, Discrete
 
 from metarl_agents.maml import batches
-from metarl_agents.maml.advantages import discounted_sums, estimate_advantages
 from metarl_agents.maml.batches import distinct_rows, make_batch
-from metarl_agents.maml.rollouts import Episodes
-from metarl_agents.maml.spaces import Spaces
+from metarl_agents.rl.advantages import discounted_sums, estimate_advantages, gae
+from metarl_agents.rl.rollouts import Episodes
 
 
 def ragged(size, one_hot=False, shape=(2, 30, 6)):
@@ -17,7 +16,7 @@ def ragged(size, one_hot=False, shape=(2, 30, 6)):
         observations = np.eye(size)[rng.integers(size, size=shape)]
     alive = np.arange(shape[1])[:, None] <= rng.integers(shape[1], size=(shape[0], 1, shape[2]))
     rewards = rng.normal(size=shape) * alive
-    return Episodes(observations.astype(np.float32), np.zeros(shape, int), rewards, alive)
+    return Episodes(observations.astype(np.float32), np.zeros(shape, int), rewards, alive, ~alive)
 
 
 def plain_advantages(episodes, task, discount, gae_lambda):
@@ -56,7 +55,36 @@ def test_discounted_sums_of_worked_numbers():
 def test_advantages_equal_a_plain_loop_over_ragged_episodes(size, one_hot, gae_lambda):
     episodes = ragged(size, one_hot)
     expected = [plain_advantages(episodes, task, 0.9, gae_lambda) for task in range(2)]
-    np.testing.assert_allclose(estimate_advantages(episodes, 0.9, gae_lambda), expected, atol=1e-3)
+    found = estimate_advantages(episodes, 0.9, gae_lambda, robust=False)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_nothing_is_carried_across_the_end_of_an_episode():
+    rewards, values = np.array([[1.0, 2.0, 4.0]]), np.array([[1.0, 1.0, 2.0]])
+    ends = np.array([[False, True, True]])
+    assert discounted_sums(rewards, 0.5, ends).tolist() == [[2.0, 2.0, 4.0]]
+    assert gae(rewards, values, 0.5, 0.5, ends).tolist() == [[0.5 + 0.25 * 1, 1.0, 2.0]]
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1e-12, 0), (1, 1e6), (1e-3, -1e4)])
+def test_the_scale_and_the_zero_of_rewards_do_not_matter(scale, offset):
+    episodes = ragged(3)
+    episodes = replace(episodes, alive=np.ones_like(episodes.alive))
+    moved = replace(episodes, rewards=scale * episodes.rewards + offset)
+    np.testing.assert_allclose(*(estimate_advantages(e, 0.9, 0.8) for e in (episodes, moved)), atol=1e-6)
+
+
+def test_a_constant_reward_still_counts_where_it_pays_for_staying_alive():
+    episodes = ragged(3)
+    first = estimate_advantages(replace(episodes, rewards=1.0 * episodes.alive), 0.99, 1.0)[0, 0]
+    assert np.corrcoef(first, episodes.alive[0].sum(0))[0, 1] > 0.8
+
+
+def test_a_baseline_with_more_features_than_steps_does_not_absorb_the_rewards():
+    episodes = ragged(200, shape=(1, 1, 30))
+    rewards = episodes.rewards
+    expected = (rewards - rewards.mean()) / rewards.std()
+    np.testing.assert_allclose(estimate_advantages(episodes, 0.9, 1.0), expected, atol=1e-6)
 
 
 def test_what_the_padding_holds_has_no_effect():
@@ -71,33 +99,34 @@ def test_what_the_padding_holds_has_no_effect():
 def test_constant_observations_and_equal_rewards_give_no_nan(observation, steps):
     shape = (1, steps, 20)
     observations = np.full((*shape, 2), observation, np.float32)
-    episodes = Episodes(observations, np.zeros(shape, int), np.ones(shape), np.ones(shape, bool))
+    alive = np.ones(shape, bool)
+    episodes = Episodes(observations, np.zeros(shape, int), np.full(shape, 0.1), alive, ~alive)
     advantages = estimate_advantages(episodes, 0.95, 1.0)
     assert np.isfinite(advantages).all()
-    assert steps > 1 or not advantages.any()
+    assert not advantages.any()
 
 
-def test_a_step_of_a_long_episode_weighs_as_much_as_one_of_a_short_episode():
+def test_a_step_of_a_long_episode_weighs_as_much_as_one_of_a_short_episode(make_trainer):
     alive = np.array([[[True, True], [True, False], [True, False]]])
     actions = np.broadcast_to([0, 1], alive.shape)
-    episodes = Episodes(np.ones((1, 3, 2, 1), np.float32), actions, 1.0 * alive, alive)
-    spaces = Spaces(Box(0, 1, (1,)), Discrete(2), False)
+    episodes = Episodes(np.ones((1, 3, 2, 1), np.float32), actions, 1.0 * alive, alive, ~alive)
+    policies, ones = make_trainer("BernoulliBandit").initial_policies(1), np.ones(alive.shape)
     plain, averaged = (
-        make_batch(episodes, np.ones(alive.shape), spaces, average, torch.zeros(())).weights.ravel()
+        make_batch(policies, episodes, ones, ones, average).inner_weights.ravel()
         for average in (False, True)
     )
-    assert plain.tolist() == [3 / 4, 1 / 4]
-    assert averaged.tolist() == pytest.approx([0.6, 0.4])  # 3 / (1 + 3) against 1 / (1 + 1)
+    assert plain.tolist() == [1 / 4] * 4
+    assert averaged.tolist() == pytest.approx([0.2, 0.4, 0.2, 0.2])  # 1 / (1 + 3), 1 / (1 + 1)
 
 
 def test_distinct_rows_equal_numpy_s():
     rows = np.random.default_rng(0).integers(3, size=(500, 4)).astype(np.float32)
-    distinct, which = distinct_rows(rows)
-    assert len(distinct) == len(np.unique(rows, axis=0))
-    np.testing.assert_array_equal(distinct[which], rows)
+    examples, which = distinct_rows(rows)
+    assert len(examples) == len(np.unique(rows, axis=0))
+    np.testing.assert_array_equal(rows[examples][which], rows)
 
 
 def test_rows_that_share_a_hash_are_not_merged(monkeypatch):
     monkeypatch.setattr(batches, "_multipliers", lambda size: np.ones(size, np.uint64))
-    distinct, which = distinct_rows(np.eye(3, dtype=np.float32))
-    np.testing.assert_array_equal(distinct[which], np.eye(3))
+    examples, which = distinct_rows(np.eye(3, dtype=np.float32))
+    np.testing.assert_array_equal(examples[which], range(3))

@@ -5,15 +5,15 @@ Every trajectory is enumerated and weighed by its probability, so nothing here i
 
 from itertools import product
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
+from metarl_agents import CategoricalMLPPolicy
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.inner_loop import InnerLoop, InnerStep
-from metarl_agents.maml.objective import MetaObjective
-from metarl_agents.maml.policies import CategoricalMLPPolicy
+from metarl_agents.maml.trainer import MAMLTrainer
 
 STEP_SIZE = 1.0
 STATES = torch.eye(2, dtype=torch.float64)
@@ -35,18 +35,13 @@ class TinyMDP:
             values = (probs * (self.rewards + self.transitions @ values)).sum(-1)
         return values[0]
 
-    def exact_meta_gradient(self):
-        """∇ V(θ + α ∇V(θ)), with the weights first and then the biases."""
-        adapted = self.policy.update_params(-self.value(None), step_size=STEP_SIZE)
-        layers = (self.policy.layer1, self.policy.layer2)
-        leaves = [layer.weight for layer in layers] + [layer.bias for layer in layers]
-        return torch.cat(
-            [part.ravel() for part in torch.autograd.grad(self.value(adapted), leaves)]
-        )
+    def gradient(self, value):
+        parts = torch.autograd.grad(value, list(self.policy.parameters()))
+        return torch.cat([part.ravel() for part in parts])
 
-    def expected_batch(self, networks):
+    def expected_batch(self, policies):
         """The limit of a batch of many episodes, with the reward to go as the advantage."""
-        probs = networks.forward(STATES).outputs.softmax(-1).view(2, 2)
+        probs = policies.network.run(policies, STATES).log_probs.exp().view(2, 2)
         weights = torch.zeros(2, 2, dtype=torch.float64)
         for path in product(product(range(2), range(2)), repeat=self.horizon):
             chance, arrival = 1.0, STATES[0]
@@ -55,16 +50,19 @@ class TinyMDP:
                 arrival = self.transitions[state, action]
             for step, pair in enumerate(path):
                 weights[pair] += chance * sum(self.rewards[later] for later in path[step:])
-        return [Batch(STATES, torch.empty(1, 2, 0), weights[None], torch.ones(1, 2, 1))]
+        pairs, weights = torch.arange(4).view(1, 4, 1), weights.view(1, 4)
+        return Batch(policies, STATES, None, torch.ones(1, 2), pairs, weights, weights, 0.0)
 
     def relative_error(self, estimator):
-        config = MAMLConfig(hidden_sizes=(3,), inner_step_size=STEP_SIZE, estimator=estimator)
-        inner = InnerLoop(self.policy, config)
-        networks, sizes = inner.start(inner.flat())
-        step = InnerStep(networks, inner.head, self.expected_batch(networks), next(sizes))
-        estimate = MetaObjective(inner, [step], {0: self.expected_batch(step.adapted)}).gradient()
-        exact = self.exact_meta_gradient()
-        return float((estimate[: len(exact)] - exact).norm() / exact.norm())
+        """From the exact ∇ V(θ + α ∇V(θ))."""
+        env = gym.make("metarl_envs:metarl/TabularMDP-v0", num_states=2, num_actions=2)
+        config = MAMLConfig(tasks=1, inner_step_size=STEP_SIZE, estimator=estimator)
+        trainer = MAMLTrainer(env, config, self.policy)
+        before = self.expected_batch(trainer.initial_policies(1))
+        (term,) = trainer.surrogates([before, self.expected_batch(trainer.adapted(before, 0))])
+        adapted = self.policy.update_params(-self.value(None), step_size=STEP_SIZE)
+        exact = self.gradient(self.value(adapted))
+        return float((self.gradient(term.objective()) - exact).norm() / exact.norm())
 
 
 @pytest.mark.parametrize("seed", range(3))

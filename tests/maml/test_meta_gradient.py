@@ -1,249 +1,356 @@
-"""The batched, hand-written derivatives against autograd, one task at a time, in float64."""
+"""The batched derivatives, with every short cut, against a plain loop over tasks, in float64."""
 
-from dataclasses import dataclass, replace
-from itertools import product
+from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete
-from torch.distributions import kl_divergence
+import torch.nn.functional as F
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from torch import nn
+from torch.distributions import Beta, Categorical, Independent, Normal, kl_divergence
+from torch.func import functional_call
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from metarl_agents.maml import batches
-from metarl_agents.maml.batches import make_batch
-from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.inner_loop import InnerLoop, InnerStep
-from metarl_agents.maml.networks import NONLINEARITIES
-from metarl_agents.maml.objective import MetaObjective
-from metarl_agents.maml.policies import CategoricalMLPPolicy, NormalMLPPolicy
-from metarl_agents.maml.rollouts import Episodes
-from metarl_agents.maml.spaces import Spaces
-from metarl_agents.maml.trust_region import conjugate_gradient, trust_region_step
+from metarl_agents.maml import batches, low_rank
+from metarl_agents.maml.batches import in_blocks, make_batch
+from metarl_agents.maml.network import CONTEXT
+from metarl_agents.registry import find_algorithm
+from metarl_agents.rl.distributions import masked
+from metarl_agents.rl.policies import CategoricalMLPPolicy
+from metarl_agents.rl.rollouts import Episodes
+from metarl_agents.rl.trpo import Fisher, gain_and_kl
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-TASKS, STEPS, EPISODES, SIZE, ACTIONS = 3, 5, 4, 3, 2
+TASKS, STEPS, EPISODES, SIZE = 4, 5, 4, 4
+ACTIONS = {
+    "one-hot": Discrete(3),
+    "dense": Discrete(3),
+    "masked": Discrete(3),
+    "multi": MultiDiscrete([3, 2]),
+    "normal": Box(-1, 1, (2,)),
+}
 
 
-@dataclass
+def noise(shape, seed):
+    return torch.from_numpy(np.random.default_rng(seed).normal(size=shape))
+
+
+class Shell(gym.Env):
+    observation_space, sample_tasks, set_task = Box(-9, 9, (SIZE,)), list, list
+
+    def __init__(self, kind):
+        self.action_space = ACTIONS[kind]
+
+
+@pytest.fixture(autouse=True)
+def doubles():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        torch.set_default_dtype(torch.float64)
+        yield
+        torch.set_default_dtype(torch.float32)
+
+
 class Problem:
     """Random ragged episodes for each inner step and for after them, with garbage as padding."""
 
-    kind: str  # "one-hot" or "dense" observations with discrete actions, or "normal"
-    config: MAMLConfig
+    def __init__(self, kind, algorithm="maml", policy=None, **settings):
+        base = {"tasks": TASKS, "hidden_sizes": (9, 8), "inner_step_size": 0.3, "step_decay": 0.5}
+        found, rng = find_algorithm(algorithm), np.random.default_rng(0)
+        self.kind, self.config = kind, found.config(**base | settings)
+        self.trainer = trainer = found.trainer(Shell(kind), self.config, policy)
+        self.learned = list(trainer.meta.learned().values())
+        start = parameters_to_vector(self.learned).detach()
+        self.start = start + 0.2 * noise(start.shape, 1)
+        self.move(0)
+        self.data = [self._episodes(rng) for _ in range(self.config.inner_steps + 1)]
+        policies, self.batches = trainer.initial_policies(TASKS), []
+        for index, data in enumerate(self.data):
+            self.batches.append(make_batch(policies, *data, self.config.average_visits))
+            policies = trainer.adapted(self.batches[-1], index)
+        self.blocks = [partial(trainer.surrogates, block) for block in in_blocks(self.batches)]
 
-    def __post_init__(self):
-        rng, config = np.random.default_rng(0), self.config
-        normal = self.kind == "normal"
-        function = NONLINEARITIES[config.nonlinearity].function
-        network = NormalMLPPolicy if normal else CategoricalMLPPolicy
-        self.policy = network(SIZE, ACTIONS, config.hidden_sizes, function).double()
-        self.inner = InnerLoop(self.policy, config)
-        self.flat = self.inner.flat() + 0.2 * self.random_like(self.inner.flat(), 1)
-        actions = Box(-1, 1, (ACTIONS,)) if normal else Discrete(ACTIONS)
-        self.spaces = Spaces(Box(-9, 9, (SIZE,)), actions, False)
-        self.scored = range(config.inner_steps)[0 if config.score_every_step else -1 :]
-        self.data = [self._episodes(rng) for _ in range(config.inner_steps + 1)]
-
-    @staticmethod
-    def random_like(tensor, seed):
-        return torch.from_numpy(np.random.default_rng(seed).normal(size=tensor.shape))
+    def move(self, offset):
+        vector_to_parameters(self.start + offset, self.learned)
 
     def _episodes(self, rng):
-        shape = (TASKS, STEPS, EPISODES)
-        observations = rng.normal(size=(*shape, SIZE))
-        if self.kind == "one-hot":
-            observations = np.eye(SIZE)[rng.integers(SIZE, size=shape)]
-        actions = rng.integers(ACTIONS, size=shape)
+        shape, masks = (TASKS, STEPS, EPISODES), None
+        observations = np.eye(SIZE)[rng.integers(SIZE, size=shape)]
+        if self.kind in ("dense", "normal"):
+            observations = rng.normal(size=(*shape, SIZE))
+        actions = rng.integers(3, size=shape)
         if self.kind == "normal":
-            actions = rng.normal(size=(*shape, ACTIONS))
+            actions = rng.uniform(0.1, 0.9, size=(*shape, 2))
+        if self.kind == "multi":
+            actions = rng.integers([3, 2], size=(*shape, 2))
+        if self.kind == "masked":
+            masks = (np.arange(3) > rng.integers(-1, 1, (*shape, 1))) | np.eye(3, dtype=bool)[actions]
         alive = np.arange(STEPS)[:, None] <= rng.integers(STEPS, size=(TASKS, 1, EPISODES))
-        episodes = Episodes(observations.astype(np.float32), actions, np.zeros(shape), alive)
-        return episodes, rng.normal(size=shape)
+        played = Episodes(observations.astype("f"), actions, np.zeros(shape), alive, ~alive, masks)
+        return played, rng.normal(size=shape), rng.normal(size=shape)
 
-    def objective(self):
-        def blocks(data, average_visits):
-            batch = make_batch(*data, self.spaces, average_visits, self.flat)
-            return batch.blocks(max(self.config.hidden_sizes, default=1))
-
-        networks, step_sizes = self.inner.start(self.flat)
-        steps = []
-        for data, sizes in zip(self.data[:-1], step_sizes, strict=False):
-            inner_blocks = blocks(data, self.config.average_visits)
-            steps.append(InnerStep(networks, self.inner.head, inner_blocks, sizes))
-            networks = steps[-1].adapted
-        after = {index: blocks(self.data[index + 1], False) for index in self.scored}
-        return MetaObjective(self.inner, steps, after)
-
-    def plain(self, flat):
-        """The gain and KL at `flat`, from the modules and torch's own distributions."""
-        gain = kl = 0
-        for task, index in product(range(TASKS), self.scored):
-            old, sampled = self._adapt(self.flat.clone().requires_grad_(), task, index + 1, None)
-            new, _ = self._adapt(flat, task, index + 1, sampled)
-            observations, actions, advantages = self._real_steps(index + 1, task)
-            with torch.no_grad():
-                before = self.policy(observations, old)
-            after = self.policy(observations, new)
-            ratios = (after.log_prob(actions) - before.log_prob(actions)).exp()
-            gain = gain + ((ratios - 1) * advantages).mean()
-            kl = kl + kl_divergence(before, after).mean()
-        for task in range(TASKS if self.config.limit_initial_kl else 0):
-            observations, _, _ = self._real_steps(0, task)
-            before, after = (
-                self.policy(observations, self.inner.named(f)) for f in (self.flat, flat)
-            )
-            kl = kl + kl_divergence(before, after).mean()
-        return gain / (TASKS * len(self.scored)), kl / (TASKS * len(self.scored))
-
-    def _adapt(self, flat, task, steps, sampled):
-        config, params, log_probs = self.config, self.inner.named(flat), []
-        scales = params.pop("log_step_scales").exp()
-        scales = scales if config.learn_step_sizes else scales.detach()
-        for index in range(steps):
-            observations, actions, advantages = self._real_steps(index, task)
-            terms = self.policy(observations, params).log_prob(actions)
-            log_probs.append(terms.detach())
+    def plain(self, task):
+        """For each depth: the distribution, its log-probabilities and the outer advantages."""
+        config, meta, depths = self.config, self.trainer.meta, []
+        params = dict(meta.tensors)
+        if CONTEXT in params:
+            params[CONTEXT] = torch.zeros(config.context_size, requires_grad=True)
+        for index, (played, inner, outer) in enumerate(self.data):
+            alive = played.alive[task]
+            arrays = (played.observations.astype(float), played.actions, inner, outer)
+            seen, actions, inner, outer = (torch.from_numpy(a[task][alive]) for a in arrays)
+            own = {name: value for name, value in params.items() if name != CONTEXT}
+            inputs = F.pad(seen, (0, len(params.get(CONTEXT, ()))))
+            inputs = inputs + F.pad(params[CONTEXT], (SIZE, 0)) if CONTEXT in params else inputs
+            with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
+                distribution = functional_call(meta.policy, own, inputs)
+            emphasis, keys = torch.ones_like(inner), [seen, actions.view(len(seen), -1)]
+            if played.masks is not None:
+                keys.append(torch.from_numpy(played.masks[task][alive]))
+                distribution = masked(distribution, keys[-1])
+            terms = distribution.log_prob(actions)
+            depths.append((distribution, terms, outer))
+            if index == config.inner_steps:
+                break
             if config.estimator == "lvc":
-                terms = (terms - (sampled or log_probs)[index]).exp()
-            emphasis = torch.ones_like(advantages)
+                old = self.old[task][index][1] if hasattr(self, "old") else terms
+                terms = (terms - old.detach()).exp()
             if config.average_visits:
-                same = (observations[:, None] == observations).all(-1) & (
-                    actions[:, None] == actions
-                )
-                emphasis = emphasis / (1 + same.sum(1))
-            objective = (emphasis * terms * advantages).sum() / emphasis.sum()
+                keys = torch.cat(keys, 1)
+                emphasis = emphasis / (1 + (keys[:, None] == keys).all(-1).sum(1))
+            names, objective = self.trainer.adapting(), emphasis @ (terms * inner) / emphasis.sum()
             gradients = torch.autograd.grad(
-                objective, list(params.values()), create_graph=not config.first_order
+                objective, [params[name] for name in names], None, True, not config.first_order
             )
-            sizes = config.inner_step_size * config.step_decay**index * scales[index]
-            params = {
-                name: params[name] + size * gradient
-                for name, size, gradient in zip(params, sizes, gradients, strict=True)
-            }
-        return params, log_probs
+            for name, gradient in zip(names, gradients, strict=True):
+                scale = meta.extras["log_step_scales"][index, meta.names.index(name)].exp()
+                scale = scale * meta.extras.get(f"step_factors.{name}", 1)
+                params[name] = params[name] + 0.3 * 0.5**index * scale * gradient
+        return depths
 
-    def _real_steps(self, index, task):
-        episodes, advantages = self.data[index]
-        alive = episodes.alive[task]
-        arrays = (episodes.observations.astype(float), episodes.actions, advantages)
-        return (torch.from_numpy(array[task][alive]) for array in arrays)
+    def remember(self):
+        """Keep the plain loop's view of the policies that played."""
+        self.old = [[(fixed(d), p.detach(), a) for d, p, a in self.plain(t)] for t in range(TASKS)]
+
+    def plain_gain_and_kl(self):
+        config, gain, kl = self.config, 0, 0
+        scored = range(1 if config.score_every_step else config.inner_steps, config.inner_steps + 1)
+        for task in range(TASKS):
+            pairs = enumerate(zip(self.old[task], self.plain(task), strict=True))
+            for depth, ((before, old, advantages), (after, new, _)) in pairs:
+                gain += (depth in scored) * ((new - old).expm1() * advantages).mean()
+                if depth in scored or (depth == 0 and config.limit_initial_kl):
+                    sampled = isinstance(getattr(after, "base_dist", None), Beta)
+                    kls = (new - old).expm1() - new + old if sampled else kl_divergence(before, after)
+                    kl += kls.mean()
+        return gain / (TASKS * len(scored)), kl / (TASKS * len(scored))
+
+    def check(self):
+        self.remember()
+        gain, kl = self.plain_gain_and_kl()
+        terms = [list(block()) for block in self.blocks]
+        fishers = [Fisher(each, self.learned) for each in terms]
+        gradient = sum(fisher.gradient for fisher in fishers)
+        torch.testing.assert_close(gradient, self.grad(gain))
+
+        vector = noise(self.start.shape, 2)
+        expected = self.grad(self.grad(kl) @ vector)
+        torch.testing.assert_close(sum(fisher.times(vector) for fisher in fishers), expected)
+        assert sum(f.square(vector) for f in fishers) == pytest.approx((expected @ vector).item())
+
+        def at(offset):
+            self.move(offset)
+            old = ([term.detached() for term in each] for each in terms)
+            return np.sum([*map(gain_and_kl, old, self.blocks)], 0)
+
+        assert at(0.03 * vector) == pytest.approx([x.item() for x in self.plain_gain_and_kl()])
+        slope = (at(1e-6 * vector)[0] - at(-1e-6 * vector)[0]) / 2e-6
+        assert (slope == pytest.approx(float(gradient @ vector), rel=1e-5)) != self.config.first_order
+
+    def grad(self, value):
+        parts = torch.autograd.grad(value, self.learned, create_graph=True, materialize_grads=True)
+        return torch.cat([part.ravel() for part in parts])
 
 
-BASE = MAMLConfig(hidden_sizes=(14, 13), inner_step_size=0.3, step_decay=0.5)
+def fixed(distribution):
+    for part in (distribution, getattr(distribution, "base_dist", distribution)):
+        vars(part).update({k: v.detach() for k, v in vars(part).items() if torch.is_tensor(v)})
+    return distribution
+
+
 VARIANTS = {
     "one step": {},
-    "relu": {"nonlinearity": "relu"},
+    "relu": {"nonlinearity": "relu", "limit_initial_kl": True},
     "linear": {"hidden_sizes": ()},
-    "three steps": {"inner_steps": 3, "hidden_sizes": (13, 4, 12)},
-    "learned sizes": {"inner_steps": 2, "learn_step_sizes": True},
     "every step": {"inner_steps": 3, "learn_step_sizes": True, "score_every_step": True},
-    "initial KL": {"limit_initial_kl": True},
     "low variance": {"inner_steps": 2, "estimator": "lvc"},
     "first order": {"inner_steps": 2, "first_order": True, "learn_step_sizes": True},
-    "averaged visits": {"average_visits": True},
+    "some adapt": {"inner_parameters": ["layer1.bias", "layer2.weight"], "inner_steps": 2},
+    "meta-sgd": {"algorithm": "meta-sgd", "learn_step_sizes": True},
+    "anil": {"algorithm": "anil"},
+    "cavia": {"algorithm": "cavia", "inner_steps": 2},
 }
-CASES = [
-    case
-    for case in product(("one-hot", "dense", "normal"), VARIANTS)
-    if case != ("normal", "averaged visits")
-]
 
 
-@pytest.fixture(params=CASES, ids=", ".join)
-def problem(request):
-    kind, variant = request.param
-    return Problem(kind, replace(BASE, **VARIANTS[variant]))
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("kind", ["one-hot", "dense", "normal"])
+def test_gradient_fisher_gain_and_kl_equal_a_plain_loop_and_finite_differences(kind, variant):
+    problem = Problem(kind, **VARIANTS[variant])
+    assert problem.trainer.meta.network.way == "mlp"
+    problem.check()
 
 
-def check_against_plain(problem):
-    objective, flat = problem.objective(), problem.flat.clone().requires_grad_()
-    gain, kl = problem.plain(flat)
-    torch.testing.assert_close(
-        objective.gradient(), *torch.autograd.grad(gain, flat, retain_graph=True)
-    )
-
-    vector = problem.random_like(flat, 2)
-    (kl_gradient,) = torch.autograd.grad(kl, flat, create_graph=True)
-    torch.testing.assert_close(
-        objective.fisher(vector), *torch.autograd.grad(kl_gradient @ vector, flat)
-    )
-
-    moved = problem.flat + 0.03 * vector
-    expected = [value.item() for value in problem.plain(moved.clone().requires_grad_())]
-    assert objective.gain_and_kl(moved) == pytest.approx(expected, rel=1e-8)
+@pytest.mark.parametrize("kind", ["one-hot", "dense", "masked", "multi"])
+def test_so_do_masks_several_choices_and_averaged_visits(kind):
+    Problem(kind, average_visits=True, estimator="lvc", limit_initial_kl=True).check()
 
 
-def test_gradient_fisher_gain_and_kl_equal_a_per_task_autograd_loop(problem):
-    check_against_plain(problem)
-
-
-@pytest.mark.parametrize("kind", ["dense", "normal"])
-def test_blocks_of_rows_change_nothing(kind, monkeypatch):
+@pytest.mark.parametrize("kind", ["one-hot", "dense", "normal"])
+def test_blocks_of_tasks_and_the_kernels_for_large_layers_change_nothing(kind, monkeypatch):
     monkeypatch.setattr(batches, "_BLOCK_ENTRIES", 1)
-    problem = Problem(kind, replace(BASE, hidden_sizes=(4, 3), **VARIANTS["low variance"]))
-    assert len(make_batch(*problem.data[0], problem.spaces, False, problem.flat).blocks(4)) > 2
-    check_against_plain(problem)
+    monkeypatch.setattr(low_rank, "_LARGE", 0)
+    problem = Problem(kind, **VARIANTS["low variance"])
+    assert len(problem.blocks) == TASKS
+    problem.check()
 
 
 def test_the_cases_cover_shared_rows_and_both_forms_of_a_step():
-    for kind, factored in (("one-hot", True), ("dense", False)):
-        step = Problem(kind, BASE).objective()._steps[0]
-        assert (step.blocks[0].observations.ndim == 2) == factored
-        assert bool(step.adapted.params.weights[1].factors) == factored
+    for kind, short_cuts in (("one-hot", True), ("dense", False)):
+        before, after = Problem(kind).batches
+        assert (before.observations.ndim == 2) == short_cuts
+        assert ("layer1.weight" in after.played_by.factors) == short_cuts
 
 
-def test_second_order_gradient_equals_finite_differences(problem):
-    objective = problem.objective()
-    direction = problem.random_like(problem.flat, 3)
-    if not problem.config.learn_step_sizes:
-        problem.inner.named(direction)["log_step_scales"].zero_()
-    up, down = (objective.gain_and_kl(problem.flat + size * direction)[0] for size in (1e-6, -1e-6))
-    agrees = float(objective.gradient() @ direction) == pytest.approx((up - down) / 2e-6, rel=1e-5)
-    assert agrees != problem.config.first_order
+class Own(nn.Module):
+    def __init__(self, *layers, head=lambda outputs: Categorical(logits=outputs)):
+        super().__init__()
+        self.layers, self.head = nn.Sequential(*layers), head
+        self.gain = nn.Parameter(torch.ones(()))
+
+    def forward(self, observations):
+        return self.head(self.gain * self.layers(observations))
 
 
-def test_conjugate_gradient_solves_the_system_and_gives_its_curvature():
-    root = Problem.random_like(torch.empty(6, 6), 0)
-    matrix, target = root @ root.T + torch.eye(6), Problem.random_like(torch.empty(6), 1)
-    solution, _ = conjugate_gradient(matrix.matmul, target, 20)
-    torch.testing.assert_close(solution, torch.linalg.solve(matrix, target), rtol=1e-4, atol=1e-6)
-    early, curvature = conjugate_gradient(matrix.matmul, target, 3)
-    assert curvature == pytest.approx(float(early @ matrix @ early))
+class Call(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.forward = function
+
+
+class Doubled(CategoricalMLPPolicy):
+    def forward(self, input, params=None):
+        return super().forward(2 * input, params)
+
+
+def hooked():
+    policy = CategoricalMLPPolicy(SIZE, 3, (5,), torch.tanh)
+    policy.layer1.register_forward_hook(lambda layer, inputs, sums: 3 * sums)
+    return policy
+
+
+def frozen_and_tied():
+    first, second = nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 4)
+    return Own(first, nn.Tanh(), second, nn.Tanh(), second, nn.Linear(4, 3))
+
+
+def beta(outputs):
+    return Independent(Beta(*(1 + F.softplus(outputs)).chunk(2, -1)), 1)
+
+
+def normal(outputs):
+    return Independent(Normal(outputs[:, :2], (0.2 * outputs[:, 2:]).exp()), 1)
+
+
+GRID, FLAT = partial(nn.Unflatten, 1), nn.Flatten
+MODULES = {
+    "norms": lambda: Own(nn.Linear(4, 6), nn.LayerNorm(6), nn.GELU(), nn.Linear(6, 3)),
+    "batch norm": lambda: Own(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Dropout(), nn.Linear(6, 3)),
+    "convolution": lambda: Own(GRID((1, 2, 2)), nn.Conv2d(1, 3, 2), nn.Tanh(), FLAT()),
+    "attention": lambda: Own(
+        GRID((2, 2)),
+        nn.TransformerEncoderLayer(2, 2, 3, activation="gelu", batch_first=True, norm_first=True),
+        FLAT(),
+        nn.Linear(4, 3),
+    ),
+    "branches on data": lambda: Own(nn.Linear(4, 3), Call(lambda x: x if x.max() < 1e9 else -x)),
+    "subclass": lambda: Doubled(SIZE, 3, (5,), torch.tanh),
+    "hook": hooked,
+    "frozen and tied": frozen_and_tied,
+    "beta": lambda: Own(nn.Linear(4, 4), head=beta),
+    "noise by state": lambda: Own(nn.Linear(4, 4), head=normal),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_any_module_equals_the_plain_loop_over_its_own_forward(name):
+    kind = "normal" if name in ("beta", "noise by state") else "one-hot"
+    problem = Problem(kind, policy=MODULES[name](), learn_step_sizes=True, limit_initial_kl=True)
+    way = problem.trainer.meta.network.way
+    assert way == ("loop" if name == "branches on data" else "vmap") or name == "attention"
+    problem.check()
+
+
+@pytest.mark.parametrize("kind", ["dense", "normal"])
+def test_thinned_batches_keep_the_adapted_policies_and_estimate_the_fisher_matrix(kind):
+    problem, rng = Problem(kind), np.random.default_rng(0)
+    vector, trainer = noise(problem.start.shape, 2), problem.trainer
+    whole = Fisher(trainer.surrogates(problem.batches), problem.learned).square(vector)
+    estimates = []
+    for _ in range(30):
+        few = [batch.thinned(10, rng) for batch in problem.batches]
+        assert few[1].observations.shape[1] == 10
+        torch.testing.assert_close(trainer.replay(few)[1].log_probs, few[1].played_by.on(few[1]).log_probs)
+        estimates.append(Fisher(trainer.surrogates(few), problem.learned).square(vector))
+    assert np.mean(estimates) == pytest.approx(whole, rel=0.25)
+    kept = np.random.default_rng(5).choice(problem.batches[1].shares.shape[1], 10, replace=False)
+    few = problem.batches[1].thinned(10, np.random.default_rng(5))
+    torch.testing.assert_close(few.log_probs, problem.batches[1].log_probs[:, kept])
 
 
 @pytest.mark.parametrize("kind", ["one-hot", "normal"])
 @pytest.mark.parametrize("max_kl", [1e-4, 0.1])
 def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
-    problem = Problem(kind, replace(BASE, max_kl=max_kl, cg_damping=0.01))
-    outcome = trust_region_step(
-        problem.objective(), problem.flat, problem.config.max_kl, problem.config
-    )
-    gain, kl = problem.plain(outcome.params.clone().requires_grad_())
+    problem = Problem(kind, max_kl=max_kl, cg_damping=0.01)
+    problem.remember()
+    problem.trainer.outer_step(problem.batches, np.random.default_rng(0))
+    gain, kl = problem.plain_gain_and_kl()
     assert gain > 0
     assert max_kl / 3 < kl <= max_kl
 
 
 def test_a_failed_line_search_leaves_the_parameters_as_they_were():
-    problem = Problem("normal", replace(BASE, max_kl=1000.0, line_search_steps=2))
-    before = problem.flat.clone()
-    outcome = trust_region_step(
-        problem.objective(), problem.flat, problem.config.max_kl, problem.config
-    )
-    assert outcome.backtracks == 2
-    assert torch.equal(outcome.params, before)
+    problem = Problem("normal", max_kl=1000.0, line_search_steps=2)
+    assert problem.trainer.outer_step(problem.batches, None)["backtracks"] == 2
+    assert torch.equal(parameters_to_vector(problem.learned), problem.start)
+
+
+@pytest.mark.parametrize("kind", ["one-hot", "normal"])
+def test_promp_s_objective_is_the_clipped_gain_after_less_the_kl_before(kind):
+    """Away from the θ that played, where the likelihood ratios and the clip both matter."""
+    problem = Problem(kind, "promp", clip=0.1, kl_penalty=0.7)
+    problem.remember()
+    problem.move(0.1 * noise(problem.start.shape, 2))
+    expected, clipped = 0, 0
+    for task, ((before, _, _), (_, old, advantages)) in enumerate(problem.old):
+        (now, _, _), (_, new, _) = problem.plain(task)
+        ratios = (new - old).exp()
+        clipped += int(((ratios - 1).abs() > 0.1).sum())
+        expected += torch.minimum(ratios * advantages, ratios.clamp(0.9, 1.1) * advantages).mean()
+        expected -= 0.7 * kl_divergence(before, now).mean()
+    objective = problem.trainer.objective(problem.batches)
+    assert clipped > 5
+    assert problem.config.estimator == "lvc"
+    torch.testing.assert_close(objective, expected)
+    torch.testing.assert_close(problem.grad(objective), problem.grad(expected))
 
 
 @pytest.mark.parametrize("estimator", ["maml", "lvc"])
-def test_logits_of_100_stay_finite(estimator):
-    problem = Problem("one-hot", replace(BASE, estimator=estimator))
-    problem.inner = InnerLoop(problem.policy.float(), problem.config)
-    problem.flat = problem.flat.float()
-    problem.inner.named(problem.flat)["layer3.bias"].copy_(torch.tensor([100.0, -100.0]))
-    objective = problem.objective()
-    assert objective.fisher(objective.gradient()).isfinite().all()
-    assert (
-        trust_region_step(objective, problem.flat, problem.config.max_kl, problem.config)
-        .params.isfinite()
-        .all()
-    )
+def test_logits_of_100_stay_finite(make_trainer, estimator):
+    torch.set_default_dtype(torch.float32)
+    trainer = make_trainer(tasks=3, estimator=estimator, inner_step_size=1.0)
+    trainer.policy.layer2.bias.data[:2] = torch.tensor([100.0, -100.0])
+    assert np.isfinite([*trainer.step().values()]).all()
+    assert parameters_to_vector(trainer.policy.parameters()).isfinite().all()

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from metarl_agents import CategoricalMLPPolicy
-from metarl_agents.maml.policies import NormalMLPPolicy
+from metarl_agents.rl.policies import NormalMLPPolicy
 
 OBSERVATIONS = torch.linspace(-1, 1, 12).view(4, 3)
 
@@ -52,6 +52,29 @@ def test_update_params_is_differentiable_to_the_order_asked(first_order, slope):
     weight = policy.layer1.weight
     adapted = policy.update_params(weight.square().sum(), step_size=0.25, first_order=first_order)
     assert torch.autograd.grad(adapted["layer1.weight"].sum(), weight)[0].item() == slope
+
+
+def test_older_maml_code_can_call_the_policy():
+    policy = CategoricalMLPPolicy(3, 2, (4, 4))
+    assert policy.num_layers == NormalMLPPolicy(3, 2, (4, 4)).num_layers == 3
+
+    def loss():
+        return policy(input=OBSERVATIONS, params=None).logits[:, 0].sum()
+
+    for first_order in (False, True):
+        older = policy.update_params(loss(), 0.1, first_order)
+        newer = policy.update_params(loss(), step_size=0.1, first_order=first_order)
+        torch.testing.assert_close(older, newer)
+        slopes = [torch.autograd.grad(p["layer1.bias"].sum(), policy.layer2.weight, materialize_grads=True) for p in (older, newer)]
+        torch.testing.assert_close(*slopes)
+
+
+def test_update_params_leaves_frozen_parameters():
+    policy = CategoricalMLPPolicy(3, 2, (4,))
+    policy.layer1.requires_grad_(False)
+    adapted = policy.update_params(policy(OBSERVATIONS).logits[:, 0].sum())
+    assert torch.equal(adapted["layer1.weight"], policy.layer1.weight)
+    assert not torch.equal(adapted["layer2.weight"], policy.layer2.weight)
 
 
 def test_normal_policy_has_the_usual_names_and_density():

@@ -1,0 +1,221 @@
+"""Any torch module as the policy, and the rule that defines each variant."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.distributions import (
+    Bernoulli,
+    Categorical,
+    Independent,
+    Normal,
+    TanhTransform,
+    TransformedDistribution,
+)
+
+from metarl_agents import ANIL, MAML, CategoricalMLPPolicy, load
+from metarl_agents.maml.calibration import last_layer
+from metarl_agents.maml.network import CONTEXT
+
+MDP = "metarl_envs:metarl/TabularMDP-v0"
+STATES = torch.eye(10)
+SMALL = {"tasks": 6, "episodes": 10}
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        yield
+
+
+class Mine(nn.Module):
+    def __init__(self, inputs=10, outputs=5, between=F.gelu, head=None):
+        super().__init__()
+        self.body, self.norm, self.head = nn.Linear(inputs, 24), nn.LayerNorm(24), nn.Linear(24, outputs)
+        self.between, self.finish = between, head
+
+    def forward(self, observations):
+        outputs = self.head(self.between(self.norm(self.body(observations))))
+        return self.finish(outputs) if self.finish else Categorical(logits=outputs)
+
+
+def changed(policy, before):
+    return {name for name, value in policy.state_dict().items() if not value.equal(before[name])}
+
+
+def adapted_names(trainer):
+    policies = trainer.adapt(trainer.envs.source.env)._batch.policies
+    return {n for n in policies.shared if not policies.per_task(n)[0].equal(policies.shared[n])}
+
+
+def test_the_given_module_is_trained_and_its_frozen_layers_stay(make_trainer, algorithm):
+    context = {"context_size": 3} if algorithm == "cavia" else {}
+    policy = Mine(10 + 3 * len(context))
+    policy.norm.requires_grad_(False)
+    before = copy.deepcopy(policy.state_dict())
+    trainer = make_trainer(algorithm=algorithm, policy=policy, trained=2, **context, **SMALL)
+    assert trainer.policy is policy
+    assert changed(policy, before) == {"body.weight", "body.bias", "head.weight", "head.bias"}
+    assert not any(name.startswith("norm") for name in adapted_names(trainer))
+
+
+def test_freezing_and_thawing_the_built_in_network_take_effect_at_any_time(make_trainer, algorithm):
+    trainer = make_trainer(algorithm=algorithm, trained=1, **SMALL)
+    for learning in (False, True):
+        trainer.policy.layer1.requires_grad_(learning)
+        before = copy.deepcopy(trainer.policy.state_dict())
+        trainer.step()
+        assert ("layer1.weight" in changed(trainer.policy, before)) == learning
+        assert learning or "layer1.weight" not in adapted_names(trainer)
+
+
+def test_an_assigned_policy_is_trained_saved_and_needed_to_load(tmp_path):
+    maml, policy = MAML(gym.make(MDP), **SMALL).learn(1), Mine()
+    before = copy.deepcopy(policy.state_dict())
+    maml.policy = policy
+    maml.learn(1).save(tmp_path / "run")
+    assert len(changed(policy, before)) == 6
+    with pytest.raises((TypeError, ValueError), match="policy="):
+        load(tmp_path / "run")
+    assert load(tmp_path / "run", policy=Mine()).learn(1).metrics[-1] == maml.learn(1).metrics[-1]
+
+
+def test_a_hook_or_a_layer_added_later_to_the_built_in_network_is_what_runs(make_trainer):
+    trainer, env = make_trainer(trained=1, **SMALL), gym.make(MDP)
+    bonus = torch.tensor([0, 0, 9.0, 0, 0])
+    trainer.policy.layer2.register_forward_hook(lambda layer, inputs, sums: sums + bonus)
+    assert trainer.adapt(env, steps=0).probabilities(STATES)[:, 2].min() > 0.99
+    trainer.policy.layer2 = nn.Sequential(nn.Linear(64, 7), nn.GELU(), nn.Linear(7, 5))
+    trainer.step()
+    expected = trainer.policy(STATES).probs.detach()
+    np.testing.assert_allclose(trainer.adapt(env, steps=0).probabilities(STATES), expected, 1e-5)
+
+
+def test_an_edit_to_the_built_in_forward_is_what_runs(make_trainer, monkeypatch):
+    def forward(self, input):
+        return Categorical(logits=-self._outputs(input, None))
+
+    monkeypatch.setattr(CategoricalMLPPolicy, "forward", forward)
+    trainer = make_trainer(**SMALL)
+    found = trainer.adapt(gym.make(MDP), steps=0).probabilities(STATES)
+    np.testing.assert_allclose(found, trainer.policy(STATES).probs.detach(), 1e-5)
+
+
+def test_inner_parameters_are_those_that_adapt(make_trainer):
+    trainer = make_trainer(inner_parameters=["layer2.*", "layer1.bias"], **SMALL)
+    assert adapted_names(trainer) == {"layer1.bias", "layer2.weight", "layer2.bias"}
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_a_step_changes_the_policy_alike_however_the_layers_are_scaled(make_trainer, scale):
+    def adapted(scale):
+        policy = CategoricalMLPPolicy(10, 5, (20,))
+        policy.layer1.weight.data *= scale
+        policy.layer2.weight.data /= scale
+        trainer = make_trainer(policy=policy, inner_parameters=["*.weight"], inner_kl=0.05)
+        return trainer.adapt(gym.make(MDP)).probabilities(STATES), policy(STATES).probs.detach()
+
+    (expected, before), (found, _) = adapted(1), adapted(scale)
+    assert (before * (before / torch.tensor(found)).log()).sum(-1).mean() == pytest.approx(0.05, rel=0.3)
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def squashed(outputs):
+    normal = Normal(outputs, torch.full_like(outputs, 0.5))
+    return TransformedDistribution(Independent(normal, 1), [TanhTransform()])
+
+
+@pytest.mark.parametrize("head", [squashed, lambda outputs: Normal(outputs, 0.5)])
+def test_other_distributions_adapt_repeatably_without_the_global_generator(make_trainer, head):
+    env = gym.make("metarl_envs:metarl/Navigation2D-v0", horizon=8)
+    policy = Mine(2, 2, head=head)
+    twin, state = copy.deepcopy(policy), torch.get_rng_state()
+    trainers = [make_trainer(env, policy=each, tasks=3, episodes=30) for each in (policy, twin)]
+    first, second = (trainer.step() for trainer in trainers)
+    assert first == second
+    assert first["return_after_adaptation"] > first["return_before_adaptation"]
+    for deterministic in (False, True):
+        assert trainers[0].adapt(env).act(np.zeros(2), deterministic) in env.action_space
+    assert torch.get_rng_state().equal(state)
+
+
+def test_a_bernoulli_serves_two_actions(make_trainer):
+    env, policy = gym.make(MDP, num_actions=2), Mine(10, 1, head=lambda x: Bernoulli(logits=x))
+    found = make_trainer(env, policy=policy, trained=1, **SMALL).adapt(env, steps=0)
+    np.testing.assert_allclose(found.probabilities(STATES)[:, 1:], policy(STATES).probs.detach(), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda: Mine(head=lambda logits: logits), "must return a torch Distribution"),
+        (lambda: Mine(outputs=4), r"distribution over Discrete\(5\)"),
+        (lambda: Mine(head=lambda x: Normal(x, 1)), r"distribution over Discrete\(5\)"),
+        (lambda: Mine(head=lambda x: Categorical(logits=x[0])), "for each observation"),
+        (lambda: Mine(between=F.dropout), "different outputs for the same observations"),
+        (lambda: Mine(between=lambda x: x - x.mean(0)), "depends on the others"),
+        (lambda: Mine().requires_grad_(False), "no parameter with requires_grad"),
+        (lambda: Mine(inputs=9), "observations of 10 numbers"),
+        (lambda: "mlp", "instance of torch.nn.Module"),
+    ],
+)
+def test_a_module_that_cannot_be_a_policy_is_refused_and_the_last_stays(make_trainer, policy, message):
+    trainer = make_trainer(**SMALL)
+    with pytest.raises((TypeError, ValueError), match=message):
+        trainer.policy = policy()
+    assert trainer.step() == make_trainer(**SMALL).step()
+
+
+def test_meta_sgd_learns_a_step_size_for_every_number_and_adapts_by_it(make_trainer):
+    trainer = make_trainer(algorithm="meta-sgd", trained=1, **SMALL)
+    state = trainer.state_dict()
+    factors = state["step_factors.layer2.weight"]
+    assert factors.shape == (5, 64)
+    assert len(factors.unique()) > 200
+    factors[:, 1:] = 0
+    trainer.load_state_dict(state)
+    moved = trainer.adapt(gym.make(MDP))._batch.policies.per_task("layer2.weight")[0]
+    assert (moved != state["layer2.weight"]).any(0).nonzero().tolist() == [[0]]
+
+
+def test_anil_adapts_only_the_last_layer():
+    assert adapted_names(ANIL(gym.make(MDP)).trainer) == {"layer2.weight", "layer2.bias"}
+    assert adapted_names(ANIL(gym.make(MDP), policy=Mine()).trainer) == {"head.weight", "head.bias"}
+
+
+def test_the_last_layer_is_found_by_the_flow_of_data_and_not_by_the_order_of_declaring():
+    class Heads(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mean, self.noise = nn.Linear(3, 1, False), nn.Linear(3, 1, False)
+            self.shift, self.body = nn.Parameter(torch.ones(10)), nn.Linear(10, 3)
+
+        def forward(self, observations):
+            hidden = self.body(observations + self.shift).tanh()
+            return Normal(self.mean(hidden), self.noise(hidden).exp())
+
+    assert last_layer(Heads(), STATES) == ["mean.weight", "noise.weight"]
+
+
+def test_cavia_adapts_only_a_context_that_starts_at_zero(make_trainer):
+    trainer = make_trainer(algorithm="cavia", context_size=7, trained=2, **SMALL)
+    assert adapted_names(trainer) == {CONTEXT}
+    for steps in (0, 1):
+        policy = trainer.adapt(gym.make(MDP), steps=steps)
+        context = policy._batch.policies.per_task(CONTEXT)
+        assert context.any() == steps
+        expected = trainer.policy(torch.cat([STATES, context.expand(10, 7)], 1)).probs.detach()
+        np.testing.assert_allclose(policy.probabilities(STATES), expected, atol=1e-5)
+
+
+def test_promp_takes_five_adam_steps_on_each_batch(make_trainer):
+    trainer = make_trainer(algorithm="promp", preset="reference", **SMALL)
+    before = trainer.policy.layer3.bias.detach().clone()
+    trainer.step()
+    assert trainer.state_dict()["adam.steps.layer3.bias"] == 5
+    assert 4e-3 < (trainer.policy.layer3.bias - before).abs().max() < 5.1e-3
