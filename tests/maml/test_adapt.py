@@ -188,8 +188,10 @@ def test_the_player_adapts_each_task_when_its_own_round_ends(make_trainer):
     for step in range(12):
         seen = STATES[[step % 3, step % 4]]
         actions = player.act(seen)
-        log.append((seen[1], actions[1], float(actions[1] % 2), True, step % 2 == 1))
-        player.observe(Step(seen, actions, actions % 2, seen, np.array([True, step % 2 == 1])))
+        log.append((seen[1], actions[1], actions[1] + 0.1 * step, True, step % 2 == 1))
+        player.observe(
+            Step(seen, actions, actions + 0.1 * step, seen, np.array([True, step % 2 == 1]))
+        )
         now = BatchPolicy(player._policies, None).probabilities(STATES)
         assert [not np.allclose(each, uniform) for each in now] == [step >= 5, step >= 11]
     columns = (np.array(column) for column in zip(*log, strict=True))

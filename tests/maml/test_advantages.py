@@ -71,7 +71,9 @@ def test_the_scale_and_the_zero_of_rewards_do_not_matter(scale, offset):
     episodes = ragged(3)
     episodes = replace(episodes, alive=np.ones_like(episodes.alive))
     moved = replace(episodes, rewards=scale * episodes.rewards + offset)
-    np.testing.assert_allclose(*(estimate_advantages(e, 0.9, 0.8) for e in (episodes, moved)), atol=1e-6)
+    np.testing.assert_allclose(
+        *(estimate_advantages(e, 0.9, 0.8) for e in (episodes, moved)), atol=1e-6
+    )
 
 
 def test_a_constant_reward_still_counts_where_it_pays_for_staying_alive():

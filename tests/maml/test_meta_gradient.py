@@ -87,7 +87,9 @@ class Problem:
         if self.kind == "multi":
             actions = rng.integers([3, 2], size=(*shape, 2))
         if self.kind == "masked":
-            masks = (np.arange(3) > rng.integers(-1, 1, (*shape, 1))) | np.eye(3, dtype=bool)[actions]
+            masks = (np.arange(3) > rng.integers(-1, 1, (*shape, 1))) | np.eye(3, dtype=bool)[
+                actions
+            ]
         alive = np.arange(STEPS)[:, None] <= rng.integers(STEPS, size=(TASKS, 1, EPISODES))
         played = Episodes(observations.astype("f"), actions, np.zeros(shape), alive, ~alive, masks)
         return played, rng.normal(size=shape), rng.normal(size=shape)
@@ -144,7 +146,9 @@ class Problem:
                 gain += (depth in scored) * ((new - old).expm1() * advantages).mean()
                 if depth in scored or (depth == 0 and config.limit_initial_kl):
                     sampled = isinstance(getattr(after, "base_dist", None), Beta)
-                    kls = (new - old).expm1() - new + old if sampled else kl_divergence(before, after)
+                    kls = (
+                        (new - old).expm1() - new + old if sampled else kl_divergence(before, after)
+                    )
                     kl += kls.mean()
         return gain / (TASKS * len(scored)), kl / (TASKS * len(scored))
 
@@ -168,7 +172,9 @@ class Problem:
 
         assert at(0.03 * vector) == pytest.approx([x.item() for x in self.plain_gain_and_kl()])
         slope = (at(1e-6 * vector)[0] - at(-1e-6 * vector)[0]) / 2e-6
-        assert (slope == pytest.approx(float(gradient @ vector), rel=1e-5)) != self.config.first_order
+        assert (
+            slope == pytest.approx(float(gradient @ vector), rel=1e-5)
+        ) != self.config.first_order
 
     def grad(self, value):
         parts = torch.autograd.grad(value, self.learned, create_graph=True, materialize_grads=True)
@@ -302,7 +308,9 @@ def test_thinned_batches_keep_the_adapted_policies_and_estimate_the_fisher_matri
     for _ in range(30):
         few = [batch.thinned(10, rng) for batch in problem.batches]
         assert few[1].observations.shape[1] == 10
-        torch.testing.assert_close(trainer.replay(few)[1].log_probs, few[1].played_by.on(few[1]).log_probs)
+        torch.testing.assert_close(
+            trainer.replay(few)[1].log_probs, few[1].played_by.on(few[1]).log_probs
+        )
         estimates.append(Fisher(trainer.surrogates(few), problem.learned).square(vector))
     assert np.mean(estimates) == pytest.approx(whole, rel=0.25)
     kept = np.random.default_rng(5).choice(problem.batches[1].shares.shape[1], 10, replace=False)

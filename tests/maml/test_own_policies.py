@@ -36,7 +36,11 @@ def seeded():
 class Mine(nn.Module):
     def __init__(self, inputs=10, outputs=5, between=F.gelu, head=None):
         super().__init__()
-        self.body, self.norm, self.head = nn.Linear(inputs, 24), nn.LayerNorm(24), nn.Linear(24, outputs)
+        self.body, self.norm, self.head = (
+            nn.Linear(inputs, 24),
+            nn.LayerNorm(24),
+            nn.Linear(24, outputs),
+        )
         self.between, self.finish = between, head
 
     def forward(self, observations):
@@ -89,11 +93,13 @@ def test_a_hook_or_a_layer_added_later_to_the_built_in_network_is_what_runs(make
     trainer, env = make_trainer(trained=1, **SMALL), gym.make(MDP)
     bonus = torch.tensor([0, 0, 9.0, 0, 0])
     trainer.policy.layer2.register_forward_hook(lambda layer, inputs, sums: sums + bonus)
-    assert trainer.adapt(env, steps=0).probabilities(STATES)[:, 2].min() > 0.99
+    assert trainer.adapt(env, steps=0).probabilities(STATES.numpy())[:, 2].min() > 0.99
     trainer.policy.layer2 = nn.Sequential(nn.Linear(64, 7), nn.GELU(), nn.Linear(7, 5))
     trainer.step()
     expected = trainer.policy(STATES).probs.detach()
-    np.testing.assert_allclose(trainer.adapt(env, steps=0).probabilities(STATES), expected, 1e-5)
+    np.testing.assert_allclose(
+        trainer.adapt(env, steps=0).probabilities(STATES.numpy()), expected, 1e-5
+    )
 
 
 def test_an_edit_to_the_built_in_forward_is_what_runs(make_trainer, monkeypatch):
@@ -102,7 +108,7 @@ def test_an_edit_to_the_built_in_forward_is_what_runs(make_trainer, monkeypatch)
 
     monkeypatch.setattr(CategoricalMLPPolicy, "forward", forward)
     trainer = make_trainer(**SMALL)
-    found = trainer.adapt(gym.make(MDP), steps=0).probabilities(STATES)
+    found = trainer.adapt(gym.make(MDP), steps=0).probabilities(STATES.numpy())
     np.testing.assert_allclose(found, trainer.policy(STATES).probs.detach(), 1e-5)
 
 
@@ -113,16 +119,19 @@ def test_inner_parameters_are_those_that_adapt(make_trainer):
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_a_step_changes_the_policy_alike_however_the_layers_are_scaled(make_trainer, scale):
-    def adapted(scale):
+    def adapted(scale, pattern):
         policy = CategoricalMLPPolicy(10, 5, (20,))
         policy.layer1.weight.data *= scale
         policy.layer2.weight.data /= scale
-        trainer = make_trainer(policy=policy, inner_parameters=["*.weight"], inner_kl=0.05)
-        return trainer.adapt(gym.make(MDP)).probabilities(STATES), policy(STATES).probs.detach()
+        trainer = make_trainer(policy=policy, inner_parameters=[pattern], inner_kl=0.05)
+        return trainer.adapt(gym.make(MDP)).probabilities(STATES.numpy()), policy(
+            STATES
+        ).probs.numpy(force=True)
 
-    (expected, before), (found, _) = adapted(1), adapted(scale)
-    assert (before * (before / torch.tensor(found)).log()).sum(-1).mean() == pytest.approx(0.05, rel=0.3)
-    np.testing.assert_allclose(found, expected, atol=0.01)
+    found, before = adapted(scale, "*")
+    kl = (before * np.log(before / found)).sum(-1).mean()
+    assert kl == pytest.approx(0.05, rel=0.3)
+    np.testing.assert_allclose(*(adapted(each, "layer2.*")[0] for each in (1, scale)), atol=1e-4)
 
 
 def squashed(outputs):
@@ -147,7 +156,9 @@ def test_other_distributions_adapt_repeatably_without_the_global_generator(make_
 def test_a_bernoulli_serves_two_actions(make_trainer):
     env, policy = gym.make(MDP, num_actions=2), Mine(10, 1, head=lambda x: Bernoulli(logits=x))
     found = make_trainer(env, policy=policy, trained=1, **SMALL).adapt(env, steps=0)
-    np.testing.assert_allclose(found.probabilities(STATES)[:, 1:], policy(STATES).probs.detach(), 1e-5)
+    np.testing.assert_allclose(
+        found.probabilities(STATES.numpy())[:, 1:], policy(STATES).probs.detach(), 1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -164,7 +175,9 @@ def test_a_bernoulli_serves_two_actions(make_trainer):
         (lambda: "mlp", "instance of torch.nn.Module"),
     ],
 )
-def test_a_module_that_cannot_be_a_policy_is_refused_and_the_last_stays(make_trainer, policy, message):
+def test_a_module_that_cannot_be_a_policy_is_refused_and_the_last_stays(
+    make_trainer, policy, message
+):
     trainer = make_trainer(**SMALL)
     with pytest.raises((TypeError, ValueError), match=message):
         trainer.policy = policy()
@@ -210,7 +223,7 @@ def test_cavia_adapts_only_a_context_that_starts_at_zero(make_trainer):
         context = policy._batch.policies.per_task(CONTEXT)
         assert context.any() == steps
         expected = trainer.policy(torch.cat([STATES, context.expand(10, 7)], 1)).probs.detach()
-        np.testing.assert_allclose(policy.probabilities(STATES), expected, atol=1e-5)
+        np.testing.assert_allclose(policy.probabilities(STATES.numpy()), expected, atol=1e-5)
 
 
 def test_promp_takes_five_adam_steps_on_each_batch(make_trainer):

@@ -65,7 +65,12 @@ def test_older_maml_code_can_call_the_policy():
         older = policy.update_params(loss(), 0.1, first_order)
         newer = policy.update_params(loss(), step_size=0.1, first_order=first_order)
         torch.testing.assert_close(older, newer)
-        slopes = [torch.autograd.grad(p["layer1.bias"].sum(), policy.layer2.weight, materialize_grads=True) for p in (older, newer)]
+        slopes = [
+            torch.autograd.grad(
+                p["layer1.bias"].sum(), policy.layer2.weight, materialize_grads=True
+            )
+            for p in (older, newer)
+        ]
         torch.testing.assert_close(*slopes)
 
 

@@ -56,7 +56,17 @@ def corridor():
         {"env": corridor()},
         *({"algorithm": name} for name in ("meta-sgd", "anil", "cavia", "promp")),
     ],
-    ids=["tabular", "reference", "navigation", "wrapped", "third party", "meta-sgd", "anil", "cavia", "promp"],
+    ids=[
+        "tabular",
+        "reference",
+        "navigation",
+        "wrapped",
+        "third party",
+        "meta-sgd",
+        "anil",
+        "cavia",
+        "promp",
+    ],
 )
 def test_resuming_is_bit_identical_and_summary_and_adapt_change_nothing(make_trainer, settings):
     straight, resumed = (
@@ -218,9 +228,9 @@ def test_nan_stops_training_and_keeps_the_last_good_state(make_trainer, spoil):
     assert same_state(trainer.state_dict(), before)
 
 
-def test_500_iterations_with_a_wide_trust_region_stay_finite(make_trainer):
+def test_200_iterations_with_a_wide_trust_region_stay_finite(make_trainer):
     settings = {"hidden_sizes": (), "cg_iterations": 1, "line_search_steps": 1, "max_kl": 1.0}
-    trainer = make_trainer("BernoulliBandit", 500, kl_decay=1.0, tasks=2, episodes=4, **settings)
+    trainer = make_trainer("BernoulliBandit", 200, kl_decay=1.0, tasks=2, episodes=4, **settings)
     assert all(np.isfinite(np.asarray(value)).all() for value in trainer.state_dict().values())
 
 

@@ -14,9 +14,13 @@ def test_conjugate_gradient_solves_the_system_and_gives_its_curvature():
     matrix = root @ root.T + torch.eye(6)
 
     def solve(iterations):
-        return conjugate_gradient(matrix.matmul, target, iterations, lambda v: float(v @ matrix @ v))
+        return conjugate_gradient(
+            matrix.matmul, target, iterations, lambda v: float(v @ matrix @ v)
+        )
 
-    torch.testing.assert_close(solve(20)[0], torch.linalg.solve(matrix, target), rtol=1e-4, atol=1e-6)
+    torch.testing.assert_close(
+        solve(20)[0], torch.linalg.solve(matrix, target), rtol=1e-4, atol=1e-6
+    )
     early, curvature = solve(3)
     assert curvature == pytest.approx(float(early @ matrix @ early))
 
@@ -28,7 +32,7 @@ def test_a_normal_s_mean_moves_by_its_deviation_times_the_root_of_twice_the_kl()
     def block():
         return [Surrogate.of(Normal((mean + frozen).expand(2, 1), 3.0), actions, actions[:, 0])]
 
-    outcome = trpo_step([frozen, mean], [block], 0.02)
+    outcome = trpo_step([frozen, mean], [block], 0.02, cg_damping=1e-6)
     assert (mean.item(), frozen.item()) == pytest.approx((3 * 0.04**0.5, 0), rel=1e-3)
     assert outcome.kl == pytest.approx(0.02, rel=1e-3)
 
@@ -48,7 +52,9 @@ def test_a_step_makes_good_actions_likelier_within_the_trust_region(make):
     actions = torch.from_numpy(sample(before, np.random.default_rng(0)))
     totals = actions.reshape(3000, -1).sum(1).float()
     advantages = totals - totals.mean()
-    outcome = trpo_step([logits], [lambda: [Surrogate.of(make(logits.repeat(3000, 1)), actions, advantages)]])
+    outcome = trpo_step(
+        [logits], [lambda: [Surrogate.of(make(logits.repeat(3000, 1)), actions, advantages)]]
+    )
     after = make(logits.detach().repeat(3000, 1))
     gain = ((after.log_prob(actions) - before.log_prob(actions)).expm1() * advantages).mean()
     assert outcome.gain == pytest.approx(gain.item(), rel=1e-3)
