@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from metarl_agents.report import style
-from metarl_agents.report.places import Landmarks, Places, Positions, Recorded
+from metarl_agents.report.places import BEFORE, Landmarks, Places, Positions, Recorded
+from metarl_agents.results.statistics import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.lines import Line2D
 
 MOST_STAGES = 4
-_MOST_PATHS = 20
+_MOST_PATHS = 3
 """Of one stage."""
 _BINS = 25
 _STAGE_COLOURS = ("#8b929e", "#e69f00", "#009e73", "#0072b2")
@@ -48,7 +49,7 @@ def plot_paths(
         recorded: A result of `evaluate(..., record=True)`, its trajectories, or their file.
         task: Its index in the suite.
         episodes: Which to draw, from 0. By default the first three and the last, or on an
-            adaptation suite up to 20 scored ones from each of those rounds.
+            adaptation suite up to three scored ones from each of those rounds.
         positions: For an env of your own: from observations (steps, ...) to (steps, 2).
         landmarks: Places to mark, by name. By default the task's own, such as its goal.
         legend: Whether to add one.
@@ -62,23 +63,25 @@ def plot_paths(
     if episodes is not None:
         stages = places.stages(_checked(places, episodes))
     colours = [*_STAGE_COLOURS[:-1], *style.PALETTE[5:] * len(stages)][: len(stages) - 1]
-    lines, starts = {}, []
+    paths = {name: [places.path(task, episode) for episode in stages[name]] for name in stages}
+    lines = {}
     # Paths in a room run along the same lines, so each stage is moved aside a little.
     shifts = (np.arange(len(stages)) - (len(stages) - 1) / 2) * min(0.15, 0.6 / len(stages))
     for name, colour, shift in zip(stages, [*colours, _STAGE_COLOURS[-1]], shifts, strict=True):
-        many = len(stages[name]) > 3
-        for episode in stages[name]:
-            path = places.path(task, episode)
-            starts.append(path[0])
+        for index, path in reversed(list(enumerate(paths[name]))):  # the first stands out, on top
             x, y = (path + (shift if places.grid else 0)).T
-            (line,) = ax.plot(x, y, color=colour, lw=0.7 if many else 1.4, alpha=0.6 if many else 1)
-            line.set(marker="o", markersize=2 if many else 3.5, markevery=[len(x) - 1])
-        lines[name] = line
-        line.set_label(name)
-    (lines["start"],) = ax.plot(*np.transpose(starts), "o", label="start", zorder=4)
+            width, alpha, dot = (0.5, 0.4, 2) if index else (1.3 if places.grid else 0.9, 1.0, 3.5)
+            (lines[name],) = ax.plot(x, y, color=colour, linewidth=width, alpha=alpha)
+            lines[name].set(marker="o", markersize=dot, markevery=[len(x) - 1])
+        lines[name].set_label(name)
+    starts = np.array([path[0] for some in paths.values() for path in some])
+    (lines["start"],) = ax.plot(*starts.T, "o", label="start", zorder=4)
     lines["start"].set(markersize=5, markerfacecolor="white", markeredgecolor=style.INK)
-    lines |= _mark(ax, places, places.landmarks(task) if landmarks is None else landmarks)
-    _frame(ax, places.grid)
+    marks = places.landmarks(task) if landmarks is None else landmarks
+    lines |= _mark(ax, places, marks)
+    # Before adapting an agent may roam far: that runs off the edge, or it would dwarf the rest.
+    framed = [path for name in stages if name != BEFORE or len(stages) == 1 for path in paths[name]]
+    _frame(ax, places.grid, _square(places, framed, marks))
     if legend:
         style.add_legend(ax, lines, outside=True)
     return lines
@@ -113,10 +116,7 @@ def plot_visits(
         columns = rows = np.arange(places.grid + 1) - 0.5
     else:
         every = [places.path(each, e) for each in tasks for e in _checked(places, None)]
-        points = np.concatenate([*every, np.reshape([*marks.values()], (-1, 2))])
-        low, high = points.min(axis=0), points.max(axis=0)
-        steps = np.linspace(-0.55, 0.55, _BINS + 1) * ((high - low).max() or 1.0)
-        columns, rows = (centre + steps for centre in (low + high) / 2)
+        columns, rows = np.linspace(*_square(places, every, marks), _BINS + 1).T
     visits = np.histogram2d(y, x, [rows, columns])[0] / (len(tasks) * len(chosen))
     longest = max(np.bincount(row[row >= 0]).max() for row in recorded.episodes)
     image = ax.imshow(
@@ -127,8 +127,9 @@ def plot_visits(
         extent=(columns[0], columns[-1], rows[0], rows[-1]),
         interpolation="none",
     )
-    _mark(ax, places, marks)
-    _frame(ax, places.grid)
+    for line in _mark(ax, places, marks).values():
+        line.set_markersize(0.65 * line.get_markersize())  # to leave its cell's colour in sight
+    _frame(ax, places.grid, np.c_[columns, rows][[0, -1]])
     if legend:
         bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.06, 0, 0.06, 1)))
         bar.set_label("steps per episode")
@@ -157,12 +158,21 @@ def _mark(ax: Axes, places: Places, landmarks: Landmarks) -> dict[str, Line2D]:
     return lines
 
 
-def _frame(ax: Axes, grid: int | None) -> None:
+def _square(places: Places, paths: list[Floats], landmarks: Landmarks) -> Floats:
+    """The lower left and upper right corners of a view of all these."""
+    marked = np.reshape([*landmarks.values()], (-1, 2))
+    radius = getattr(places.dynamics, "goal_radius", 0)
+    points = np.concatenate([*paths, marked - radius, marked + radius])
+    low, high = points.min(axis=0), points.max(axis=0)
+    corners: Floats = (low + high) / 2 + np.array([[-0.55], [0.55]]) * ((high - low).max() or 1.0)
+    return corners
+
+
+def _frame(ax: Axes, grid: int | None, corners: Floats) -> None:
     """A room shows its cells and no numbers; a plane its coordinates."""
     ax.spines[:].set_color(style.FAINT)
     if grid is None:
-        ax.set_box_aspect(1)
-        ax.set_aspect("equal", adjustable="box" if ax.images else "datalim")
+        ax.set(xlim=corners[:, 0], ylim=corners[:, 1], aspect="equal")
         ax.locator_params(nbins=4)
         ax.tick_params(labelsize="small", color=style.FAINT)
         return

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from metarl_agents.report import style
 from metarl_agents.report.behaviour import plot_paths, plot_visits, spread
 from metarl_agents.report.curves import has_regret, plot_episodes, plot_regret, plot_scores
@@ -75,7 +77,7 @@ def recordings(records: Iterable[Record], others: Iterable[Trajectories]) -> lis
 
 
 def of_behaviour(recorded: Trajectories) -> list[Drawing]:
-    """None, unless its family says where the agent is."""
+    """There are none unless its family says where the agent is."""
     if not hasattr(dynamics_of(recorded), "positions"):
         return []
     places, about = Places.of(recorded), recorded.metadata
@@ -85,6 +87,12 @@ def of_behaviour(recorded: Trajectories) -> list[Drawing]:
         for task, ax in enumerate(axes):
             plot_paths(ax, recorded, task, legend=ax is axes[-1])
             ax.set_title(f"task {task}")
+        limits = np.array([[ax.get_xlim(), ax.get_ylim()] for ax in axes])  # (panels, axis, end)
+        low, high = limits.min(axis=(0, 2)), limits.max(axis=(0, 2))
+        x, y = (low + high)[:, None] / 2 + np.array([-0.5, 0.5]) * (high - low).max()
+        for ax in axes:
+            ax.set(xlim=x, ylim=y)
+            ax.label_outer()
 
     def visits(*axes: Axes) -> None:
         for ax, (stage, episodes) in zip(axes, stages.items(), strict=True):
@@ -92,8 +100,7 @@ def of_behaviour(recorded: Trajectories) -> list[Drawing]:
             ax.set_title(stage)
 
     def panels(kind: str, title: str, draw: Callable[..., None], count: int) -> Drawing:
-        width = _PANEL_INCHES * (1 if places.grid else 1.25)  # a plane has numbers on its axes
-        return Drawing(f"{name}-{kind}", title, draw, (width * count, width), count)
+        return Drawing(f"{name}-{kind}", title, draw, (_PANEL_INCHES * count, _PANEL_INCHES), count)
 
     found = [panels("paths", "Paths", paths, min(_TASKS_SHOWN, len(recorded.rewards)))]
     return found + [panels("visits", "Visits on task 0", visits, len(stages))] * bool(places.grid)

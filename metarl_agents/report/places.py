@@ -22,6 +22,8 @@ Positions = Callable[[NDArray[Any]], ArrayLike]
 """From observations (steps, ...) to their (x, y), (steps, 2)."""
 Landmarks = Mapping[str, tuple[float, float]]
 
+BEFORE = "before adapting"
+
 
 def trajectories_of(source: Recorded) -> Trajectories:
     if isinstance(source, str | os.PathLike):
@@ -97,4 +99,4 @@ class Places:
 
 
 def _round(updates: int) -> str:
-    return f"after {updates} update{'s' * (updates > 1)}" if updates else "before adapting"
+    return f"after {updates} update{'s' * (updates > 1)}" if updates else BEFORE
