@@ -92,7 +92,7 @@ class MultiStepDigits(_Scripted):
         if self._silent:
             return np.full(len(heard), np.bincount(self.rules.digits.labels).argmax())
         if step < self.rules.max_steps - 1:
-            return digits * (seen["digit"] >> step & 1)
+            return np.asarray(digits * (seen["digit"] >> step & 1))
         named: Whole = np.minimum(heard @ 2 ** np.arange(step), digits - 1)
         return named
 

@@ -85,7 +85,7 @@ class Dithered:
     def act(self, observation: Any) -> NDArray[np.int64]:
         uniform = self._uniform.act(observation)
         explore = self._rng.random(len(uniform)) < self._epsilon
-        return np.where(explore, uniform, self._agent.act(observation))
+        return np.asarray(np.where(explore, uniform, self._agent.act(observation)))
 
     def observe(self, step: Step) -> None:
         self._agent.observe(step)

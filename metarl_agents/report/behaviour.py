@@ -116,7 +116,8 @@ def plot_visits(
         columns = rows = np.arange(places.grid + 1) - 0.5
     else:
         every = [places.path(each, e) for each in tasks for e in _checked(places, None)]
-        columns, rows = np.linspace(*_square(places, every, marks), _BINS + 1).T
+        low, high = _square(places, every, marks)
+        columns, rows = np.linspace(low, high, _BINS + 1).T
     visits = np.histogram2d(y, x, [rows, columns])[0] / (len(tasks) * len(chosen))
     longest = max(np.bincount(row[row >= 0]).max() for row in recorded.episodes)
     image = ax.imshow(

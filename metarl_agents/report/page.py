@@ -180,7 +180,7 @@ def _training(runs: list[TrainingRun]) -> dict[str, Any]:
             "method": method.label if len(found) > 1 else "",
             "seed": str(run.settings.get("seed", "")),
             "iterations": f"{run.last('iteration') or 0:,}",
-            "env steps": count(run.last("env_steps")),
+            "env steps": count(run.last("env_steps")) if run.counts("env_steps") else "",
             **{k.replace("_", " "): f"{v:.4g}" for k, v in run.summary.items() if v is not None},
         }
         for method in found

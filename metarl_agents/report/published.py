@@ -113,8 +113,8 @@ def _rows() -> Iterator[tuple[str, list[Figure]]]:
         yield f"switch-{prisoners}-v0", [Figure(m, COMM, score=score) for m, score in pairs]
     navigation = (-40.41, -11.68, -3.33, -3.23)
     yield "navigation-adapt-v0", [Figure("MAML", MAML, mean=navigation[1], curve=navigation)]
-    for game, scores in _DIGITS.items():
-        yield game, [Figure(m, DIGITS, score=s, unlike=_ON_MNIST) for m, s in scores.items()]
+    for game, shares in _DIGITS.items():
+        yield game, [Figure(m, DIGITS, score=s, unlike=_ON_MNIST) for m, s in shares.items()]
     yield "half-cheetah-dir-adapt-v0", [_CHEETAH]
 
 

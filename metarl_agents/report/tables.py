@@ -118,7 +118,7 @@ def _table(found: list[Method[Record]], against: str | None) -> Table:
     ]
     others = [figure for figure in figures if figure.agent not in best]
     others.sort(key=lambda figure: -_value(figure, first))
-    return Table(first, rows, reference and reference.label, others)
+    return Table(first, rows, reference.label if reference else None, others)
 
 
 def _value(figure: Figure, first: Record) -> float:
