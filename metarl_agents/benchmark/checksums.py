@@ -1,4 +1,4 @@
-"""The start of `Tasks.checksum()` for the tasks of each built-in suite."""
+"""The start of each built-in suite's checksum: of its tasks, or of a few random games."""
 
 CHECKSUMS = {
     "mdp-10-v0": {"test": "4da8e028f19675f1", "validation": "2bfb9fa9227bb76e"},
@@ -35,4 +35,9 @@ CHECKSUMS = {
     "half-cheetah-vel-adapt-v0": {"test": "e0f1a10c6cb94968", "validation": "e3adf304a4527f17"},
     "ant-dir-adapt-v0": {"test": "23cb6121efba2305", "validation": "fa256921ff0f5fdd"},
     "ant-goal-adapt-v0": {"test": "20431fcdc638162f", "validation": "2a6e7fc678b8e7c3"},
+    "lewis-8-v0": {"test": "c8c2b731be3f8c2e", "validation": "3cbc98556dc8acd4"},
+    "lewis-16-v0": {"test": "abbe477049bb7401", "validation": "08247b42d4dbcfb9"},
+    "lewis-8-bits-v0": {"test": "a9910bd1f16d4d90", "validation": "3bb39da831d89952"},
+    "colour-digit-v0": {"test": "034b6007c307993e", "validation": "4492ffbced506513"},
+    "multi-step-digits-v0": {"test": "5199f89f037a37ce", "validation": "c946f045fb4f218e"},
 }

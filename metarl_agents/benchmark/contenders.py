@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from metarl_agents.baselines import BASELINES, Baseline, fitting
+from metarl_agents.benchmark import control
 from metarl_agents.benchmark.digests import as_scalar, digest
 from metarl_agents.benchmark.fingerprints import Fingerprint
-from metarl_agents.benchmark.plans import UNTRAINED, Suite
+from metarl_agents.benchmark.plans import Suite
 from metarl_agents.benchmark.suites import find_suite
-from metarl_agents.benchmark.teams import Scrambled
+from metarl_agents.benchmark.teams import Measured, Scrambled
 from metarl_agents.interface import Trained, meets
 from metarl_agents.registry import ALGORITHMS, shipped_agents
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.checks import one_of
 
-BUILT_IN = (*BASELINES, UNTRAINED)
+BUILT_IN = (*BASELINES, control.NAME)
 
 
 def built_in_agents(suite: str | Suite) -> list[str]:
@@ -104,8 +105,8 @@ def contender(agent: Any, name: str, suite: Suite, source: EnvSource, seed: int)
         inner.agent, inner.settings["messages"] = Scrambled(inner.agent), "scrambled"
         return inner
     if isinstance(agent, str | os.PathLike):
-        if _built_in(os.fspath(agent)) == UNTRAINED:
-            return Contender(suite.untrained(seed), {"algorithm": UNTRAINED})
+        if _built_in(os.fspath(agent)) == control.NAME:
+            return Contender(suite.untrained(seed), {"algorithm": control.NAME})
         agent = BASELINES[os.fspath(agent)]
     if isinstance(agent, Baseline):
         return _of_baseline(agent, suite, source)
@@ -126,14 +127,15 @@ def _built_in(name: str) -> str:
 
 def _of_baseline(agent: Baseline, suite: Suite, source: EnvSource) -> Contender:
     if agent.name in BASELINES and agent.name not in (names := _baselines(source)):
-        others = ", ".join([*names, UNTRAINED])
+        others = ", ".join([*names, control.NAME])
         raise ValueError(f"{agent.name} does not play {suite.name}; these do: {others}")
     return Contender(agent, {"algorithm": agent.name, **agent.settings_on(source.env, suite.name)})
 
 
 def _of_trained(agent: Trained, name: str, suite: Suite, source: EnvSource) -> Contender:
+    played = source.env
     try:
-        shift = agent.check_inputs(source.env)
+        shift = agent.check_inputs(played.env if isinstance(played, Measured) else played)
     except ValueError as error:
         raise ValueError(f"{name} cannot be scored on {suite.name}: {error}") from error
     env, seed = agent.record.env, agent.config.seed
@@ -143,7 +145,13 @@ def _of_trained(agent: Trained, name: str, suite: Suite, source: EnvSource) -> C
         "trained_on": f"{env} ({arguments})" if arguments else str(env),
         "env_steps": agent.env_steps,
         "shift": shift,
-        "weights": digest(agent.trainer.state_dict())[:8],
+        "weights": digest(_acting_state(agent.trainer))[:8],
     }
     ours = agent.record.algorithm in ALGORITHMS and not getattr(agent.record, "modules", None)
     return Contender(agent, _as_settings(agent.method()), facts, agent.statistics(), ours)
+
+
+def _acting_state(trainer: Any) -> dict[str, Any]:
+    """What a slim copy of a run keeps too."""
+    spare = tuple(getattr(trainer, "training_only", ()))
+    return {key: value for key, value in trainer.state_dict().items() if not key.startswith(spare)}

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from fractions import Fraction
-from itertools import islice
+from itertools import count
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -38,8 +38,8 @@ def as_scalar(value: Any) -> tuple[Any, ...]:
 
 
 def digest(value: Any, most: int | None = None) -> str:
-    """SHA-256 of data, the same in every process. Of each container, `most` entries are read."""
-    total = hashlib.sha256()
+    """SHA-256 of data, the same in every process. Only the first `most` objects are read."""
+    total, read = hashlib.sha256(), count()
     seen: dict[int, Any] = {}  # holds each object, so that its id is not used again
 
     def add(item: Any, depth: int) -> None:
@@ -54,7 +54,9 @@ def digest(value: Any, most: int | None = None) -> str:
             if not isinstance(item, list | tuple):  # equal constants may or may not be one object
                 seen[id(item)] = item
             total.update(getattr(item, "__qualname__", type(item).__qualname__).encode())
-            for part in islice(_contents(item), most):
+            for part in _contents(item):
+                if most is not None and next(read) >= most:
+                    return
                 add(part, depth + 1)
 
     add(value, 0)
@@ -73,8 +75,15 @@ def _contents(item: Any) -> Iterator[Any]:
     elif isinstance(item, FunctionType):
         yield instructions(item.__code__)
         yield from (item.__defaults__, enclosed(item))
+    elif is_network(item):
+        yield item.state_dict()
     elif not isinstance(item, type):
         yield attributes_of(item)
+
+
+def is_network(item: Any) -> bool:
+    """Whether it is a torch module, whose mode and hooks are no part of what it has learned."""
+    return hasattr(type(item), "named_modules") and hasattr(type(item), "state_dict")
 
 
 def attributes_of(item: Any) -> dict[str, Any]:

@@ -26,11 +26,12 @@ from metarl_agents.benchmark.digests import (
     digest,
     enclosed,
     instructions,
+    is_network,
 )
 
 _DEPTH = 6
 _SHORT = 8  # entries of a list that is shown as it is
-_MOST_ENTRIES = 10_000
+_MOST_ENTRIES = 100_000
 _SEEDS = ("seed", "training_seed")
 _OURS = ("metarl_agents", "metarl_envs", "builtins")
 
@@ -83,6 +84,19 @@ class Fingerprint:
         table[name] = value
 
     def _walk(self, name: str, value: Any, depth: int) -> None:
+        try:
+            self._value(name, value, depth)
+        except Exception:  # an object may refuse to be read, which must not stop a score
+            self._put(self.arrays, name, type(value).__qualname__)
+
+    def _fallback(self, name: str, value: Any, depth: int) -> None:
+        """A default or a class attribute, whose name an argument or an attribute may have taken."""
+        if name in self.values and (scalar := as_scalar(value)):
+            self._code.append((name, scalar))
+        else:
+            self._walk(name, value, depth)
+
+    def _value(self, name: str, value: Any, depth: int) -> None:
         if scalar := as_scalar(value):
             self._put(self.values, name, *scalar)
         elif isinstance(value, list | tuple | set | frozenset) and not hasattr(value, "_fields"):
@@ -107,12 +121,9 @@ class Fingerprint:
 
     def _object(self, name: str, value: Any, depth: int) -> None:
         if isinstance(value, partial):
+            positional = {f"argument {number}": each for number, each in enumerate(value.args)}
+            self._members(name, {**positional, **value.keywords}, depth)
             self._walk(name, value.func, depth)
-            self._members(
-                name,
-                {**{f"argument {i}": v for i, v in enumerate(value.args)}, **value.keywords},
-                depth,
-            )
         elif isinstance(value, MethodType | staticmethod | classmethod | property):
             for part in ("__self__", "__func__", "fget"):
                 if hasattr(value, part):
@@ -133,10 +144,9 @@ class Fingerprint:
     def _instance(self, name: str, value: Any, depth: int) -> None:
         kind, attributes = type(value), attributes_of(value)
         plain = dataclasses.is_dataclass(value) or kind.__name__.endswith("Namespace")
-        if callable(getattr(kind, "state_dict", None)):  # a network: its mode is no setting
-            self._class(kind, depth)
-            self._put(self.arrays, name, digest(value.state_dict()))
-            self._put(self.values, f"{name or 'network'} layers", digest(_layers(value))[:8])
+        if is_network(value):
+            self._put(self.arrays, name, digest(value))
+            self._put(self.values, f"{name or 'network'} layers", digest(repr(value))[:8])
             attributes = {k: v for k, v in attributes.items() if k[0] != "_" and k != "training"}
         elif depth >= _DEPTH or (_is_library(kind.__module__) and not plain):
             self._put(self.arrays, name, digest(value, _MOST_ENTRIES))
@@ -144,9 +154,8 @@ class Fingerprint:
             seeds = {key: getattr(value, key, None) for key in _SEEDS}
             attributes = {**stated} if isinstance(stated, Mapping) else {}
             attributes |= {key: seed for key, seed in seeds.items() if type(seed) is int}
-        else:
-            self._class(kind, depth)
         self._members(name, attributes, depth)
+        self._class(kind, depth)
 
     def _class(self, kind: type, depth: int) -> None:
         for base in kind.__mro__:
@@ -155,7 +164,7 @@ class Fingerprint:
                 continue
             for key, each in vars(base).items():
                 if not key.startswith(("__", "_abc")) or isinstance(each, FunctionType):
-                    self._walk(key, each, depth)
+                    self._fallback(key, each, depth)
 
     def _function(self, function: FunctionType, depth: int) -> None:
         code, variables = function.__code__, enclosed(function)
@@ -165,15 +174,13 @@ class Fingerprint:
         else:
             self._code.append(instructions(code))
             positional = reversed(code.co_varnames[: code.co_argcount])
-            variables |= dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
-            variables |= {**(function.__kwdefaults__ or {}), **_globals_read(function)}
+            defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+            for key, each in {**defaults, **(function.__kwdefaults__ or {})}.items():
+                self._fallback(key, each, depth)
+            variables |= _globals_read(function)
         for key, each in variables.items():
             if not key.startswith("__"):
                 self._walk(key, each, depth)
-
-
-def _layers(network: Any) -> str:
-    return repr(network) if hasattr(network, "named_modules") else type(network).__qualname__
 
 
 def _globals_read(function: FunctionType) -> dict[str, Any]:

@@ -30,8 +30,7 @@ from metarl_envs.checks import real, whole
 from metarl_envs.exact import Strategy
 from metarl_envs.limits import MAX_LANES
 
-_AT_ONCE = 1000  # games of our own, for a team that takes arrays
-_MEMBERS_AT_ONCE = 64
+_AT_ONCE, _FEWEST_AT_ONCE = 1000, 4
 _UNIFORM_GAMES = 20_000  # of our own; of a user's game, as many as the suite has
 _PROBED = 8
 _RANDOM = LastAnswer()
@@ -92,11 +91,6 @@ class GameSuite(EnvSuite):
         value = self._value(team, name, request, source) if countable else None
         games = range(request.count if value is None or request.record else 0)
         play = SampledGames(name, team_for, source, request, channel, self._member_spec())
-        size = _AT_ONCE if source.is_native else min(self.lanes, -(-self.num_tasks // 32))
-        if not meets(team, Strategy):
-            size = min(size, _MEMBERS_AT_ONCE, -(-self.num_tasks // 32))
-        if channel is not None:  # enough games to tell how often each message is sent
-            size = max(size, _MEMBERS_AT_ONCE)
         checksum = self._checksum(source, request.split)
         optimal, random, facts = self._yardsticks(source, request.split, checksum)
 
@@ -106,7 +100,8 @@ class GameSuite(EnvSuite):
             measure = "team reward" if self.metric == RETURN else self.metric
             return {**found, "measure": measure, **facts, **arrays}
 
-        return Plan(batches(games, size), play, conclude, checksum)
+        # The same batches for every team, so that all are dealt the same games.
+        return Plan(batches(games, _AT_ONCE, _FEWEST_AT_ONCE), play, conclude, checksum)
 
     def _team_for(self, agent: Any, name: str, source: EnvSource) -> Callable[..., Any]:
         if isinstance(agent, Baseline):

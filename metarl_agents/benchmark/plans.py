@@ -11,8 +11,6 @@ from metarl_agents.results.records import Kind, Split
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.streams import generator
 
-UNTRAINED = "untrained"
-
 Arrays = dict[str, NDArray[Any]]
 """What playing gives. Each array has axes (tasks, n, ...), so that batches can be joined."""
 
@@ -55,15 +53,15 @@ class Batch:
         return f"tasks {self.first} to {self.first + len(self.tasks) - 1}"
 
 
-def batches(tasks: Sequence[Any], size: int, *, growing: bool = False) -> list[Batch]:
-    """Of `size` tasks each or, if `growing`, of at most a 32nd of the tasks before them.
+def batches(tasks: Sequence[Any], size: int, least: int | None = None) -> list[Batch]:
+    """Of `size` tasks each, or growing to that from `least`: a 32nd of the tasks before them.
 
     Growing batches lose little when a run is cut short, and are few when the tasks are many.
     """
 
     def spans(first: int = 0) -> Iterator[tuple[int, int]]:
         while first < len(tasks):
-            end = first + (min(size, max(1, first // 32)) if growing else size)
+            end = first + min(size, max(least or size, first // 32))
             yield first, end
             first = end
 

@@ -79,13 +79,6 @@ def in_words(env: Any, arguments: Mapping[str, Any]) -> str:
     return f"{name_of_env(env)} ({settings})" if settings else name_of_env(env)
 
 
-def horizon_of(env: Any) -> int | None:
-    """The tightest limit on an episode that the env or a wrapper states."""
-    stated = [getattr(layer, "_max_episode_steps", None) for layer in layers(env)]
-    stated.append(getattr(env.unwrapped, "horizon", None))
-    return min((each for each in stated if isinstance(each, int)), default=None)
-
-
 def _own_generators(env: Any) -> Iterator[Any]:
     for layer in layers(env):
         for name, value in vars(layer).items():

@@ -51,7 +51,7 @@ _ROWS: tuple[Suite, ...] = (
     AdaptationSuite("grid-adapt-v0", _GRID, episodes=20, num_tasks=1000),
     AdaptationSuite("navigation-adapt-v0", _NAVIGATION, episodes=40, updates=3, num_tasks=200),
     TrialSuite("varibad-grid-v0", "metarl/VariBADGrid-v0", episodes=4, num_tasks=4000),
-    TrialSuite("dark-room-v0", "metarl/DarkRoom-v0", episodes=10, num_tasks=500),
+    TrialSuite("dark-room-v0", "metarl/DarkRoom-v0", episodes=40, num_tasks=500),
     TrialSuite("key-to-door-v0", "metarl/KeyToDoor-v0", episodes=4, num_tasks=1000),
     TrialSuite("semi-circle-v0", "metarl/SemiCircle-v0", episodes=2, num_tasks=1000),
     *(TrialSuite(f"{n}-v0", env_id, episodes=2, num_tasks=100) for n, env_id in _MUJOCO.items()),

@@ -14,7 +14,7 @@ from metarl_agents.benchmark.failures import env_at_fault
 from metarl_agents.benchmark.lanes import Lanes, ListLanes, TwinLanes
 from metarl_agents.benchmark.metrics import RETURN
 from metarl_agents.benchmark.plans import Batch, Request
-from metarl_agents.benchmark.sources import horizon_of, seeded
+from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import Spec
 from metarl_agents.rl import running, tasks
 from metarl_agents.rl.envs import EnvSource
@@ -62,7 +62,7 @@ class SuiteEnvs:
     def spec(self, suite: str, episodes: int, num_tasks: int | None, distribution: Any) -> Spec:
         env = self.source.env
         spaces = copy.deepcopy((env.observation_space, env.action_space))
-        return Spec(*spaces, horizon_of(env), episodes, num_tasks, suite, distribution)
+        return Spec(*spaces, tasks.horizon_of(env), episodes, num_tasks, suite, distribution)
 
     def has_mean_rewards(self, given: Any) -> bool:
         """Whether the env can tell a step's reward without its noise."""

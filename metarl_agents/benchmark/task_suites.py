@@ -8,21 +8,21 @@ from typing import Any, ClassVar, NamedTuple, get_args
 import numpy as np
 
 from metarl_agents.baselines import Baseline
-from metarl_agents.benchmark import adaptation, trials, yardsticks
+from metarl_agents.benchmark import adaptation, control, trials, yardsticks
 from metarl_agents.benchmark.env_suite import EnvSuite
 from metarl_agents.benchmark.figures import figures
 from metarl_agents.benchmark.metrics import RETURN
-from metarl_agents.benchmark.plans import UNTRAINED, Arrays, Batch, Entrant, Plan, Request, batches
-from metarl_agents.benchmark.sources import draw_tasks, horizon_of
+from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.sources import draw_tasks
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
-from metarl_agents.registry import ALGORITHMS
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.tasks import horizon_of
 from metarl_envs.checks import fits, one_of, whole
 from metarl_envs.exact import Strategy
-from metarl_envs.limits import MAX_LANES
+from metarl_envs.limits import MAX_ENTRIES, MAX_LANES
 
 SCORED_EPISODES = 20
 
@@ -56,12 +56,8 @@ class TaskSuite(EnvSuite):
         return self._tasks(self.source(split), request)
 
     def untrained(self, seed: int) -> Any:
-        """MAML with its defaults for the env, so that only the meta-training differs."""
-        from metarl_agents.benchmark.control import step_sizes
-
-        algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), step_sizes()
-        settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
-        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
+        step_size = control.step_sizes().get(self.name)
+        return control.untrained(self.make_training_env(), seed, step_size)
 
     def _tasks(self, source: EnvSource, request: Request) -> Any:
         if request.split == "train":  # as many as are asked for, and others for each seed
@@ -101,14 +97,16 @@ class TaskSuite(EnvSuite):
         told = isinstance(agent, Baseline) and agent.needs_tasks
         prior = self._prior(envs, envs.source if told or not self.shifted else self.source("train"))
         spec = envs.spec(self.name, options.pop("episodes"), None, prior)
-        if request.record and spec.horizon:
-            size = int(np.prod(spec.observation_space.shape or 1))
-            fits("the recorded observations", len(tasks) * spec.episodes * spec.horizon * size)
+        entries = (spec.horizon or 1) * int(np.prod(spec.observation_space.shape or 1))
+        if request.record:
+            fits("the recorded observations", len(tasks) * spec.episodes * entries)
         play = trials.Trials(entrant.name, agent, spec, envs, request, told=told, **options)
         if not batched:
             size = envs.batch_size(tasks, trials.PLAIN_BATCH, 1, self.num_tasks, at_once=False)
-            return batches(tasks, size, growing=True), play.one_by_one
-        size = envs.batch_size(tasks, trials.BATCH, 1, self.num_tasks)
+            return batches(tasks, size, least=1), play.one_by_one
+        # An oracle's table of actions, for every step and state of its tasks, must fit.
+        most = min(trials.BATCH, MAX_ENTRIES // entries) if told else trials.BATCH
+        size = envs.batch_size(tasks, most, 1, self.num_tasks)
         return batches(tasks, size), play.in_lockstep
 
     def _prior(self, envs: SuiteEnvs, training: EnvSource) -> Any:
@@ -217,7 +215,7 @@ class AdaptationSuite(TaskSuite):
         return f"{what} per episode after {budget} on a task of {self._env_in_words()}"
 
     def controls(self) -> list[str]:
-        return [UNTRAINED]
+        return [control.NAME]
 
     def invites(self, settings: Mapping[str, Any]) -> bool:
         return "trial_episodes" not in settings

@@ -1,10 +1,10 @@
 """Play a team on sampled games of any PettingZoo Parallel env, with its messages or without."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, env_at
 from metarl_agents.benchmark.metrics import Meter
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
 from metarl_agents.benchmark.recording import Tape
+from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import MemberSpec, meets
 from metarl_agents.measures.playing import Seat, speaking
 from metarl_agents.results.trajectories import joined
@@ -25,6 +26,8 @@ from metarl_agents.rl.games import Games, Wave
 from metarl_envs.adapters.game_channel import alphabets_for
 from metarl_envs.exact import Strategy
 from metarl_envs.games.channel import Channel, Scrambler
+
+_OVERHEARD = 500
 
 Actions = NDArray[np.int64]
 """(games, agents), numbered from 0."""
@@ -105,23 +108,30 @@ class SampledGames:
     spec: Callable[..., MemberSpec] = MemberSpec
 
     def __call__(self, batch: Batch) -> Arrays:
-        scrambler = None
-        if self.scrambling is not None:
-            alphabets = alphabets_for(self.source.env, self.scrambling)
-            scrambler = Scrambler(alphabets, self.request.stream("scrambler", batch.first))
-
-            def listen(step: int, actions: Actions, wave: Wave) -> Actions:
-                scrambler.record(step, actions, speaking(scrambler.channel, wave))
-                return actions
-
-            list(self._waves(batch, "overheard games", listen))  # others, so that none can leak
+        if self.scrambling is None:
+            return joined(list(self._waves(batch, "games", lambda step, actions, wave: actions)))
+        scrambler, rng = self._overheard
+        rng.bit_generator.state = self.request.stream("scrambler", batch.first).bit_generator.state
 
         def send(step: int, actions: Actions, wave: Wave) -> Actions:
-            if scrambler is None:
-                return actions
             return scrambler.scrambled(step, actions, speaking(scrambler.channel, wave), wave.masks)
 
         return joined(list(self._waves(batch, "games", send)))
+
+    @cached_property
+    def _overheard(self) -> tuple[Scrambler, np.random.Generator]:
+        """A scrambler that knows the team's messages from other games than those scored."""
+        assert self.scrambling is not None
+        rng = self.request.stream("scrambler")
+        scrambler = Scrambler(alphabets_for(self.source.env, self.scrambling), rng)
+
+        def listen(step: int, actions: Actions, wave: Wave) -> Actions:
+            scrambler.record(step, actions, speaking(scrambler.channel, wave))
+            return actions
+
+        games = range(min(self.request.count, _OVERHEARD))
+        list(self._waves(Batch(0, games), "overheard games", listen))
+        return scrambler, rng
 
     def _waves(
         self, batch: Batch, key: str, sent: Callable[[int, Actions, Wave], Actions]
@@ -133,7 +143,12 @@ class SampledGames:
             scale = is_strategy and getattr(team, "scale_pictures", True)
             games = Games(self.source, len(batch.tasks), scale_pictures=scale)
             build = None if is_strategy else self._builder(team, games, batch)
-            with closing(games.waves(request.stream(key, request.split, first))) as waves:  # type: ignore[type-var]
+            envs = [] if games.native else self.source.envs(games.count)
+            with ExitStack() as stack:
+                if envs:
+                    stack.enter_context(seeded(envs, request.stream("env", key, first)))
+                waves = games.waves(request.stream(key, request.split, first))
+                stack.callback(waves.close)  # type: ignore[attr-defined]
                 while wave := _next_wave(waves):
                     act = (
                         _of_members(build, games, wave)

@@ -18,7 +18,7 @@ from metarl_agents.results.trajectories import joined
 
 BATCH = 1024
 """The most tasks that a batched agent plays at once."""
-PLAIN_BATCH = 64
+PLAIN_BATCH = 256
 """The most tasks that a plain agent plays on one stream of random numbers."""
 
 
@@ -56,7 +56,7 @@ class Trials:
         self, env: Any, rng: np.random.Generator, batch: Batch, offset: int, tape: Tape | None
     ) -> list[float]:
         played, native = env if tape is None else RecordedEnv(env, tape), self.envs.native
-        reset, step, noiseless = played.reset, played.step, self.noiseless
+        reset, step, noiseless = played.reset, played.step, set(self.noiseless)
         totals: list[float] = []
         steps = 0
         try:
@@ -65,8 +65,8 @@ class Trials:
             observe = agent.observe
             for episode in range(self.spec.episodes):
                 observation, total, steps, done = reset()[0], 0.0, 0, False
-                by_means = episode in noiseless
-                seen, chosen = [], []
+                if by_means := episode in noiseless:
+                    seen, chosen = [], []
                 while not done:
                     if by_means:
                         seen.append(observation.copy())

@@ -1,6 +1,7 @@
 """A suite's tasks, and the two ends of the score on each: uniform actions, and the optimum."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -31,9 +32,12 @@ class LastAnswer:
         self._kept: tuple[Any, Any] = None, None
 
     def get(self, key: object, compute: Callable[[], Any]) -> Any:
-        if (kept := self._kept)[0] != key:
-            self._kept = kept = key, compute()
-        return kept[1]
+        known, answer = self._kept
+        with suppress(ValueError):  # a suite's arguments may be arrays, which `==` cannot judge
+            if known == key:
+                return answer
+        self._kept = key, (answer := compute())
+        return answer
 
 
 def behaviour(play: Callable[[], Any]) -> str:

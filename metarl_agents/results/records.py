@@ -165,15 +165,33 @@ def _played(run: Record) -> str:
     return f"{run.agent!r} played {run.num_tasks:,} {run.split} tasks of {run.suite}"
 
 
+def telling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """Each record's settings, with its weights where one training seed has led to several.
+
+    That is one run before and after more training, which its settings do not show.
+    """
+    keys = [(json.dumps(r.settings, sort_keys=True), r.training_seed) for r in records]
+    weights: dict[object, set[str]] = {}
+    for key, record in zip(keys, records, strict=True):
+        if record.training_seed is not None:
+            weights.setdefault(key, set()).add(record.weights)
+    return [
+        {**record.settings, "weights": record.weights}
+        if len(weights.get(key, ())) > 1
+        else record.settings
+        for key, record in zip(keys, records, strict=True)
+    ]
+
+
 def _check_one_method(runs: Sequence[Record]) -> None:
     """Names may differ, as those of run folders do, unless they are all that is known."""
-    first = runs[0]
-    for run in runs:
-        ours, theirs = (each.settings or {"name": each.agent} for each in (first, run))
+    told = zip(runs, telling_settings(runs), strict=True)
+    ours, *others = (settings or {"name": run.agent} for run, settings in told)
+    for run, theirs in zip(runs[1:], others, strict=True):
         if keys := [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]:
             found = "; ".join(f"{k} is {ours.get(k)!r} and {theirs.get(k)!r}" for k in keys[:3])
-            hint = "give `evaluate` the training_seed of each" if keys == ["weights"] else ""
             raise ValueError(
-                f"{first.agent!r} and {run.agent!r} differ by more than a seed ({found}), so they"
-                f" are not runs of one method; {hint or 'use `compare` for their difference'}"
+                f"{runs[0].agent!r} and {run.agent!r} differ by more than a seed ({found}), so they"
+                " are not runs of one method. If they are, give `evaluate` the same `settings` and"
+                " each one's `training_seed`"
             )

@@ -4,7 +4,6 @@ import csv
 import json
 import runpy
 import shutil
-import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -12,7 +11,7 @@ import pytest
 
 from metarl_agents import MAML
 from metarl_agents.benchmark import SUITES, AdaptationSuite, evaluate, load_results
-from metarl_agents.cli import entries, main
+from metarl_agents.cli import entries
 from metarl_envs import DISTRIBUTIONS
 
 AGENTS = """
@@ -39,18 +38,9 @@ QUICK = ["--num-tasks", "5"]
 
 
 @pytest.fixture
-def metarl(tmp_path, monkeypatch, capsys):
-    """Runs a command in a folder that has my_agents.py; gives its status, output and errors."""
-    (tmp_path / "my_agents.py").write_text(AGENTS)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-
-    def run(*arguments):
-        return main([str(argument) for argument in arguments]), *capsys.readouterr()
-
-    yield run
-    for module in ("my_agents", "own_distribution"):
-        sys.modules.pop(module, None)
+def metarl(command):
+    Path("my_agents.py").write_text(AGENTS)
+    return command
 
 
 @pytest.fixture(autouse=True)
@@ -265,3 +255,11 @@ def test_bad_input_is_one_line_and_changes_no_file(metarl, command, complaint):
     assert line.startswith("metarl: error: ")
     assert complaint in line
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+def test_a_run_that_has_lost_its_checkpoint_is_named(metarl, runs):
+    shutil.copytree(runs, "all")
+    Path("all/seed=1/checkpoint.safetensors").unlink()
+    status, output, errors = metarl("bench", "mdp-adapt-v0", "all", *QUICK, "--json")
+    assert (status, len(json.loads(output))) == (1, 1)
+    assert "seed=1 is not a complete run folder: it has no checkpoint" in errors

@@ -1,0 +1,119 @@
+"""Learning histories."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from metarl_agents.benchmark import SUITES, AdaptationSuite, TrialSuite, evaluate, load_trajectories
+from metarl_envs import exact
+
+WALK = TrialSuite(
+    "walk", "metarl/Navigation2D-v0", episodes=3, num_tasks=300, env_args={"horizon": 8}
+)
+
+
+def episode_sums(steps):
+    count = steps.final_observations.shape[1]
+    return np.stack([(steps.rewards * (steps.episodes == k)).sum(1) for k in range(count)], axis=1)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_every_step_is_kept_as_the_agent_saw_it_before_it_could_change_it(batched):
+    logs = []
+
+    class Scribbler:
+        def __init__(self, spec, rng):
+            self.action = np.tile([0.044, 0.0095], (spec.num_tasks, 1) if batched else 1)
+            logs.append([])
+
+        def act(self, observation):
+            self.seen = observation.copy()
+            return self.action
+
+        def observe(self, step):
+            logs[-1].append((self.seen, np.array(step.next_observation), np.array(step.done)))
+            step.observation[:] = 9
+
+    Scribbler.batched = batched
+    result = evaluate(Scribbler, WALK, record=True)
+    steps = result.trajectories
+    assert steps.lengths.min() < steps.lengths.max() == 24  # some episodes end early
+    np.testing.assert_allclose(episode_sums(steps), result.returns, rtol=1e-5)
+    for task in (steps.lengths.argmin(), 0, 299):
+        log = [[part[task] for part in step] for step in logs[0]] if batched else logs[task]
+        seen, arrived, done = map(np.array, zip(*log[: steps.lengths[task]], strict=True))
+        np.testing.assert_array_equal(steps.observations[task, : len(seen)], seen)
+        np.testing.assert_array_equal(steps.final_observations[task], arrived[done])
+        assert not steps.observations[task, len(seen) :].any()
+    assert evaluate(Scribbler, WALK).totals.tolist() == result.totals.tolist()
+
+
+def test_optimal_actions_are_those_of_the_exact_plan():
+    steps = evaluate("psrl", "mdp-10-v0", num_tasks=6, record=True).trajectories
+    best = exact.optimal_q_values(SUITES["mdp-10-v0"].tasks()[:6], 10).argmax(axis=-1)
+    expected = best[np.arange(6)[:, None], np.arange(100) % 10, steps.observations.argmax(axis=-1)]
+    np.testing.assert_array_equal(steps.optimal_actions, expected)
+    told = evaluate("oracle", "key-to-door-v0", num_tasks=6, record=True).trajectories
+    np.testing.assert_array_equal(told.optimal_actions, told.actions)
+
+
+def test_training_histories_are_of_any_number_of_other_tasks():
+    suite = TrialSuite("few", "metarl/BernoulliBandit-v0", episodes=2, num_tasks=5)
+    drawn = [
+        evaluate("random", suite, split="train", num_tasks=9, seed=seed, record=True)
+        for seed in (0, 1)
+    ]
+    means = [result.trajectories.tasks["rewards_mean"] for result in drawn]
+    assert len(np.unique([*means[0], *means[1], *suite.tasks().rewards_mean])) == 5 * 23
+
+
+def test_a_learners_history_has_each_policys_scored_episodes_and_its_experience():
+    options = {"episodes": 3, "updates": 2, "scored_episodes": 2, "env_args": {"horizon": 5}}
+    suite = AdaptationSuite("walk", "metarl/Navigation2D-v0", num_tasks=4, **options)
+    result = evaluate("untrained", suite, record=True)
+    steps = result.trajectories
+    assert steps.updates.tolist() == [0] * 5 + [1] * 5 + [2] * 2
+    assert steps.scored.tolist() == [1, 1, 0, 0, 0] * 2 + [1, 1]
+    scored = episode_sums(steps)[:, steps.scored].reshape(4, 3, 2)
+    np.testing.assert_allclose(scored.mean(axis=(0, 2)), result.curve, rtol=1e-5)
+    assert evaluate("untrained", suite).totals.tolist() == result.totals.tolist()
+
+
+def test_numpy_opens_the_commands_files_by_itself(command):
+    arguments = "thompson", "a/b=random", "a:b=random", "--split", "train", "--num-tasks", 7
+    assert command("bench", "bandit-k5-n10-v0", *arguments, "--record", "steps")[0] == 0
+    assert len(list(Path("steps").iterdir())) == 3
+    (path,) = Path("steps").glob("bandit-k5-n10-v0.thompson.train.*.npz")
+    result = evaluate("thompson", "bandit-k5-n10-v0", split="train", num_tasks=7, record=True)
+    with np.load(path) as file:
+        metadata = json.loads(str(file["metadata"]))
+        assert (metadata["format"], metadata["format_version"]) == ("metarl-trajectories", 1)
+        assert (file["optimal_actions"] == file["task_rewards_mean"].argmax(axis=-1)).all()
+        assert file["rewards"].tolist() == result.returns.tolist()
+    loaded = load_trajectories(path)
+    assert loaded.metadata == result.trajectories.metadata
+    np.testing.assert_equal(loaded.arrays(), result.trajectories.arrays())
+
+
+def test_a_damaged_or_foreign_file_is_neither_read_nor_replaced(tmp_path):
+    steps = evaluate("random", "grid-10-v0", num_tasks=2, record=True).trajectories
+    steps.save(whole := tmp_path / "whole.npz")
+    steps.save(whole)
+    (tmp_path / "cut.npz").write_bytes(whole.read_bytes()[:-30])
+    np.savez(tmp_path / "other.npz", x=[1])
+    np.savez(tmp_path / "pickled.npz", metadata=np.array({}))
+    np.savez(
+        tmp_path / "new.npz", metadata='{"format": "metarl-trajectories", "format_version": 2}'
+    )
+    for name in ("cut.npz", "other.npz", "pickled.npz", "new.npz"):
+        with pytest.raises(ValueError, match=name):
+            load_trajectories(tmp_path / name)
+        with pytest.raises(FileExistsError, match="replaces only"):
+            steps.save(tmp_path / name)
+
+
+def test_a_history_past_the_limit_is_refused_before_it_is_played():
+    with pytest.raises(ValueError, match="recorded observations would hold"):
+        evaluate("random", TrialSuite("x", "metarl/GridWorld-v0", episodes=9999), record=True)
