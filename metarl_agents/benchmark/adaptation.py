@@ -104,7 +104,8 @@ class Adaptations:
     def _values(self, policy: Any, batch: Batch) -> tuple[Floats, list[Tape]]:
         """Exact where the policy has probabilities and the env can evaluate them."""
         rows = self.envs.stated("state_observations") if hasattr(policy, "probabilities") else None
-        values, tapes = None, []
+        values = None
+        tapes: list[Tape] = []
         if rows is not None:
             probabilities = policy.probabilities(rows)
             try:

@@ -152,4 +152,5 @@ class ListLanes:
 
     def _stacked(self, observations: Sequence[Any]) -> Any:
         space = self.observation_space
-        return concatenate(space, observations, create_empty_array(space, self.count))
+        empty: Any = create_empty_array(space, self.count)
+        return concatenate(space, observations, empty)

@@ -19,7 +19,7 @@ def _rows(space: Space[Any], batch: Any, count: int | None) -> NDArray[Any]:
     if space.shape is not None:
         return np.array([batch] if count is None else batch, space.dtype)
     each = [batch] if count is None else iterate(batch_space(space, count), batch)
-    return np.stack([flatten(space, value) for value in each])
+    return np.stack([np.asarray(flatten(space, value)) for value in each])
 
 
 class Tape:

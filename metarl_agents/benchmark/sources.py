@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -34,7 +34,7 @@ class Registered:
             import_module(module)
         self._spec = gym.registry[one_of("env id", self.env_id, gym.registry)]
         self._distribution: Any = DISTRIBUTIONS.get(self.env_id)
-        if self._distribution is not None:
+        if is_dataclass(self._distribution):
             names = [each.name for each in fields(self._distribution)]
             known_keys("key of env_args", self.arguments, [*names, "time_feature"])
 

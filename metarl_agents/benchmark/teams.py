@@ -40,7 +40,7 @@ class Scrambled:
     team: Any
 
 
-class Measured(BaseParallelWrapper):  # type: ignore[misc]
+class Measured(BaseParallelWrapper):  # type: ignore[type-arg]
     """Pays a game's value of a key of `info` when the game ends, in place of its rewards."""
 
     def __init__(self, make: Any, key: str, reduce: str) -> None:
@@ -48,7 +48,8 @@ class Measured(BaseParallelWrapper):  # type: ignore[misc]
         self._key, self._reduce = key, reduce
 
     def reset(self, seed: Any = None, options: Any = None) -> Any:
-        self._meter, self._done = Meter(self._key, self._reduce), set()
+        self._meter = Meter(self._key, self._reduce)
+        self._done: set[Any] = set()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, actions: Any) -> Any:
@@ -62,7 +63,7 @@ def _of_strategy(team: Strategy, games: Games, wave: Wave) -> Callable[[], Actio
     seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
 
     def act() -> Actions:
-        actions, live = np.zeros(wave.playing.shape, np.int64), wave.playing.any(axis=1)
+        actions, live = np.zeros(wave.playing.shape, np.int64), np.asarray(wave.playing.any(axis=1))
         for agent, seat in enumerate(seats):
             masks = None if wave.masks is None else wave.masks[:, agent]
             seen, playing = wave.observations[:, agent], wave.playing[:, agent]

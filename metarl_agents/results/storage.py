@@ -173,9 +173,12 @@ def _from_object(data: Any) -> Record:
     if missing := [key for key in keys if key not in data]:
         raise ValueError(f"it lacks the key {missing[0]!r}")
     absent = [key for key in _NEED_OPTIMUM if data[key] is None and data["optimal"] is None]
-    values = {key: None if key in absent else read(key, data[key]) for key, read in readers.items()}
+    values: dict[str, Any] = {
+        key: None if key in absent else read(key, data[key]) for key, read in readers.items()
+    }
     values["kind"] = kind = values.pop("protocol")
-    record = Record(**{"measure": _MEASURES_1.get(kind), **values})
+    values.setdefault("measure", _MEASURES_1.get(kind))
+    record = Record(**values)
     stored = to_object(record, version)
     if any(data[key] != stored[key] for key in ("checksum", "num_tasks")):
         raise ValueError('it does not match its checksum; only "agent" may be edited')

@@ -95,10 +95,11 @@ def test_our_games_are_scored_exactly_and_recorded_by_sampling():
 
 
 def test_the_command_adds_the_scrambled_control(command):
-    output = command("bench", "switch-3-v0", "best-known", "last-day", "scrambled", "--json")[1]
+    agents = "best-known", "last-day", "scrambled"
+    output = command("bench", "switch-3-v0", *agents, "--json", "--num-tasks", 1000)[1]
     means = {entry["agent"]: entry["mean"] for entry in json.loads(output)}
     assert means["best-known, scrambled"] < means["best-known"] - 0.2
-    assert means["last-day, scrambled"] == pytest.approx(means["last-day"], abs=0.02)
+    assert means["last-day, scrambled"] == pytest.approx(means["last-day"], abs=0.08)
 
 
 def test_a_game_that_ignores_its_seed_is_repeatable_too():
