@@ -1,7 +1,7 @@
 """The channel of any Parallel env, as declared by its user or itself, and checked by playing it."""
 
-import copy
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.checks import known_keys, whole
 from metarl_envs.games.channel import Agent, Alphabets, Channel
 from metarl_envs.games.evidence import (
@@ -19,6 +20,7 @@ from metarl_envs.games.evidence import (
     likeliest_shift,
     shown_columns,
 )
+from metarl_envs.games.protocol import is_hashable
 from metarl_envs.streams import generator
 
 _FIRST_LOOK, _MOST_STEPS, _MOST_NUMBERS = 64, 8_192, 2**25
@@ -83,9 +85,24 @@ def channel_of(
     channel = _declared(env, own, passed_on, num_messages, hears)
     if channel is None:
         return None
+    if channel is own and _is_ours(env) and is_hashable(env.rules):
+        return _checked_rules(env.rules)
+    return _checked(env, channel, movable=passed_on and hears is None)
+
+
+def _is_ours(env: Any) -> bool:
+    """Whether the env is nothing but its rules."""
+    return "twin" in vars(type(env)) and not {"reset", "step"} & vars(env).keys()
+
+
+@functools.lru_cache(maxsize=32)
+def _checked_rules(rules: Any) -> Channel:
+    return _checked(ParallelGame(rules), rules.channel, movable=False)
+
+
+def _checked(env: Any, channel: Channel, movable: bool) -> Channel:
     alphabets, sizes = alphabets_for(env, channel), _observation_sizes(env)
     known_keys("agent in the channel", [*channel.num_messages, *channel.hears], sizes)
-    movable = passed_on and hears is None
     if (problem := _out_of_range(channel, sizes)) and not movable:
         raise ValueError(problem)
     if not channel.hears:
@@ -151,9 +168,8 @@ def _out_of_range(channel: Channel, sizes: dict[Agent, int]) -> str:
 
 def _random_play(env: Any, alphabets: Alphabets, sizes: dict[Agent, int]) -> Iterator[Played]:
     """All the play so far, each time that it has doubled."""
-    if "twin" in vars(type(env)) and "step" not in vars(env):  # one of ours, which copies exactly
-        env = copy.deepcopy(env)
-        env.render_mode = None
+    if _is_ours(env):
+        env = ParallelGame(env.rules)  # the user's may be in mid-game, or printing its frames
     rng, agents = generator(0, "channel check"), list(sizes)
     most = min(_MOST_STEPS, max(4 * _FIRST_LOOK, _MOST_NUMBERS // sum(sizes.values())))
     before, after = ({a: np.zeros((most, sizes[a]), np.float32) for a in agents} for _ in range(2))

@@ -6,7 +6,6 @@ filled by the rules themselves and reads the same draws, so it plays exactly as 
 """
 
 import functools
-from collections.abc import Hashable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from metarl_envs.adapters.actions import choices
 from metarl_envs.adapters.autoreset import Mask, Observations
 from metarl_envs.adapters.game_vector import VectorGame
-from metarl_envs.games.protocol import State, alphabets_of, observe_all
+from metarl_envs.games.protocol import State, alphabets_of, is_hashable, observe_all
 
 _MOST_MOVES, _MOST_STEPS, _MOST_OBSERVED = 2**17, 64, 2**19
 _MOST_LANES = 8_192
@@ -90,7 +89,7 @@ def batched(
 def _takes_turns_by_lot(rules: Any) -> bool:
     """Whether a step is one agent's action and one draw from 0, 1, 2, ..., over a clear channel."""
     needs = ("mover", "outcomes", "restart", "draws_each_step")
-    if not (all(getattr(rules, name, None) for name in needs) and isinstance(rules, Hashable)):
+    if not (all(getattr(rules, name, None) for name in needs) and is_hashable(rules)):
         return False
     channel, outcomes = alphabets_of(rules).channel, rules.outcomes()
     return (

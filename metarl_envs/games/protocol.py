@@ -1,5 +1,6 @@
 """What the adapters need from the rules of a cooperative game, and what they make of it."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -94,7 +95,22 @@ def checked_game(game: Any) -> Any:
                 f"{name} must have one number for each of {len(game.agents)} agents, "
                 f"got {getattr(game, name)!r}"
             )
+    draws = game.draw(np.random.default_rng(0), (2,))
+    if not (isinstance(draws, tuple) and draws and {np.shape(part) for part in draws} == {(2,)}):
+        raise ValueError(f"draw(rng, (2,)) must give a tuple of arrays of shape (2,), got {draws}")
+    state = game.start(*draws)
+    if not (isinstance(state, tuple) and {np.shape(part) for part in state} <= {(), (2,)}):
+        raise ValueError(f"a state is a tuple of one number a game; two games started as {state}")
     return game
+
+
+def is_hashable(game: Game) -> bool:
+    """Whether what is worked out from these rules can be kept for equal ones."""
+    try:
+        hash(game)
+    except TypeError:
+        return False
+    return dataclasses.is_dataclass(game) and game.__dataclass_params__.frozen  # type: ignore[attr-defined]
 
 
 def alphabets_of(game: Game) -> Alphabets:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pettingzoo
 from gymnasium.vector import AutoresetMode
 
@@ -14,6 +15,8 @@ from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import known_keys
 from metarl_envs.games.table import RULES as RULES
+
+_GAMES_TRIED, _STEPS_TRIED = 16, 64
 
 
 @dataclass(frozen=True)
@@ -54,21 +57,57 @@ GAMES: dict[str, Callable[..., ParallelGame]] = {
 
 
 def register_game(env_id: str, rules: type[Any]) -> Forms:
-    """Serve a game by id, to `pettingzoo.make` and the `metarl` command, and give its forms."""
+    """Serve a game by id, to `pettingzoo.make` and the `metarl` command, and give its forms.
+
+    It is first tried out for a few games, unless it has an argument without a default.
+    """
     if not (isinstance(rules, type) and dataclasses.is_dataclass(rules)):
         raise TypeError(f"a game's rules are a dataclass (the class itself), got {rules!r}")
     if not isinstance(env_id, str):
         raise TypeError(f"env_id must be a name such as 'mine/Name-v0', got {env_id!r}")
     if env_id.startswith("metarl/") and RULES.get(env_id) is not rules:
         raise ValueError(f"ids under 'metarl/' are reserved, got {env_id!r}; try 'mine/Name-v0'")
-    forms = Forms(rules)
+    forms, fields = Forms(rules), dataclasses.fields(rules)
+    missing = dataclasses.MISSING
+    if not any(field.default is missing and field.default_factory is missing for field in fields):
+        _try_out(forms)
+    return _register(env_id, forms)
+
+
+def _try_out(forms: Forms) -> None:
+    """Agents train on arrays and are played on scalars, so the rules must agree on the two."""
+    single, batch, rng = forms.parallel_env(), forms.vector_env(1), np.random.default_rng(0)
+    for seed in range(_GAMES_TRIED):
+        single.reset(seed=seed)
+        batch.reset(seed=seed)
+        for step in range(1, min(single.max_cycles, _STEPS_TRIED) + 1):
+            actions = rng.integers(single.rules.action_counts).tolist()
+            seen, rewards, over, *_ = single.step(dict(zip(single.agents, actions, strict=True)))
+            rows, *outcome = batch.step([actions])[:3]
+            name = single.possible_agents[0]
+            pairs: list[Any] = [
+                (own, row[: len(own)]) for own, row in zip(seen.values(), rows[0], strict=True)
+            ]
+            pairs += zip((rewards[name], over[name]), outcome, strict=True)
+            if not all(np.allclose(*pair) for pair in pairs):
+                raise ValueError(
+                    f"{forms.rules.__name__} plays step {step} differently on Python numbers and "
+                    "on arrays; mind that ~True is -2, and that True + True is 2 only in Python"
+                )
+            if over[name]:
+                break
+            if step == single.max_cycles:
+                raise ValueError(f"{forms.rules.__name__} is not over after max_steps={step} steps")
+
+
+def _register(env_id: str, forms: Forms) -> Forms:
     if hasattr(pettingzoo, "register"):  # from PettingZoo 1.27
         pettingzoo.register("parallel", env_id, forms.parallel_env)
         pettingzoo.register("aec", env_id, forms.env)
-    RULES[env_id], GAMES[env_id] = rules, forms.parallel_env
+    RULES[env_id], GAMES[env_id] = forms.rules, forms.parallel_env
     return forms
 
 
 def register_games() -> None:
     for env_id, rules in RULES.items():
-        register_game(env_id, rules)
+        _register(env_id, Forms(rules))

@@ -168,3 +168,26 @@ def test_rules_that_break_the_contract_are_told_where(relay):
         ParallelGame(relay)
     with pytest.raises(ValueError, match=r"first shape \(7,\), but observation_sizes says 3"):
         ParallelGame(Wide())
+
+
+def test_rules_that_would_go_wrong_in_training_are_refused_when_registered(relay):
+    class Negating(relay):
+        def step(self, state, actions):
+            after, _, over = super().step(state, actions)
+            return after, ~(actions[2] == state[1]), over
+
+    class Endless(relay):
+        max_steps = 2
+
+    class Paired(relay):
+        def start(self, number):
+            return 0, np.stack([number, number], axis=-1), -1, -1
+
+    for rules, message in [
+        (Negating, "differently on Python numbers and on arrays"),
+        (Endless, "not over after max_steps=2"),
+        (Paired, "a state is a tuple of one number a game"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            register_game("mine/Broken-v0", rules)
+    assert "mine/Broken-v0" not in GAMES
