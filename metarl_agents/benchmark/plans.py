@@ -11,6 +11,9 @@ from metarl_agents.results.records import Kind, Split
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.streams import generator
 
+UNTRAINED = "untrained"
+"""The name of the control that every suite has."""
+
 Arrays = dict[str, NDArray[Any]]
 """What playing gives. Each array has axes (tasks, n, ...), so that batches can be joined."""
 
