@@ -18,7 +18,7 @@ _DEEPEST = 3
 
 
 def _numbers_in(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """A number, a short array of them, or those that a function holds or reads."""
+    """A number, a short array or dict of them, or those that a function holds or reads."""
     if isinstance(value, Real | np.bool_ | tuple | list | np.ndarray):
         with suppress(ValueError):  # a ragged list
             array = np.asarray(value)
@@ -26,7 +26,9 @@ def _numbers_in(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, An
                 yield name, np.nan_to_num(array).tolist()
         return
     inner: dict[str, Any] = {}
-    if isinstance(value, partial):
+    if isinstance(value, dict) and len(value) <= _MOST_NUMBERS:
+        inner = {str(key): each for key, each in value.items() if isinstance(key, str | int)}
+    elif isinstance(value, partial):
         inner = {"func": value.func, "args": value.args, **value.keywords}
     elif isinstance(value, FunctionType):
         with suppress(ValueError):  # a variable that is not yet assigned

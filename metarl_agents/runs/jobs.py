@@ -88,7 +88,9 @@ class Job:
     def run_on(self, source: EnvSource) -> "Run":
         from metarl_agents.runs.run import Run
 
-        return Run(self.algorithm, self.record, source, deepcopy(self.modules))
+        run = Run(self.algorithm, self.record, source, deepcopy(self.modules))
+        run.record = replace(run.record, code=self.record.code)  # a worker may lack the source
+        return run
 
     def train_in(self, folder: Path) -> None:
         """Train in a folder that this process can reach."""

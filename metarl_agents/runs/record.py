@@ -17,6 +17,7 @@ FORMAT_VERSION = 2
 MAY_CHANGE = ("iterations", "device")
 """The settings that may differ when a run is resumed."""
 
+_SETTINGS_IN_FORMAT_1 = {"maml": 29, "rial": 35, "dial": 36}
 _JSON_TYPES = {str: "text", dict: "an object", list: "a list", bool: "true or false"}
 
 
@@ -100,9 +101,17 @@ class RunRecord:
         return record._from_format_1() if data["format_version"] == 1 else record
 
     def _from_format_1(self) -> "RunRecord":
-        config = ALGORITHMS[self.algorithm].config if self.algorithm in ALGORITHMS else None
-        migrate = getattr(config, "from_format_1", dict)
-        return replace(self, settings=migrate(dict(self.settings)), began_in_format=1)
+        """A setting that was added since takes its field's default, which changes nothing.
+
+        Where some were deleted from the file, all that are missing are left to today's presets.
+        """
+        settings = dict(self.settings)
+        if self.algorithm in _SETTINGS_IN_FORMAT_1:
+            config = ALGORITHMS[self.algorithm].config
+            settings = getattr(config, "from_format_1", dict)(settings)
+            if len(self.settings) == _SETTINGS_IN_FORMAT_1[self.algorithm]:
+                settings = settings_of(config()) | settings
+        return replace(self, settings=settings, began_in_format=1)
 
     @property
     def limits(self) -> tuple[int | None, int | None]:

@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -211,6 +212,11 @@ class TestTrain:
         assert metrics(name).startswith(stored)
         assert len(load(name).metrics) == (length if name == "maml-v1" else before.iteration)
         assert "earlier defaults" in metarl(f"{command} --discount 0.123").err
+
+    @pytest.mark.parametrize("name", ["maml-v1", "rial-v1", "dial-v1"])
+    def test_a_released_config_reruns_with_its_own_settings(self, metarl, name):
+        assert metarl(f"train --config {FIXTURES / name} --iterations 1 --out again").err == ""
+        assert load("again").config == replace(load(FIXTURES / name).config, iterations=1)
 
     def test_your_algorithm_has_flags_resumes_sweeps_and_reruns(self, metarl, monkeypatch):
         shutil.copy(FIXTURES / "mine.py", "own_algorithm.py")
