@@ -16,6 +16,7 @@ from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request,
 from metarl_agents.benchmark.sources import draw_tasks
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
+from metarl_agents.registry import ALGORITHMS
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.envs import EnvSource
@@ -56,8 +57,10 @@ class TaskSuite(EnvSuite):
         return self._tasks(self.source(split), request)
 
     def untrained(self, seed: int) -> Any:
-        step_size = control.step_sizes().get(self.name)
-        return control.untrained(self.make_training_env(), seed, step_size)
+        """MAML with its defaults for the env, so that only the meta-training differs."""
+        algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), control.step_sizes()
+        settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
+        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
 
     def _tasks(self, source: EnvSource, request: Request) -> Any:
         if request.split == "train":  # as many as are asked for, and others for each seed
