@@ -1,7 +1,7 @@
 """The Lewis signalling game. Each form takes the fields of `LewisRules`, and `render_mode`."""
 
+from metarl_envs.adapters.game_registry import Forms
 from metarl_envs.games.lewis.rules import LewisRules
-from metarl_envs.games.registry import Forms
 
 __all__ = ["env", "parallel_env", "raw_env", "vector_env"]
 

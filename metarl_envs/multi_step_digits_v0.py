@@ -1,7 +1,7 @@
 """The multi-step game. Each form takes the fields of `MultiStepDigitsRules`, and `render_mode`."""
 
+from metarl_envs.adapters.game_registry import Forms
 from metarl_envs.games.digits.rules import MultiStepDigitsRules
-from metarl_envs.games.registry import Forms
 
 __all__ = ["env", "parallel_env", "raw_env", "vector_env"]
 

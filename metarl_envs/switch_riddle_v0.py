@@ -4,7 +4,7 @@ from typing import Any
 
 from metarl_envs.adapters.game_aec import AECGame
 from metarl_envs.adapters.game_parallel import ParallelGame
-from metarl_envs.games.registry import Forms
+from metarl_envs.adapters.game_registry import Forms
 from metarl_envs.games.switch.rules import SwitchRules
 
 __all__ = ["env", "parallel_env", "raw_env", "vector_env"]

@@ -16,13 +16,13 @@ from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.cli.request import env_source
 from metarl_agents.measures import cross_play, measure
 from metarl_agents.measures.playing import NoMessages, is_deterministic
-from metarl_agents.report.cells import printable
+from metarl_agents.report.labels import printable
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs.environments import can_rebuild, source_of
 from metarl_agents.runs.settings import as_keywords
+from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import whole
 from metarl_envs.files import atomic_write, expanded
-from metarl_envs.games.registry import GAMES
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.streams import generator
 

@@ -151,4 +151,4 @@ def profile(transcript: Transcript, speaker: Agent) -> NDArray[np.float64]:
         for values in (seen, sent):
             values[steps == step] -= values[steps == step].mean(axis=0)
     lengths = np.outer(np.linalg.norm(sent, axis=0), np.linalg.norm(seen, axis=0))
-    return np.divide(sent.T @ seen, lengths, out=np.zeros_like(lengths), where=lengths > 1e-6)
+    return np.where(lengths > 1e-6, sent.T @ seen / np.maximum(lengths, 1e-6), 0.0)

@@ -37,7 +37,7 @@ def _label_cells(axis: Any, labels: Sequence[object], **style: Any) -> None:
 
 
 def _legend_below(ax: Axes) -> None:
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.1)}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.1)}
     ax.legend(**place, ncols=3, fontsize=8, frameon=False, columnspacing=1, handlelength=1.6)
 
 
@@ -116,7 +116,7 @@ def draw_cross_play(ax: Axes, table: Floats, names: Sequence[str]) -> None:
     _label_cells(ax.yaxis, names)
     if len(table) <= 10:
         for (row, column), value in np.ndenumerate(table):
-            colour = "white" if image.norm(value) > 0.55 else "black"
+            colour = "white" if value > table.min() + 0.55 * np.ptp(table) else "black"
             ax.text(column, row, f"{value:.2f}", ha="center", va="center", size=9, color=colour)
     _dress(ax, "Cross-play", "the other agents are from", "the first agent is from")
 

@@ -99,7 +99,7 @@ def play(team: Any, games: Games, seed: int, relay: Relay | None = None) -> Floa
     for wave in games.waves(generator(seed, "measures", "games")):
         seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
         total, step = np.zeros(wave.count), 0
-        while (live := wave.playing.any(axis=1)).any():
+        while (live := np.asarray(wave.playing.any(axis=1))).any():
             actions = np.zeros(wave.playing.shape, np.int64)
             for agent, seat in enumerate(seats):
                 masks = None if wave.masks is None else wave.masks[:, agent]

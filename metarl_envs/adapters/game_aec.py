@@ -22,7 +22,7 @@ class AECGame(Described, parallel_to_aec_wrapper[str, Any, Any]):
         self.agents: list[str] = []
 
     @property
-    def rules(self) -> Any:  # type: ignore[override]
+    def rules(self) -> Any:
         return self.env.rules
 
     @property

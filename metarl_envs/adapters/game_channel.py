@@ -38,7 +38,7 @@ def action_count(space: spaces.Space[Any]) -> int:
 def numbered_action(space: Any, number: int) -> Any:
     """The action of a space that `action_count` gives this number."""
     if isinstance(space, spaces.Discrete):
-        return space.dtype.type(space.start + number)  # type: ignore[union-attr]
+        return space.dtype.type(space.start + number)
     parts = np.reshape(np.unravel_index(number, space.nvec.ravel()), space.shape)
     return (space.start + parts).astype(space.dtype)
 
@@ -172,6 +172,8 @@ def _random_play(env: Any, alphabets: Alphabets, sizes: dict[Agent, int]) -> Ite
         env = ParallelGame(env.rules)  # the user's may be in mid-game, or printing its frames
     rng, agents = generator(0, "channel check"), list(sizes)
     most = min(_MOST_STEPS, max(4 * _FIRST_LOOK, _MOST_NUMBERS // sum(sizes.values())))
+    before: Any
+    after: Any
     before, after = ({a: np.zeros((most, sizes[a]), np.float32) for a in agents} for _ in range(2))
     actions = np.zeros((most, len(agents)), np.int64)
     acted, lived = np.zeros((2, most, len(agents)), np.bool_)

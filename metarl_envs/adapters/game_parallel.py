@@ -146,7 +146,7 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
     def _transmit(self, played: Any) -> tuple[Any, float]:
         """The actions after the channel's noise, and what their messages cost."""
         actions = np.zeros(len(self.possible_agents), np.int64)
-        acting = slice(None) if self._mover is None else self._mover(self._state)
+        acting: Any = slice(None) if self._mover is None else self._mover(self._state)
         actions[acting] = played
         cost = float(self._alphabets.costs(actions).sum())
         if self._alphabets.channel.noise:

@@ -19,7 +19,7 @@ from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.games.protocol import State, alphabets_of, is_hashable, observe_all
 
 _MOST_MOVES, _MOST_STEPS, _MOST_OBSERVED = 2**17, 64, 2**19
-_MOST_LANES = 8_192
+_MOST_LANES = 2**14
 """Past this the rules' arithmetic, in narrow integers, is as quick."""
 _OVER = 0
 """The number of the state of a game that awaits its reset."""

@@ -81,11 +81,11 @@ class Alphabets:
         self.num_actions: Indices = np.array(action_counts, np.int64) // self.num_messages
 
     def messages(self, actions: NDArray[Any]) -> Indices:
-        return actions // self.num_actions
+        return np.asarray(actions // self.num_actions)
 
     def with_messages(self, actions: NDArray[Any], messages: NDArray[Any]) -> Indices:
         """The same deeds, with other messages."""
-        return messages * self.num_actions + actions % self.num_actions
+        return np.asarray(messages * self.num_actions + actions % self.num_actions)
 
     def garbled(self, actions: NDArray[Any], rng: np.random.Generator) -> Indices:
         """The actions as they come out of the channel's noise."""
@@ -95,7 +95,7 @@ class Alphabets:
 
     def costs(self, actions: NDArray[Any]) -> NDArray[np.float64]:
         """What each agent's message costs."""
-        return self.channel.cost * (actions >= self.num_actions)
+        return np.where(actions >= self.num_actions, self.channel.cost, 0.0)
 
 
 class Scrambler:

@@ -1,6 +1,5 @@
 """What the adapters need from the rules of a cooperative game, and what they make of it."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -110,7 +109,7 @@ def is_hashable(game: Game) -> bool:
         hash(game)
     except TypeError:
         return False
-    return dataclasses.is_dataclass(game) and game.__dataclass_params__.frozen  # type: ignore[attr-defined]
+    return hasattr(game, "__dataclass_params__") and bool(game.__dataclass_params__.frozen)
 
 
 def alphabets_of(game: Game) -> Alphabets:

@@ -83,7 +83,7 @@ def enumerated_value(strategy: Strategy, game: Any) -> Fraction | float | None:
         if getattr(game, "draws_each_step", False):
             index, outcome = np.divmod(np.arange(len(games.weights) * count), count)
             games, share = games.rows(index), share / count
-            draws = tuple(part[outcome] for part in outcomes)  # type: ignore[assignment]
+            draws = tuple(part[outcome] for part in outcomes)
         played: Any = tuple(games.actions.T)
         if hasattr(game, "mover"):
             played = games.actions[_acting(game, games)].astype(getattr(game, "dtype", np.int64))

@@ -12,9 +12,9 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, sta
 from metarl_envs import SwitchRules, lewis_v0, native_vector, switch_riddle_v0
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.game_registry import GAMES, RULES, Forms, register_game
 from metarl_envs.adapters.game_table import TabledGame
 from metarl_envs.adapters.game_vector import VectorGame
-from metarl_envs.games.registry import GAMES, RULES, Forms, register_game
 
 IMPERFECT = {"noise": 0.3, "cost": 0.125}
 

@@ -35,7 +35,7 @@ class Digits:
 
     def seen(self, images: Any) -> NDArray[np.float32]:
         """(..., height * width), from 0 to 1."""
-        return np.divide(self.pixels[images], self.full_ink, dtype=np.float32)
+        return np.asarray(np.divide(self.pixels[images], self.full_ink, dtype=np.float32))
 
     def labels_of(self, seen: NDArray[np.float32]) -> NDArray[np.int64]:
         """The label of each row that `seen` gave; −1 for any other."""
