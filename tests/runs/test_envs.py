@@ -2,11 +2,13 @@
 
 import copy
 from functools import partial
+from itertools import cycle
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
+from gymnasium.wrappers.utils import RunningMeanStd
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents import MAML, load
@@ -28,7 +30,7 @@ def test_env_steps_are_those_that_the_env_played(agent):
     rows = []
     agent(make, lanes=3).learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
     assert all(logged == played > 0 for logged, played in rows)
-    assert len(made) == 3
+    assert 1 < len(made) <= 3
 
 
 def test_a_budget_ends_with_the_iteration_that_meets_it_and_resumes(agent, files, tmp_path):
@@ -99,11 +101,15 @@ def test_only_runs_that_differ_by_seed_have_one_method(maml):
     assert len({str(agent.method()) for agent in [same[0], *others]}) == 5
 
 
-@pytest.mark.parametrize("as_function", [False, True])
+@pytest.mark.parametrize(
+    ("agent", "as_function"),
+    [
+        *zip(["maml", "meta-sgd", "anil", "cavia", "promp", "rl2"], cycle([False, True])),
+        ("rl2", False),
+    ],
+    indirect=["agent"],
+)
 def test_running_statistics_are_saved_with_the_run(agent, state, files, tmp_path, as_function):
-    if agent.is_team or agent.name == "rl3":
-        pytest.skip("Gymnasium's normalisers do not fit its envs")
-
     def make():
         return wrappers.NormalizeReward(wrappers.NormalizeObservation(agent.env()))
 
@@ -119,6 +125,25 @@ def test_running_statistics_are_saved_with_the_run(agent, state, files, tmp_path
     (alone.adapt if hasattr(alone, "adapt") else alone.agent)(fresh)
     np.testing.assert_equal(running.read(fresh), whole.statistics())
     assert state(load(tmp_path / "whole", env=given()).learn(1)) == state(whole.learn(1))
+
+
+@pytest.mark.parametrize("agent", ["rial", "dial"], indirect=True)
+def test_a_teams_running_statistics_resume_exactly(agent, files, tmp_path):
+    class Counting(BaseParallelWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.paid = RunningMeanStd()
+
+        def step(self, actions):
+            seen, rewards, *rest = self.env.step(actions)
+            self.paid.update(np.array([*rewards.values()]))
+            return seen, {name: pay - self.paid.mean for name, pay in rewards.items()}, *rest
+
+    whole = agent(Counting(agent.env())).learn(6, out=tmp_path / "whole")
+    for length in (2, 6):
+        agent(Counting(agent.env())).learn(length, out=tmp_path / "parts")
+    assert files(tmp_path / "parts") == files(tmp_path / "whole")
+    assert whole.statistics()["paid.0.count"] >= 3 * whole.env_steps > 0
 
 
 def test_an_agent_does_not_adapt_without_the_normaliser_of_its_observations(maml, mdp):

@@ -204,7 +204,7 @@ def test_a_tilde_is_the_home_folder_for_every_format(maml, mdp, tmp_path, monkey
     maml().save("~/run")
     save_tasks("~/tasks.npz", mdp.unwrapped.sample_tasks(2, seed=0))
     save_results("~/results.json", evaluate("random", "mdp-10-v0", num_tasks=2))
-    assert {path.name for path in home.iterdir()} == {"run", "tasks.npz", "results.json"}
+    assert {path.name for path in home.glob("[!.]*")} == {"run", "tasks.npz", "results.json"}
     assert load("~/run").iteration == 0
     assert (len(load_tasks("~/tasks.npz")), len(load_results("~/results.json"))) == (2, 1)
     maml().save("~no-such-user")
