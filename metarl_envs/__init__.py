@@ -4,12 +4,12 @@ Importing this package registers their ids.
 """
 
 from metarl_envs import colour_digit_v0, lewis_v0, multi_step_digits_v0, switch_riddle_v0
+from metarl_envs.adapters.game_registry import register_game
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.files import load_tasks, save_tasks
 from metarl_envs.families.navigation.rules import NavigationDynamics
 from metarl_envs.families.tabular.rules import TabularDynamics
 from metarl_envs.games.channel import Channel
-from metarl_envs.games.registry import register_game
 from metarl_envs.games.switch.rules import SwitchRules
 from metarl_envs.registry import native_vector, register_built_ins, register_distribution
 

@@ -7,13 +7,13 @@ import gymnasium as gym
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metarl_envs import rendering
+from metarl_envs.adapters.game_registry import register_games
 from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.adapters.task_vector import TaskVectorEnv
 from metarl_envs.families.checking import try_out
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.protocol import Distribution
-from metarl_envs.games.registry import register_games
 
 RIDDLE_ID = "metarl/SwitchRiddle-v0"
 _ENV_ARGUMENTS = (

@@ -16,7 +16,7 @@ def registries_restored():
     import gymnasium as gym
 
     from metarl_envs import DISTRIBUTIONS
-    from metarl_envs.games.registry import GAMES, RULES
+    from metarl_envs.adapters.game_registry import GAMES, RULES
 
     known = {*DISTRIBUTIONS, *GAMES}
     yield
