@@ -6,7 +6,6 @@ filled by the rules themselves and reads the same draws, so it plays exactly as 
 """
 
 import functools
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +15,13 @@ from numpy.typing import NDArray
 from metarl_envs.adapters.actions import choices
 from metarl_envs.adapters.autoreset import Mask, Observations
 from metarl_envs.adapters.game_vector import VectorGame
-from metarl_envs.games.protocol import State, alphabets_of, is_hashable, observe_all
+from metarl_envs.checks import whole
+from metarl_envs.games.protocol import State, alphabets_of, checked_game, is_hashable, observe_all
+from metarl_envs.limits import MAX_LANES
 
 _MOST_MOVES, _MOST_STEPS, _MOST_OBSERVED = 2**17, 64, 2**19
-_MOST_LANES = 2**14
-"""Past this the rules' arithmetic, in narrow integers, is as quick."""
+_LARGEST_BATCH = 150_000
+"""Numbers in a step's observations. Past this the rules' narrow integers are as quick."""
 _OVER = 0
 """The number of the state of a game that awaits its reset."""
 
@@ -81,8 +82,9 @@ def batched(
     render_mode: str | None = None,
 ) -> VectorGame:
     """The quicker of a game's two batched forms."""
-    few = isinstance(num_envs, Integral) and num_envs <= _MOST_LANES
-    tabled = few and _takes_turns_by_lot(rules) and tabulate(rules) is not None
+    observed = len(checked_game(rules).agents) * max(rules.observation_sizes)
+    small = whole("num_envs", num_envs, 1, MAX_LANES) * observed <= _LARGEST_BATCH
+    tabled = small and _takes_turns_by_lot(rules) and tabulate(rules) is not None
     return (TabledGame if tabled else VectorGame)(rules, num_envs, autoreset_mode, render_mode)
 
 
