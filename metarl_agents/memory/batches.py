@@ -68,7 +68,8 @@ def make_batch(
     config: MemoryConfig,
 ) -> Batch:
     """Credit runs across the ends of episodes, to the end of the trial."""
-    discount, alive = config.discount, played.alive
+    _, discount, gae_lambda = config.pace(scales.longest, scales.trial_length)
+    alive = played.alive
     rewards = (played.rewards - scales.reward_offset) * alive
     rewards /= np.sqrt(np.square(discounted_sums(rewards, discount)[alive]).mean()) or 1.0
 
@@ -82,7 +83,6 @@ def make_batch(
     horizons = max(1.0, scales.trial_length * (1 - discount))
     reach = np.minimum(array(decisions.share_left) * horizons, 1) * alive
     values = reach * array(policy.values(decisions.inputs, decisions.outputs, decisions.hidden))
-    gae_lambda = config.lambda_for(scales.longest)
     advantages = gae(rewards, values, discount, gae_lambda)
     advantages = normalised(advantages.reshape(1, -1, 1), alive.reshape(1, -1, 1), 1e-9)
     # The critic's targets look a tenth of a trial ahead, or news would be slow to travel back.

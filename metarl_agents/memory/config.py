@@ -1,10 +1,12 @@
 """The settings of RL² and RL³. This module does not import torch."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 
+from metarl_agents.rl.spaces import Spaces
 from metarl_agents.rl.tasks import horizon_of
 from metarl_envs.checks import flag, known_keys, one_of, real, whole
 from metarl_envs.limits import MAX_HORIZON, MAX_LANES
@@ -15,9 +17,15 @@ _ASSUMED_HORIZON = 3
 """For the length of a run on an env that declares none. Such envs tend to be slow."""
 
 
+class Pace(NamedTuple):
+    tasks: int
+    discount: float
+    gae_lambda: float
+
+
 @dataclass(frozen=True)
-class MemoryConfig:
-    """What both have. `for_env` fits the length of a run to the length of a trial."""
+class MemoryConfig(ABC):
+    """What both have. Settings that are None follow the lengths measured in training."""
 
     seed: int = 0
     """Seeds the weights, the training tasks, the env's noise and the actions."""
@@ -29,7 +37,7 @@ class MemoryConfig:
     trial_episodes: int = 10
     """Episodes of one task that the memory lasts for. Their total reward is maximised."""
     tasks: int | None = None
-    """Trials in a batch, each on a new task. None is 1,600 / √(the mean steps in a trial)."""
+    """Trials in a batch, each on a new task. None is fewer for longer trials."""
     max_steps: int = 10_000
     """Steps allowed for each episode of a trial, so that an endless env cannot hang a run."""
     scale_actions: bool = True
@@ -42,10 +50,10 @@ class MemoryConfig:
     clear_memory: bool = False
     """The control: forget everything at the end of each episode."""
 
-    discount: float = 1.0
-    """Discount for assigning credit. Reported returns are never discounted."""
+    discount: float | None = None
+    """For assigning credit; reported returns are undiscounted. None follows the trial's length."""
     gae_lambda: float | None = None
-    """Lambda of generalised advantage estimation. None is 1 − 0.7 / √(the longest episode)."""
+    """Lambda of generalised advantage estimation. None is higher for longer episodes."""
     learning_rate: float = 0.01
     """Adam's first step size."""
     min_randomness: float = 0.6
@@ -65,7 +73,7 @@ class MemoryConfig:
 
     def __post_init__(self) -> None:
         values = vars(self)
-        unset = {name for name in ("tasks", "gae_lambda") if values[name] is None}
+        unset = {name for name in Pace._fields if values[name] is None}
         for name, (low, high) in _WHOLE_NUMBERS.items():
             if name not in unset:
                 values[name] = whole(name, values[name], low, high)
@@ -77,11 +85,13 @@ class MemoryConfig:
         if not isinstance(values["device"], str):
             raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
 
-    def tasks_for(self, trial_length: float) -> int:
-        return self.tasks or max(8, round(1600 / trial_length**0.5))
+    @abstractmethod
+    def automatic(self, horizon: int, length: float) -> Pace:
+        """For episodes of at most `horizon` steps, and trials of `length` steps on average."""
 
-    def lambda_for(self, horizon: int) -> float:
-        return float(1 - 0.7 / horizon**0.5) if self.gae_lambda is None else self.gae_lambda
+    def pace(self, horizon: int, length: float) -> Pace:
+        given = {name: vars(self)[name] for name in Pace._fields if vars(self)[name] is not None}
+        return self.automatic(horizon, length)._replace(**given)
 
     def decay(self, iteration: int) -> float:
         """The share of the step size and of `min_randomness` that is left."""
@@ -89,36 +99,46 @@ class MemoryConfig:
 
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
-        """The defaults for the length of trial that `env` declares, then `overrides`."""
+        """The defaults for the sizes that `env` declares, then `overrides`."""
         title = cls.__name__.removesuffix("Config")
         known_keys(f"{title} setting", overrides, (field.name for field in fields(cls)))
         one_of(f"preset of {title}", preset, ["default"])
         if not isinstance(env, gym.Env):
             raise TypeError(f"{title} needs one Gymnasium env, as made by gym.make, got {env!r}")
-        given, horizon = cls(**overrides), horizon_of(env)
-        settings = cls.for_length(given.trial_episodes * (horizon or _ASSUMED_HORIZON))
-        settings["decay_iterations"] = settings["iterations"]
+        given, horizon, spaces = cls(**overrides), horizon_of(env), Spaces.of(env)
+        length = given.trial_episodes * (horizon or _ASSUMED_HORIZON)
+        settings = cls.for_sizes(length, spaces.input_size + spaces.output_size)
         settings["max_steps"] = min(max(cls.max_steps, horizon or 0), MAX_HORIZON)
         return cls(**settings | overrides)
 
     @classmethod
-    def for_length(cls, steps: int) -> dict[str, Any]:
-        """The settings that depend on the steps in a trial, `iterations` among them."""
-        return {"iterations": cls.iterations}
+    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
+        """Defaults for trials of `length` steps, with `width` values observed and output."""
+        return {}
 
 
 @dataclass(frozen=True)
 class RL2Config(MemoryConfig):
-    """RL²'s settings."""
+    """RL²'s settings. `for_env` fits the network and the length of a run to the env's sizes."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         whole("memory_size", self.memory_size, 1, MAX_WIDTH)
 
+    def automatic(self, horizon: int, length: float) -> Pace:
+        gae_lambda = 1 - min(0.7 / horizon**0.5, 2.2 / length**0.5)
+        return Pace(max(8, round(1600 / length**0.5)), max(0.99, 1 - 1 / length), gae_lambda)
+
     @classmethod
-    def for_length(cls, steps: int) -> dict[str, Any]:
-        small = {"hidden_size": 32, "memory_size": 32, "learning_rate": 0.03}
-        return {"iterations": min(max(12 * steps, 120), 600), **(small if steps <= 20 else {})}
+    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
+        iterations = min(max(12 * length, 120), 600)
+        settings: dict[str, Any] = {"iterations": iterations, "decay_iterations": iterations}
+        if width <= 8:
+            rate = 0.03 if length <= 20 else 0.015
+            settings |= {"hidden_size": 32, "memory_size": 32, "learning_rate": rate}
+        elif length > 100:
+            settings["learning_rate"] = 0.005
+        return settings
 
 
 @dataclass(frozen=True)
@@ -140,11 +160,13 @@ class RL3Config(MemoryConfig):
     minibatches: int = 16
     """Adam steps in a pass."""
 
-    def tasks_for(self, trial_length: float) -> int:
-        return self.tasks or max(8, round(3200 / trial_length**0.5))
+    def automatic(self, horizon: int, length: float) -> Pace:
+        # A critic this small underrates what exploring reveals, so rewards must speak for it.
+        return Pace(max(8, round(3200 / length**0.5)), 1.0, 1 - 1 / (3 * horizon + 7))
 
-    def lambda_for(self, horizon: int) -> float:
-        return 1 - 1 / (3 * horizon + 7) if self.gae_lambda is None else self.gae_lambda
+    @classmethod
+    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
+        return {"iterations": 80, "decay_iterations": 80} if length <= 250 else {}
 
 
 _WHOLE_NUMBERS = {

@@ -79,7 +79,9 @@ class RL2Policy(Policy):
     ) -> tuple[Tensor, Tensor, Any]:
         encoded = self.encoder(inputs[0]).relu()
         recalled, state = recall(self.memory, encoded, state, cleared)
-        hidden = self.hidden(torch.cat([encoded, recalled], dim=-1)).relu()
+        hidden = self.hidden(torch.cat([encoded, recalled], dim=-1))
+        # The norm keeps large, noisy steps from switching all the units off together.
+        hidden = nn.functional.layer_norm(hidden, hidden.shape[-1:]).relu()
         return self.actor(hidden), hidden, state
 
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ class TrialTrainer(ABC):
         """Play a trial on each of some new tasks, and take PPO's steps on them."""
         config, rng = self.config, generator(self.config.seed, "trials", self.iteration)
         scales = self._measured_scales()
-        count = config.tasks_for(scales.trial_length)
+        count = config.pace(scales.longest, scales.trial_length).tasks
         self._check_size(count, round(scales.trial_length))
         played, decisions = self._play(count, scales, rng)
         scales = scales.including(played)
