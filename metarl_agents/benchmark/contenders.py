@@ -111,7 +111,7 @@ def contender(agent: Any, name: str, suite: Suite, source: EnvSource, seed: int)
     if isinstance(agent, Baseline):
         return _of_baseline(agent, suite, source)
     if meets(agent, Trained):
-        return _of_trained(agent, name, suite, source)
+        return _of_trained(agent, name, source)
     if isinstance(agent, type) and hasattr(agent, "learn") and not hasattr(agent, "act"):
         raise TypeError(f"give a trained {name_of(agent)}, not the class")
     return Contender(
@@ -132,12 +132,12 @@ def _of_baseline(agent: Baseline, suite: Suite, source: EnvSource) -> Contender:
     return Contender(agent, {"algorithm": agent.name, **agent.settings_on(source.env, suite.name)})
 
 
-def _of_trained(agent: Trained, name: str, suite: Suite, source: EnvSource) -> Contender:
+def _of_trained(agent: Trained, name: str, source: EnvSource) -> Contender:
     played = source.env
     try:
         shift = agent.check_inputs(played.env if isinstance(played, Measured) else played)
     except ValueError as error:
-        raise ValueError(f"{name} cannot be scored on {suite.name}: {error}") from error
+        raise ValueError(f"{name}: {error}") from error
     env, seed = agent.record.env, agent.config.seed
     arguments = ", ".join(f"{key}={value!r}" for key, value in env.arguments.items())
     facts = {

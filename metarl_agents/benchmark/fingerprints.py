@@ -168,9 +168,8 @@ class Fingerprint:
 
     def _function(self, function: FunctionType, depth: int) -> None:
         code, variables = function.__code__, enclosed(function)
-        if _is_library(function.__module__):  # a decorator's wrapper still holds the user's own
+        if _is_library(function.__module__):  # what it encloses may still be the user's
             self._code.append(function.__qualname__)
-            variables = {k: v for k, v in variables.items() if isinstance(v, FunctionType)}
         else:
             self._code.append(instructions(code))
             positional = reversed(code.co_varnames[: code.co_argcount])

@@ -14,8 +14,8 @@ import numpy as np
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.running import layers
 from metarl_envs import DISTRIBUTIONS, register_distribution
+from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import known_keys, one_of
-from metarl_envs.games.registry import GAMES
 from metarl_envs.streams import generator
 
 _LEGACY: Any = np.random.mtrand._rand  # what `np.random.uniform` and the like draw from

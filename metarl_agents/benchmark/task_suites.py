@@ -130,7 +130,7 @@ class TaskSuite(EnvSuite):
                 f"The tasks are shifted: the prior that agents are given is that of"
                 f" {self.training_env_in_words}."
             )
-        return {"notes": tuple(notes), "tasks": getattr(marked.tasks, "arrays", {}), **arrays}
+        return {"notes": tuple(notes), "tasks": dict(getattr(marked.tasks, "arrays", {})), **arrays}
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from metarl_agents.benchmark.sources import maker, name_of_env
 from metarl_agents.benchmark.suites import find_suite
 from metarl_agents.importing import import_object
 from metarl_agents.rl.envs import EnvSource
-from metarl_envs.games.registry import GAMES
+from metarl_envs.adapters.game_registry import GAMES
 
 _TASKS, _GAMES = 100, 1000
 

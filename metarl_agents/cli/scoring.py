@@ -47,8 +47,11 @@ class Scoring:
             with self._carrying_on(suite.name):
                 job = Evaluation(agent, suite, request, name)
                 self._resume(job, suite.name)
-                slots[job] = len(self._slots)
                 self._slots.append(None)
+                if job.waiting:
+                    slots[job] = len(self._slots) - 1
+                else:  # an exact value, or all resumed: saved before the next can be interrupted
+                    self._keep(job, len(self._slots) - 1)
         total = sum(len(job.plan.batches) for job in slots)
         with _progress(suite.name) as show:
 

@@ -155,7 +155,7 @@ def test_maml_gains_by_adapting_and_is_scored_only_on_its_own_spaces():
     result = evaluate(maml, "mdp-adapt-v0", num_tasks=40)
     assert (result.agent, result.training_seed) == ("MAML", 3)
     assert result.curve[1] > result.curve[0]
-    with pytest.raises(ValueError, match="MAML cannot be scored on grid-adapt-v0"):
+    with pytest.raises(ValueError, match=r"MAML: .*cannot be scored on"):
         evaluate(maml, "grid-adapt-v0", num_tasks=2)
 
 

@@ -87,10 +87,11 @@ def test_a_failing_agent_leaves_the_others_results(metarl):
     assert "Traceback" not in errors
 
 
-def test_ctrl_c_keeps_what_was_finished(metarl):
-    agents = "random", "my_agents:Impatient"
-    assert metarl("bench", "mdp-10-v0", *agents, *QUICK, "--out", "new/r.json")[0] == 130
-    assert [record.agent for record in load_results("new/r.json")] == ["random"]
+@pytest.mark.parametrize(("suite", "first"), [("mdp-10-v0", "random"), ("switch-3-v0", "last-day")])
+def test_ctrl_c_keeps_what_was_finished(metarl, suite, first):
+    agents = first, "my_agents:Impatient"
+    assert metarl("bench", suite, *agents, *QUICK, "--out", "new/r.json")[0] == 130
+    assert [record.agent for record in load_results("new/r.json")] == [first]
 
 
 def test_several_suites_by_pattern(metarl):

@@ -56,6 +56,14 @@ def by_global(value):
     return lambda spec, rng: Explorer(spec, rng, EPSILON)
 
 
+def installed(value):
+    def factory(spec, rng):
+        return Explorer(spec, rng, value)
+
+    factory.__module__ = "numpy"
+    return factory
+
+
 WAYS = {
     "baseline": lambda value: baseline("ucb1", scale=value),
     "partial": lambda value: partial(Explorer, rate=value),
@@ -64,6 +72,7 @@ WAYS = {
     "global": by_global,
     "class attribute": lambda value: type("Sub", (Explorer,), {"rate": value}),
     "object": Maker,
+    "installed closure": installed,
     "constant": {0.2: lambda s, r: Explorer(s, r, 0.2), 0.7: lambda s, r: Explorer(s, r, 0.7)}.get,
     "array": lambda value: partial(lambda a, s, r: Explorer(s, r, a[9]), np.full(99, value)),
     "network": network,

@@ -305,7 +305,7 @@ def test_a_trained_agent_is_labelled_on_another_prior_and_refused_on_other_input
     assert "branching" in shifted.shift
     assert "shifted" in render(shifted)
     timed = MAML(gym.make(MDP, num_states=9, time_feature=True))  # ten columns too
-    with pytest.raises(ValueError, match="cannot be scored on mdp-adapt-v0"):
+    with pytest.raises(ValueError, match="cannot be scored on"):
         evaluate(timed, "mdp-adapt-v0", num_tasks=2)
 
 

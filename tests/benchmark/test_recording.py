@@ -1,5 +1,6 @@
 """Learning histories."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -92,7 +93,7 @@ def test_numpy_opens_the_commands_files_by_itself(command):
         assert (metadata["format"], metadata["format_version"]) == ("metarl-trajectories", 1)
         assert (file["optimal_actions"] == file["task_rewards_mean"].argmax(axis=-1)).all()
         assert file["rewards"].tolist() == result.returns.tolist()
-    loaded = load_trajectories(path)
+    loaded, result = load_trajectories(path), copy.deepcopy(result)
     assert loaded.metadata == result.trajectories.metadata
     np.testing.assert_equal(loaded.arrays(), result.trajectories.arrays())
 

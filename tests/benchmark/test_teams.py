@@ -130,11 +130,11 @@ def test_a_trained_team_is_scored_exactly_and_only_where_it_fits():
     expected = exact.team_value(rial.team(), SwitchRules()).exact
     assert evaluate(rial, "switch-3-v0").exact == expected
     assert evaluate(rial.team(), "switch-3-v0").exact == expected
-    with pytest.raises(ValueError, match="cannot be scored on switch-4-v0"):
+    with pytest.raises(ValueError, match=r"RIAL: .*cannot be scored"):
         evaluate(rial, "switch-4-v0")
     with pytest.raises(ValueError, match="a team of 3, and switch-4-v0 has 4"):
         evaluate(rial.team(), "switch-4-v0")
     with pytest.raises(ValueError, match="plays suites of games"):
         evaluate(rial.team(), "mdp-10-v0")
-    with pytest.raises(ValueError, match="cannot be scored on mdp-10-v0"):
+    with pytest.raises(ValueError, match=r"RIAL: .*cannot be scored"):
         evaluate(rial, "mdp-10-v0")
