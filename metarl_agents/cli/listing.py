@@ -9,7 +9,7 @@ from metarl_agents.registry import ALGORITHMS, installed_algorithms, shipped_age
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.record import read_record
 from metarl_envs import DISTRIBUTIONS
-from metarl_envs.games.registry import RULES
+from metarl_envs.adapters.game_registry import RULES
 
 
 def _first_line(documented: object) -> str:

@@ -21,10 +21,10 @@ from metarl_agents.runs.settings import as_keywords, config_for, setting_names, 
 from metarl_agents.runs.snapshot import Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector
+from metarl_envs.adapters.game_registry import GAMES, RULES
 from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
-from metarl_envs.games.registry import GAMES, RULES
 
 _ONLY_CHECKING = OrderEnforcing, PassiveEnvChecker, OrderEnforcingWrapper, AssertOutOfBoundsWrapper
 
