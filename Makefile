@@ -22,9 +22,11 @@ lint: .venv/ready-dev
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4
 
-test-libraries: .venv/ready-dev .venv-libraries/ready .venv-rllib/ready
+test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-rllib/ready
 	.venv/bin/pytest -m libraries tests/runs
-	.venv-libraries/bin/pytest -m libraries tests/libraries --ignore tests/libraries/test_rllib.py
+	.venv-libraries/bin/pytest -m libraries tests/libraries \
+		--ignore tests/libraries/test_multi_agent.py --ignore tests/libraries/test_rllib.py
+	.venv-multi-agent/bin/pytest -m libraries -n 2 tests/libraries/test_multi_agent.py
 	.venv-rllib/bin/pytest -m libraries tests/libraries/test_rllib.py
 
 bench: .venv/ready-dev .venv-jax/ready
@@ -39,7 +41,7 @@ bench: .venv/ready-dev .venv-jax/ready
 	.venv/bin/python $(PIP) --editable ".[dev]"
 	touch $@
 
-.venv-libraries/ready .venv-rllib/ready: .venv-%/ready: pyproject.toml constraints.txt
+.venv-libraries/ready .venv-multi-agent/ready .venv-rllib/ready: .venv-%/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP) --editable ".[$*,test]"
 	touch $@
