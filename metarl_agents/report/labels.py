@@ -41,14 +41,16 @@ def methods(
         named.setdefault(name, {}).setdefault(frozenset(flat.items()), (flat, []))[1].append(run)
     found: dict[str, Method[Run]] = {}
     for name, variants in named.items():
-        shown, hidden = _telling_keys([flat for flat, _ in variants.values() if flat])
+        recorded = [flat for flat, _ in variants.values() if flat]
+        shown, hidden = _telling_keys(recorded)
         for flat, members in variants.values():
-            label = f"{name} ({_listed(flat, shown)}{', ...' * bool(hidden)})" if shown else name
+            rest = _listed(flat, [key for key in hidden if flat and _is_rare(key, flat, recorded)])
+            label = f"{name} ({_listed(flat, shown)}{', ...' * bool(rest)})" if shown else name
             if not flat and len(variants) > 1:
                 label = f"{name} (settings not recorded)"
             while label in found or (label != name and label in named):  # a user's own such name
                 label += "'"
-            found[label] = Method(name, label, members, _listed(flat, hidden) if flat else "")
+            found[label] = Method(name, label, members, rest)
     return list(found.values())
 
 
@@ -89,6 +91,11 @@ def _telling_keys(variants: list[dict[str, str]]) -> tuple[list[str], list[str]]
         while distinct(shown) < distinct(shown + choices):
             shown.append(max(choices, key=lambda key: distinct([*shown, key])))
     return shown, [key for key in readable if key not in shown]
+
+
+def _is_rare(key: str, flat: dict[str, str], variants: list[dict[str, str]]) -> bool:
+    """A value that most of the variants have goes without saying."""
+    return 2 * sum(other.get(key) == flat.get(key) for other in variants) <= len(variants)
 
 
 def _listed(flat: Mapping[str, str], keys: list[str]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from metarl_agents.report.labels import Method, methods
 from metarl_agents.report.published import PUBLISHED, Figure
-from metarl_agents.results.records import Record, as_list, compare, over_seeds
+from metarl_agents.results.records import Record, as_list, compare, over_seeds, telling_settings
 from metarl_agents.results.statistics import Estimate, Floats, half_widths
 from metarl_envs.checks import one_of
 
@@ -89,12 +89,13 @@ def tables(results: Record | Iterable[Record], against: str | None = None) -> li
 def _methods(records: list[Record]) -> list[Method[Record]]:
     """Best first. Two results of the same seeds that disagree differ by something unrecorded."""
     seen: Counter[object] = Counter()
+    settings = dict(zip(records, telling_settings(records), strict=True))
 
     def identify(record: Record) -> tuple[str, Mapping[str, Any]]:
         if not record.settings and record.training_seed is None:  # its seeds were not recorded
             return record.agent, {}
         seen[record.measurement] += 1
-        return record.agent, {**record.settings, "result": seen[record.measurement]}
+        return record.agent, {**settings[record], "result": seen[record.measurement]}
 
     return sorted(methods(records, identify), key=lambda m: -np.mean([r.mean for r in m.runs]))
 

@@ -10,10 +10,10 @@ from metarl_agents.benchmark import SUITES, AdaptationSuite, TrialSuite, evaluat
 
 class UpThenRight:
     def __init__(self, spec, rng):
-        self.moves = iter([1, 1, 2, *[0] * (spec.horizon - 3)] + [0] * spec.horizon * 9)
+        self.moves = iter([1, 1, 2])
 
     def act(self, observation):
-        return next(self.moves)
+        return next(self.moves, 0)
 
     def observe(self, step):
         pass

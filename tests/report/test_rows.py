@@ -55,6 +55,8 @@ def test_many_differences_give_a_short_label_and_a_note_of_the_rest(results):
     found = [replace(results[1], settings=dict.fromkeys("abcde", value)) for value in (1, 2)]
     assert set(rows(found)) == {"greedy (a=1, ...)", "greedy (a=2, ...)"}
     assert "greedy (a=2, ...) also has b=2, c=2, d=2, e=2." in render(found, "markdown")
+    found.append(replace(found[0], settings={**found[0].settings, "a": 3}))
+    assert set(rows(found)) == {"greedy (a=1)", "greedy (a=2, ...)", "greedy (a=3)"}
 
 
 def test_runs_share_a_label_exactly_when_their_settings_are_equal():
@@ -83,3 +85,8 @@ def test_results_of_the_same_seeds_that_disagree_are_not_pooled(results, setting
     before, after = (replace(each, **same) for each in results[:2])
     assert rows([before, after]) == {"mine (result=2)": 1, "mine (result=1)": 1}
     assert rows([before, replace(after, training_seed=1)]) == {"mine": 2}
+
+
+def test_one_training_seed_with_two_sets_of_weights_is_not_two_runs(results):
+    runs = [replace(results[1], training_seed=0, weights=weights * 8) for weights in ("ab", "cd")]
+    assert rows(runs) == {"greedy (weights=abababab)": 1, "greedy (weights=cdcdcdcd)": 1}
