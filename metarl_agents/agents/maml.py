@@ -56,7 +56,7 @@ class MAML(Agent):
     def adapt_batch(
         self, envs: Any, num_tasks: int, steps: int | None = None, seed: int = 0
     ) -> "BatchPolicy":
-        """Adapt to many tasks at once: `envs` is a vector env of `num_tasks` equal runs of lanes."""
+        """Adapt to many tasks at once: the lanes of `envs` are `num_tasks` equal runs."""
         with self._run.playing(envs):
             return self.trainer.adapt_batch(envs, num_tasks, steps, seed)
 

@@ -6,7 +6,7 @@ from importlib.resources import files
 from metarl_agents.benchmark.plans import UNTRAINED
 
 NAME = UNTRAINED
-DESCRIPTION = "MAML's network before any training, with its best inner step size"
+DESCRIPTION = "MAML's network before any training, with a tuned or measured inner step size"
 
 
 def step_sizes() -> dict[str, float]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from glob import escape
 from typing import Any, ClassVar
 
-from metarl_agents.maml.calibration import last_layer
 from metarl_agents.maml.config import ANILConfig
 from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents.rl.modules import last_layer
 
 
 class ANILTrainer(MAMLTrainer):

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 
 _BLOCK_ENTRIES = 2**19
-_CELL = 0.25  # of the deviation of each input, over a task's steps
 
 
 @dataclass(frozen=True)
@@ -92,8 +91,7 @@ def make_batch(
     """Weigh every real step of a task equally, given its `inner` and `outer` advantages.
 
     With `by_visits`, a step's inner weight is in proportion to 1 / (1 + n) instead, where n is how
-    often the task's episodes took that action at that observation, or with continuous actions, how
-    often they were in its cell of a grid.
+    often the task's episodes took that action at that observation.
     """
     spaces, like = played_by.network.spaces, played_by.like
     tasks = len(episodes.alive)
@@ -113,21 +111,16 @@ def make_batch(
     observations, actions = packed(episodes.observations), packed(episodes.actions)
     masks = None if episodes.masks is None else packed(episodes.masks)
     shares = row_shares = emphasis = real / lengths
-    task = np.arange(tasks)[:, None]
-    if by_visits and not spaces.choices:
-        widths = _CELL * np.ascontiguousarray(observations.swapaxes(1, 2)).std(-1)[:, None]
-        cells = np.floor(observations / np.where(widths > 0, widths, 1))
-        cell = distinct_rows(cells.reshape(tasks * steps, -1))[1].reshape(tasks, steps)
-        emphasis = _by_visits(_compact(cell * tasks + task), real)
     if spaces.choices:
         seen = observations if masks is None else np.concatenate([observations, masks], -1)
         examples, which = distinct_rows(seen.reshape(tasks * steps, -1))
-        which = which.reshape(tasks, steps)
+        which, task = which.reshape(tasks, steps), np.arange(tasks)[:, None]
         if by_visits:
             pairs = task * len(examples) + which
             for part, count in enumerate(spaces.choices):
                 pairs = _compact(pairs * count + actions[..., part])
-            emphasis = _by_visits(pairs, real)
+            emphasis = real / (1 + np.bincount(pairs.ravel(), real.ravel())[pairs])
+            emphasis /= emphasis.sum(1, keepdims=True)
         row = np.arange(steps)
         if len(examples) <= steps:
             row, observations = which, observations.reshape(tasks * steps, -1)[examples]
@@ -176,12 +169,6 @@ def distinct_rows(rows: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[
     examples = np.empty(len(keys), np.intp)
     examples[which] = every = np.arange(len(rows))
     return (examples, which) if (rows[examples].take(which, 0) == rows).all() else (every, every)
-
-
-def _by_visits(keys: NDArray[Any], real: NDArray[np.bool_]) -> Floats:
-    emphasis: Floats = real / (1 + np.bincount(keys.ravel(), real.ravel())[keys])
-    emphasis /= emphasis.sum(1, keepdims=True)
-    return emphasis
 
 
 def _compact(keys: NDArray[Any]) -> NDArray[Any]:

@@ -1,14 +1,13 @@
 """Step sizes that suit a network whatever its scale, measured on one batch of episodes."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.per_task import TaskPolicies
+from metarl_agents.rl.modules import last_layer
 from metarl_agents.rl.trpo import Fisher
 
 _HIDDEN_CHANGE = 0.03  # of a hidden layer's norm, in one inner step
@@ -49,7 +48,7 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
         step = sizes * moving
         return sizes * (2 * kl * informative / (step @ fisher @ step)).sqrt()
 
-    # A hidden layer's gradient grows with the last layer, which may start far below its useful size.
+    # A hidden layer's gradient grows with the last layer, which may start far below its final size.
     scales = torch.stack([layer.norm() for layer in layers]) * informative.sqrt()
     grown = scales[~hidden].norm() / (scaled(natural * ~hidden) * moving).norm()
     most = _HIDDEN_CHANGE * grown.nan_to_num(1).clamp(max=1) * scales / norms
@@ -57,32 +56,11 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     for _ in range(10):  # What the hidden layers may not do falls to the last.
         sizes = torch.minimum(scaled(sizes), most)
     units = _HIDDEN_UNIT * torch.stack([layer.square().mean().sqrt() for layer in layers])
-    return torch.stack([sizes, units.where(hidden, _LAST_UNIT * natural.sqrt())])
-
-
-def last_layer(policy: nn.Module, observations: Tensor) -> list[str]:
-    """The names of the parameters whose effect passes through no other layer with parameters.
-
-    Parallel heads, such as one for the mean and one for the deviation, are all last. A module with
-    only plain parameters is taken to declare them in order, so its last layer starts at its last
-    matrix.
-    """
-    copies = {name: each.detach().requires_grad_() for name, each in policy.named_parameters()}
-    inputs: list[Any] = []
-    with ExitStack() as hooks:
-        for layer in policy.modules():
-            if [*layer.parameters(recurse=False)] or hasattr(layer, "parametrizations"):
-                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: inputs.extend(x)))
-        torch.func.functional_call(policy, copies, (observations,))
-    sums = [each.sum() for each in inputs if isinstance(each, Tensor) and each.requires_grad]
-    if not sums:
-        matrices = [index for index, each in enumerate(copies.values()) if each.ndim > 1]
-        return list(copies)[max(matrices, default=0) :]
-    effects = torch.autograd.grad(sums, list(copies.values()), allow_unused=True)
-    return [name for name, effect in zip(copies, effects, strict=True) if effect is None]
+    features = hidden if set(last) & set(adapting) else units > 0  # what shapes the inner step
+    return torch.stack([sizes, units.where(features, _LAST_UNIT * natural.sqrt())])
 
 
 def _layer_of(name: str, policies: TaskPolicies) -> Tensor:
-    """The values that give a parameter its scale: for a bias, which may be 0, its layer's weights."""
+    """What gives a parameter its scale: for a bias, which may be 0, its layer's weights."""
     weight = name.removesuffix("bias") + "weight"
     return policies.shared.get(weight, policies.shared[name])

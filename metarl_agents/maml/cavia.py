@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import torch
+
 from metarl_agents.maml.config import CAVIAConfig
 from metarl_agents.maml.network import CONTEXT
 from metarl_agents.maml.trainer import MAMLTrainer
+
+_LAST_GAIN = 10
 
 
 class CAVIATrainer(MAMLTrainer):
@@ -20,5 +24,25 @@ class CAVIATrainer(MAMLTrainer):
     def context_size(self) -> int:
         return int(self.config.context_size)
 
+    def prepare(self) -> None:
+        super().prepare()
+        if self.meta.built_in and len(self.config.hidden_sizes) == 1 and not self.iteration:
+            _mirror(*self.policy.children(), self.spaces.input_size)
+
     def adapting(self) -> Sequence[str]:
         return [CONTEXT]
+
+
+@torch.no_grad()
+def _mirror(hidden: Any, last: Any, inputs: int) -> None:
+    """Pair the hidden units, so that they cancel at a context of 0 and add up in its effect.
+
+    The last layer can then be large, and a context that decides the action too small to drown the
+    observation. From usual weights the adapted policy ignores the observation, and stays so.
+    """
+    half = len(hidden.bias) // 2
+    first, second = slice(half), slice(half, 2 * half)
+    hidden.weight[second], hidden.bias[second] = hidden.weight[first], hidden.bias[first]
+    hidden.weight[second, inputs:] *= -1
+    last.weight[:, first] *= _LAST_GAIN
+    last.weight[:, second] = -last.weight[:, first]

@@ -38,6 +38,8 @@ class FamilyConfig:
     """Width of each hidden layer; none gives a linear policy."""
     nonlinearity: Literal["relu", "tanh"] = "tanh"
     """Applied after each hidden layer."""
+    hidden_gains: tuple[float, ...] = ()
+    """Factors on the first weights of the hidden layers, in order, for sharper features."""
     initial_std: float = 1.0
     """The deviation of the noise on Box actions, before training and adaptation."""
     fixed_exploration: bool = False
@@ -102,6 +104,9 @@ class FamilyConfig:
         values["hidden_sizes"] = tuple(
             whole("each of hidden_sizes", n, 1, MAX_WIDTH) for n in sizes
         )
+        if not isinstance(gains := values["hidden_gains"], Sequence):
+            raise TypeError(f"hidden_gains must be factors such as (16, 2) or (), got {gains!r}")
+        values["hidden_gains"] = tuple(real("each of hidden_gains", g, 1e-6, 1e6) for g in gains)
         patterns = values["inner_parameters"] or ()
         patterns = (patterns,) if isinstance(patterns, str) else patterns
         if not (isinstance(patterns, Sequence) and all(isinstance(p, str) for p in patterns)):

@@ -43,6 +43,8 @@ class Learner(ABC):
         self.envs = TaskEnvs(env, config.scale_actions, config.scale_pictures)
         self.envs.check_has_tasks()
         self.spaces = spaces = self.envs.spaces
+        if config.average_visits and not spaces.choices:
+            raise ValueError(f"average_visits needs Discrete actions, got {spaces.actions}")
         lanes = config.tasks * config.episodes
         fits("one step of every episode", lanes * max((spaces.output_size, *config.hidden_sizes)))
         horizon = self.envs.source.env.horizon if self.envs.native else 1

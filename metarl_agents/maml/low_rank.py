@@ -1,7 +1,7 @@
 """A short cut for our own MLPs: no task needs its own copy of a weight matrix.
 
 A linear layer's gradient is δᵀX, for its inputs X and the gradient δ at its outputs. After a step
-it maps x to xWᵀ + b + α(xXᵀ + 1)δ, which is less work than writing the matrix out when X has few rows.
+it maps x to xWᵀ + b + α(xXᵀ + 1)δ, which for few rows is less work than writing the matrix out.
 """
 
 from dataclasses import dataclass, field, replace
@@ -9,20 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from metarl_agents.rl import policies
 from metarl_agents.rl.distributions import bounded_log_std
+from metarl_agents.rl.kernels import product, tanh
 
 if TYPE_CHECKING:
     from metarl_agents.maml.per_task import Taps, TaskPolicies
-
-_LARGE = 2**16  # entries, past which the layout and the kernel matter more than a call
-_CLASSES = (
-    policies.CategoricalMLPPolicy,
-    policies.MultiCategoricalMLPPolicy,
-    policies.NormalMLPPolicy,
-)
 
 
 @dataclass(frozen=True)
@@ -49,7 +42,7 @@ class LowRank:
     def written_out(self) -> Tensor:
         if self.bias:
             return (self.scale * self.deltas.sum(1, keepdim=True)).squeeze(1)
-        return self.scale * _product(self.deltas.mT, self.inputs)
+        return self.scale * product(self.deltas.mT, self.inputs)
 
     def cheapest(self) -> "LowRank | Tensor":
         (rows, outputs), inputs = self.deltas.shape[1:], self.inputs.shape[-1]
@@ -60,80 +53,10 @@ class LowRank:
         return self.scale if self.bias else self.scale * (inputs @ self.inputs.mT)
 
 
-class _Product(torch.autograd.Function):
-    """`bmm` in the layouts that BLAS is up to five times quicker on, in its derivatives too."""
-
-    @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
-        context.save_for_backward(left, right)
-        (rows, inner), columns = left.shape[1:], right.shape[2]
-        if inner > rows > columns:
-            return right.mT.bmm(left.mT).mT
-        return left.bmm(right.mT.contiguous().mT if rows > inner > columns else right)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
-        (left, right), (for_left, for_right) = context.saved_tensors, context.needs_input_grad
-        at_left = None
-        if for_left:  # laid out as `left` is, or all that follows would be slow
-            flipped = left.stride(1) < left.stride(2)
-            at_left = _product(right, gradient.mT).mT if flipped else _product(gradient, right.mT)
-        return at_left, _product(left.mT, gradient) if for_right else None
-
-
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """For each task; one of the two may be shared."""
-    left = left if left.ndim == 3 else left.expand(len(right), -1, -1)
-    right = right if right.ndim == 3 else right.expand(len(left), -1, -1)
-    narrow = min(*left.shape[1:], right.shape[2]) < 16 or left.stride(1) < left.stride(2)
-    large = max(left.numel(), right.numel(), left.shape[:2].numel() * right.shape[2]) > _LARGE
-    return _Product.apply(left, right) if narrow and large else left.bmm(right)  # type: ignore[no-untyped-call,no-any-return]
-
-
-class _Tanh(torch.autograd.Function):
-    """tanh z as 2σ(2z) − 1, which is three times as quick on AMD processors."""
-
-    @staticmethod
-    def forward(context: Any, sums: Tensor) -> Tensor:
-        context.save_for_backward(hidden := sums.mul(2).sigmoid_().mul_(2).sub_(1))
-        return hidden
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Any:
-        return torch.ops.aten.tanh_backward(gradient, *context.saved_tensors)
-
-
-def _tanh(sums: Tensor) -> Tensor:
-    return _Tanh.apply(sums) if sums.numel() > _LARGE else sums.tanh()  # type: ignore[no-untyped-call,no-any-return]
-
-
-_FUNCTIONS: dict[Any, Any] = {
-    torch.relu: torch.relu,
-    F.relu: torch.relu,
-    torch.tanh: _tanh,
-    F.tanh: _tanh,
-}
-
-
-def is_plain_mlp(module: nn.Module) -> bool:
-    """Whether `module` is one of ours, with no subclass, hook or replaced part."""
-    hooks = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
-    parts = list(module.modules())
-    return (
-        type(module) in _CLASSES
-        and any(module.nonlinearity is function for function in _FUNCTIONS)
-        and all(type(part) in (policies._Linear, nn.Linear) for part in parts[1:])
-        and sum(part.bias is not None for part in parts[1:]) == module.num_layers == len(parts) - 1
-        and not any(getattr(nn.modules.module, f"_global_{name}") for name in hooks)
-        and not any(getattr(part, f"_{name}") for part in parts for name in hooks)
-        and not any({"forward", "_outputs"} & vars(part).keys() for part in parts)
-    )
-
-
 def run_mlp(each: "TaskPolicies", values: Tensor, taps: "Taps | None") -> tuple[Tensor, Any]:
     """Each task's logits, or its means and log deviations. `taps` gets each layer's X and sums."""
     module: Any = each.network.module
-    function = _FUNCTIONS[module.nonlinearity]
+    function = tanh if module.nonlinearity in (torch.tanh, F.tanh) else module.nonlinearity
     alike = values.ndim == 2 and not (each.own or each.factors)
     if taps is not None and alike and module.output_size < each.count:
         taps.for_each_output(module.output_size)
@@ -143,7 +66,7 @@ def run_mlp(each: "TaskPolicies", values: Tensor, taps: "Taps | None") -> tuple[
         offset = each.own[bias].unsqueeze(1) if bias in each.own else each.shared[bias]
         matrix, many = each.own.get(weight, each.shared[weight]), inputs.shape[:-1].numel() > 1000
         if weight in each.own or (many and inputs.ndim == 3 and min(matrix.shape) < 16):
-            values = _product(inputs, matrix.mT) + offset
+            values = product(inputs, matrix.mT) + offset
         elif bias in each.own:
             values = F.linear(inputs, matrix) + offset
         else:
@@ -155,7 +78,7 @@ def run_mlp(each: "TaskPolicies", values: Tensor, taps: "Taps | None") -> tuple[
         for deltas, kernel in steps.values():
             if getattr(kernel, "shape", ())[-2:] != (inputs.shape[-2], deltas.shape[1]):
                 kernel = kernel * deltas.new_ones(inputs.shape[-2], deltas.shape[1])  # a bias alone
-            values = values + _product(kernel, deltas)
+            values = values + product(kernel, deltas)
         if taps is not None and (weight in each.adapting or bias in each.adapting):
             values = taps.layer(layer, inputs, values)
     if "sigma" not in each.shared:

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.calibration import calibrate
 from metarl_agents.maml.config import FamilyConfig
-from metarl_agents.maml.low_rank import is_plain_mlp
 from metarl_agents.maml.network import CONTEXT, Network
 from metarl_agents.maml.per_task import TaskPolicies
-from metarl_agents.rl.policies import policy_for
+from metarl_agents.rl.policies import is_plain_mlp, policy_for
 from metarl_agents.rl.spaces import Spaces
+from metarl_envs.streams import generator
 
 SCALES, CALIBRATION, OWN_POLICY = "log_step_scales", "step_calibration", "<policy>"
 
@@ -35,6 +35,12 @@ class MetaParameters:
             shape = config.hidden_sizes, function, config.initial_std
             with torch.device("cpu"):
                 policy = policy_for(spaces, *shape, config.seed, context_size)
+            rng = generator(config.seed, "biases")
+            for layer, gain in zip(list(policy.children())[:-1], config.hidden_gains, strict=False):
+                weight, bias = (each.detach() for each in layer.parameters())
+                # Without biases, every sharp feature would switch at the origin.
+                spread = float(weight.mul_(gain).square().mean().sqrt()) / 2
+                bias.copy_(torch.from_numpy(rng.normal(0, spread, len(bias))))
             if config.fixed_exploration:
                 # With outputs of zero the first episodes are uniform, or pure noise, whatever the
                 # outer step does. So the meta-gradient is right to ignore how they were played.
@@ -48,6 +54,7 @@ class MetaParameters:
         self.context = {CONTEXT: like.new_zeros(context_size)} if context_size else {}
         self.names: list[str] = []
         self.extras: dict[str, Tensor] = {}
+        self._shapes: object = None
         self._structure: object = None
 
     def refresh(self) -> bool:
@@ -60,8 +67,9 @@ class MetaParameters:
         )
         if not any(self.tensors[name].requires_grad or name == CONTEXT for name in names):
             raise ValueError("the policy has no parameter with requires_grad=True to adapt")
-        if renewed := names != self.names:
-            self.names, zeros = names, self.tensors[names[0]].new_zeros
+        shapes = {name: self.tensors[name].shape for name in names}
+        if renewed := shapes != self._shapes:
+            self.names, self._shapes, zeros = names, shapes, self.tensors[names[0]].new_zeros
             scales = zeros(self.config.inner_steps, len(names))
             self.extras = {SCALES: scales.requires_grad_(self.config.learn_step_sizes)}
             if self.config.inner_kl is not None:
@@ -131,8 +139,8 @@ class MetaParameters:
     def check_state(self, state: Mapping[str, Any]) -> None:
         if self.built_in and OWN_POLICY in state:
             raise ValueError(
-                f"this run trained its own {state[OWN_POLICY]} as the policy, and a folder holds no "
-                "code; give a new one to load, as policy="
+                f"this run trained its own {state[OWN_POLICY]} as the policy, and a folder holds "
+                "no code; give a new one to load, as policy="
             )
         expected = {**self.policy.state_dict(), **self.extras}
         if set(state) - {OWN_POLICY} != set(expected):

@@ -32,7 +32,7 @@ class TaskPolicies:
     network: "Network"
     count: int
     adapting: tuple[str, ...]
-    shared: Mapping[str, Tensor]
+    shared: dict[str, Tensor]
     differentiable: bool = False
     own: Mapping[str, Tensor] = field(default_factory=dict)
     factors: Mapping[str, tuple[LowRank, ...]] = field(default_factory=dict)
@@ -84,7 +84,7 @@ class Taps:
         self.count = count
         self._tensors: dict[str, Tensor] = {}
         self._inputs: dict[str, Tensor] = {}
-        self._units: Tensor | None = None
+        self.by_output = False
 
     def parameter(self, name: str, value: Tensor) -> Tensor:
         self._tensors[name] = value if value.requires_grad else value.detach().requires_grad_()
@@ -101,7 +101,7 @@ class Taps:
             return torch.autograd.grad(of, at, None, True, keep, materialize_grads=True)
 
         taps = list(self._tensors.values())
-        if self._units is None:
+        if not self.by_output:
             found: dict[str, Any] = dict(zip(self._tensors, grad(objective, taps), strict=True))
         else:
             at_logits = grad(objective, self._logits)[0].transpose(0, 1)
@@ -111,8 +111,6 @@ class Taps:
             weight = LowRank(found[layer], inputs if keep else inputs.detach())
             found |= {f"{layer}.weight": weight, f"{layer}.bias": replace(weight, bias=True)}
         return found
-
-    by_output = False
 
     def for_each_output(self, outputs: int) -> None:
         """Tasks with the same weights and rows differ only in their gradient at the logits.
@@ -156,7 +154,7 @@ class Pass:
         return {k: written(v) if isinstance(v, LowRank) else v for k, v in gradients.items()}
 
     def surrogate(self, share: float, scored: bool = True) -> Surrogate:
-        """TRPO's view of these steps, each task counting for `share`; their KL alone if unscored."""
+        """These steps for TRPO, each task counting for `share`; their KL alone if unscored."""
         weights = self.batch.outer_weights * (share * scored)
         return Surrogate(self.log_probs, weights, self.outputs, self.batch.shares * share)
 
@@ -166,7 +164,7 @@ class Pass:
 
     @torch.no_grad()
     def moved_within(self, changes: Changes, max_kl: float) -> TaskPolicies:
-        """The policies after `changes`, which each task shortens until its KL is at most `max_kl`."""
+        """The policies after `changes`, which each task shortens until its KL is `max_kl`."""
         lengths = self.batch.shares.new_ones(self.policies.count)
         for _ in range(_MOST_SHORTENINGS):
             axes = {name: [1] * self.policies.shared[name].ndim for name in changes}

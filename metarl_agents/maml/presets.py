@@ -29,7 +29,6 @@ _COMMON: Settings = {
     "learning_rate_decay": 0.1,
 }
 _TABULAR: Settings = {
-    "iterations": 200,
     "tasks": 50,
     "hidden_sizes": (64,),
     "inner_kl": 3.0,
@@ -38,8 +37,9 @@ _TABULAR: Settings = {
     "gae_lambda": 0.5,
     "max_kl": 0.01,
     "kl_decay": 0.05,
+    "cg_iterations": 6,
 }
-_BANDIT = _TABULAR | {"iterations": 100, "tasks": 200}
+_BANDIT = _TABULAR | {"tasks": 200}
 _KINDS: dict[str, Settings] = {
     "discrete": {},
     "continuous": {"inner_kl": 0.1, "reward_baseline": True},

@@ -151,6 +151,21 @@ class NormalMLPPolicy(MLPPolicy):
         return Independent(Normal(self._outputs(input, params), std), 1)
 
 
+def is_plain_mlp(module: nn.Module) -> bool:
+    """Whether `module` is one of these, of ReLU or tanh, with no subclass, hook or new part."""
+    hooks = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+    parts = list(module.modules())
+    return (
+        type(module) in (CategoricalMLPPolicy, MultiCategoricalMLPPolicy, NormalMLPPolicy)
+        and module.nonlinearity in (torch.relu, F.relu, torch.tanh, F.tanh)
+        and all(type(part) in (_Linear, nn.Linear) for part in parts[1:])
+        and sum(part.bias is not None for part in parts[1:]) == module.num_layers == len(parts) - 1
+        and not any(getattr(nn.modules.module, f"_global_{name}") for name in hooks)
+        and not any(getattr(part, f"_{name}") for part in parts for name in hooks)
+        and not any({"forward", "_outputs"} & vars(part).keys() for part in parts)
+    )
+
+
 def policy_for(
     spaces: "Spaces",
     hidden_sizes: Sequence[int] = (64, 64),

@@ -13,10 +13,11 @@ from torch.distributions import Beta, Categorical, Independent, Normal, kl_diver
 from torch.func import functional_call
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from metarl_agents.maml import batches, low_rank
+from metarl_agents.maml import batches
 from metarl_agents.maml.batches import in_blocks, make_batch
 from metarl_agents.maml.network import CONTEXT
 from metarl_agents.registry import find_algorithm
+from metarl_agents.rl import kernels
 from metarl_agents.rl.distributions import masked
 from metarl_agents.rl.policies import CategoricalMLPPolicy
 from metarl_agents.rl.rollouts import Episodes
@@ -217,7 +218,7 @@ def test_so_do_masks_several_choices_and_averaged_visits(kind):
 @pytest.mark.parametrize("kind", ["one-hot", "dense", "normal"])
 def test_blocks_of_tasks_and_the_kernels_for_large_layers_change_nothing(kind, monkeypatch):
     monkeypatch.setattr(batches, "_BLOCK_ENTRIES", 1)
-    monkeypatch.setattr(low_rank, "_LARGE", 0)
+    monkeypatch.setattr(kernels, "_LARGE", 0)
     problem = Problem(kind, **VARIANTS["low variance"])
     assert len(problem.blocks) == TASKS
     problem.check()
@@ -258,8 +259,9 @@ def hooked():
 
 
 def frozen_and_tied():
-    first, second = nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 4)
-    return Own(first, nn.Tanh(), second, nn.Tanh(), second, nn.Linear(4, 3))
+    first, second, third = nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 4), nn.Linear(4, 4)
+    third.weight = second.weight
+    return Own(first, nn.Tanh(), second, nn.Tanh(), third, nn.Linear(4, 3))
 
 
 def beta(outputs):

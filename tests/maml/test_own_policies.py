@@ -18,8 +18,8 @@ from torch.distributions import (
 )
 
 from metarl_agents import ANIL, MAML, CategoricalMLPPolicy, load
-from metarl_agents.maml.calibration import last_layer
 from metarl_agents.maml.network import CONTEXT
+from metarl_agents.rl.modules import last_layer
 
 MDP = "metarl_envs:metarl/TabularMDP-v0"
 STATES = torch.eye(10)
@@ -110,6 +110,16 @@ def test_an_edit_to_the_built_in_forward_is_what_runs(make_trainer, monkeypatch)
     trainer = make_trainer(**SMALL)
     found = trainer.adapt(gym.make(MDP), steps=0).probabilities(STATES.numpy())
     np.testing.assert_allclose(found, trainer.policy(STATES).probs.detach(), 1e-5)
+
+
+def test_layers_and_weights_that_are_used_twice_stay_the_module_s_own(make_trainer):
+    policy, twice = Mine(), nn.Linear(24, 24)
+    policy.norm = nn.Sequential(twice, nn.Tanh(), twice, nn.Tanh(), nn.Linear(24, 24))
+    policy.norm[4].weight = weight = twice.weight
+    before = weight.detach().clone()
+    make_trainer(policy=policy, trained=2, **SMALL)
+    assert policy.norm[0].weight is policy.norm[4].weight is weight
+    assert not weight.equal(before)
 
 
 def test_inner_parameters_are_those_that_adapt(make_trainer):

@@ -268,6 +268,8 @@ def test_a_state_that_does_not_fit_is_refused_whole(make_trainer, change):
         ({"fixed_exploration": True, "hidden_sizes": (), "learn_step_sizes": False}, "nothing"),
         ({"inner_parameters": ["layer9.*"]}, "matches none of layer1.weight"),
         ({"inner_parameters": [3]}, "inner_parameters"),
+        ({"env": "Navigation2D", "average_visits": True}, "Discrete actions"),
+        ({"hidden_gains": (0,)}, "hidden_gains"),
         ({"inner_kl": 0}, "inner_kl"),
         ({"algorithm": "cavia", "inner_parameters": ["*"]}, "only its context"),
         ({"algorithm": "promp", "max_kl": 0.1}, "unknown MAML setting 'max_kl'"),
