@@ -1,107 +1,143 @@
-"""MAML with its defaults on each adaptation suite, beside two controls, over seeds 0 to 4.
+"""MAML and its family on the adaptation suites: the tables and the figure of docs/maml.md.
 
-    python benchmarks/maml_results.py [PICTURE]
+    python benchmarks/maml_results.py FOLDER [PATTERN ...]
 
-It prints the tables of docs/maml.md and draws docs/images/maml-curves.png, in about 5 CPU minutes.
+Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *', picks
+the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole takes about
+100 CPU minutes, of which the reference preset on navigation takes 70.
 """
 
-import runpy
+import json
 import sys
 import time
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from torch import nn
+from torch.distributions import Categorical
 
-from metarl_agents import MAML
-from metarl_agents.benchmark import SUITES, AdaptationSuite, compare, control, evaluate
+from metarl_agents import ANIL, CAVIA, MAML, MetaSGD, ProMP
+from metarl_agents.benchmark import SUITES, compare, evaluate, load_results, save_results
 
-ROOT = Path(__file__).parents[1]
 SEEDS = range(5)
-NAVIGATION = "navigation-adapt-v0"
+MDP, NAVIGATION = "mdp-adapt-v0", "navigation-adapt-v0"
+OTHERS = ("garnet-adapt-v0", "grid-adapt-v0", "bandit-adapt-v0", "gaussian-bandit-adapt-v0")
+LATER_TASKS = 500  # for the second and third steps, where the suite has only one
 
 
-def timed(train, *arguments):
-    start = time.process_time()
-    return train(*arguments), time.process_time() - start
+class Layers(nn.Sequential):
+    def forward(self, observations):
+        return Categorical(logits=super().forward(observations))
 
 
-def train_on(suite, seed):
-    return MAML(suite.make_env(), seed=seed).learn()
+class Gated(nn.Module):
+    """Plain parameters, all standard normal."""
+
+    def __init__(self):
+        super().__init__()
+        self.value, self.gate = (nn.Parameter(torch.randn(10, 40)) for _ in range(2))
+        self.read = nn.Parameter(torch.randn(40, 5))
+
+    def forward(self, states):
+        hidden = (states @ self.value) * (states @ self.gate).sigmoid()
+        return Categorical(logits=hidden @ self.read)
 
 
-def look_up_table(suite):
+def convolution():
+    first = nn.Unflatten(1, (1, 10)), nn.Conv1d(1, 4, 3, padding=1), nn.LeakyReLU(), nn.Flatten()
+    return Layers(*first, nn.Linear(40, 5))
+
+
+def batch_norm():
+    first = nn.Linear(10, 48), nn.BatchNorm1d(48), nn.Mish(), nn.Dropout(0.2)
+    return Layers(*first, nn.Linear(48, 24), nn.SiLU(), nn.Linear(24, 5))
+
+
+def look_up_table(env, seed):
     """The same update on one logit for each state and action, from zero and all but greedy."""
-    table = MAML(suite.make_env(), hidden_sizes=(), fixed_exploration=True, inner_step_size=1e6)
-    state = table.trainer.state_dict()
-    state["log_step_scales"][:, 1] = -100  # The bias, which all states share, stays put.
-    table.trainer.load_state_dict(state)
-    return table
+    table = {"hidden_sizes": (), "fixed_exploration": True, "inner_parameters": ["*.weight"]}
+    return MAML(env, seed=seed, iterations=0, inner_step_size=1e6, **table)
 
 
-def report_suite(suite):
-    agents, seconds = zip(*(timed(train_on, suite, seed) for seed in SEEDS), strict=True)
-    results = [evaluate(agent, suite) for agent in agents]
-    step_size = control.step_sizes()[suite.name]
-    controls = [evaluate(control.untrained(suite, seed, step_size), suite) for seed in SEEDS]
-    gain = compare(results, controls)
-    print(f"\n{suite.name}: at most {max(seconds):.1f} CPU seconds of training a seed")
-    print(f"  random {results[0].random:.4f}, optimum {results[0].optimal:.4f}")
-    for name, runs in ("MAML", results), ("untrained", controls):
-        means = [run.mean for run in runs]
-        print(f"  {name}: {np.mean(means):.4f}, by seed {np.round(means, 4)}")
-    print(f"  gain {gain.mean:.4f}, 95% interval {np.round(gain.ci95, 4)}")
-    if suite.name == NAVIGATION:
+PLAIN = {"untrained": None, "MAML": MAML, "reference": partial(MAML, preset="reference")}
+FAMILY = PLAIN | {"Meta-SGD": MetaSGD, "ANIL": ANIL, "CAVIA": CAVIA, "ProMP": ProMP}
+NETWORKS = {f.__name__: partial(MAML, policy=f) for f in (Gated, convolution, batch_norm)}
+ROWS = {
+    MDP: FAMILY | NETWORKS | {"table": look_up_table},
+    NAVIGATION: FAMILY | {"reference-100": partial(MAML, preset="reference", iterations=100)},
+    **dict.fromkeys(OTHERS, PLAIN | {"table": look_up_table}),
+}
+
+
+def run(name, row, seed, path):
+    suite, make, start = SUITES[name], ROWS[name][row], time.process_time()
+    agent = suite.untrained(seed) if make is None else make(suite.make_env(), seed=seed).learn()
+    seconds = time.process_time() - start
+    later = result = evaluate(agent, suite, name=row, training_seed=seed)
+    if suite.updates == 1 and row not in ("untrained", "table"):
+        later = evaluate(agent, replace(suite, name="later", updates=3), num_tasks=LATER_TASKS)
+    save_results(path.with_suffix(".results"), [result])
+    rows = getattr(agent, "metrics", [])
+    curve = [each.get("return_after_step_1", each["return_after_adaptation"]) for each in rows]
+    steps = {"steps": later.curve.tolist(), "half_widths": later.curve_half_widths.tolist()}
+    path.write_text(json.dumps({"seconds": seconds, "curve": curve, **steps}))
+
+
+def kept(folder, name, row):
+    paths = sorted(folder.glob(f"{name} {row} ?.json"))
+    results = [load_results(path.with_suffix(".results"))[0] for path in paths]
+    return results, [json.loads(path.read_text()) for path in paths]
+
+
+def report(folder, name):
+    controls, _ = kept(folder, name, "untrained")
+    for row in ROWS[name]:
+        results, runs = kept(folder, name, row)
+        if not runs:
+            continue
+        means, steps = [each.mean for each in results], np.array([each["steps"] for each in runs])
+        gain = np.round(compare(results, controls).ci95, 3) if controls else "not known"
+        falls = -np.diff(steps[:, 1:]) / np.array([each["half_widths"][2:] for each in runs])
         print(
-            "  after 0 to 3 steps, by seed", *(run.curve.round(2) for run in results), sep="\n    "
+            f"{name} {row}: {np.mean(means):.3f}, by seed {np.round(means, 3)}; gain {gain}; "
+            f"at most {max(each['seconds'] for each in runs):.1f} s; "
+            f"random {results[0].random:.3f}, optimum {results[0].optimal:.3f}\n"
+            f"    by step {steps.mean(0).round(3)}; "
+            f"largest fall {falls.max(initial=-np.inf):.2f} half-widths"
         )
-        for name, runs in ("MAML", results), ("untrained", controls):
-            print(f"  {name} after 0 to 3 steps", np.mean([run.curve for run in runs], 0).round(2))
-    else:
-        print(f"  look-up table: {evaluate(look_up_table(suite), suite).mean:.4f}")
-    return agents
 
 
-def report_cartpole():
-    train = runpy.run_path(str(ROOT / "examples/maml_cartpole.py"))["train"]
-    agents, seconds = zip(*(timed(train, seed) for seed in SEEDS), strict=True)
-    print(f"\nCartPole: at most {max(seconds):.1f} CPU seconds of training a seed")
-    summaries = [agent.summary() for agent in agents]
-    for key in summaries[0]:
-        print(f"  {key}, by seed", np.round([summary[key] for summary in summaries], 1))
-    return agents
-
-
-def draw(runs, path):
-    figure = Figure(figsize=(13, 6), layout="constrained")
-    panels = figure.subplots(2, 4).ravel()
-    colours = {"before_adaptation": "C7", "after_step_1": "C1", "after_adaptation": "C0"}
-    for axes, (title, agents) in zip(panels, runs.items(), strict=False):
-        for name, colour in colours.items():
-            key = f"return_{name}"
-            if key in next(iter(agents[0].metrics)):
-                curves = np.array([[row[key] for row in agent.metrics] for agent in agents])
-                iterations = 1 + np.arange(curves.shape[1])
-                axes.plot(iterations, curves.mean(0), colour, label=name.replace("_", " "))
-                axes.fill_between(iterations, curves.min(0), curves.max(0), fc=colour, alpha=0.2)
-        axes.set(title=title, xlabel="iteration", ylabel="return")
+def draw(folder, path):
+    figure = Figure(figsize=(11, 3.8), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 2), (MDP, NAVIGATION), strict=True):
+        for index, row in enumerate(row for row in FAMILY if row not in ("untrained", "reference")):
+            curves = np.array([each["curve"] for each in kept(folder, name, row)[1]])
+            if curves.size:
+                x = 1 + np.arange(curves.shape[1])
+                axes.plot(x, np.median(curves, 0), f"C{index}", label=row, linewidth=1.2)
+                axes.fill_between(x, curves.min(0), curves.max(0), fc=f"C{index}", alpha=0.12)
+        axes.set(title=name, xlabel="iteration", ylabel="return after one step")
         axes.spines[["top", "right"]].set_visible(False)
-    navigation = panels[list(runs).index(NAVIGATION)]
-    navigation.set_ylim(-100, 0)
-    panels[-1].axis("off")
-    panels[-1].legend(
-        *navigation.get_legend_handles_labels(),
-        title=f"On new training tasks:\nmean and range of {len(SEEDS)} seeds",
-        loc="center",
-        frameon=False,
-    )
+    axes.set_ylim(-60, 0)
+    axes.legend(title="median and range of seeds", frameon=False, loc="lower right")
     figure.savefig(path, dpi=90)
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    suites = [suite for suite in SUITES.values() if isinstance(suite, AdaptationSuite)]
-    runs = {suite.name: report_suite(suite) for suite in suites}
-    runs["CartPole"] = report_cartpole()
-    draw(runs, sys.argv[1] if sys.argv[1:] else ROOT / "docs/images/maml-curves.png")
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for pattern, (name, rows) in product(sys.argv[2:] or ["*"], ROWS.items()):
+        for row, seed in product(rows, SEEDS):
+            path = folder / f"{name} {row} {seed}.json"
+            if fnmatchcase(path.stem, pattern) and not path.exists():
+                run(name, row, seed, path)
+    for name in ROWS:
+        report(folder, name)
+    draw(folder, folder / "maml-curves.png")

@@ -2,16 +2,19 @@
 
     python benchmarks/tune_control.py [SUITE ...]
 
-It prints every size tried and rewrites metarl_agents/benchmark/control.json.
+It prints every size tried and rewrites metarl_agents/benchmark/control.json. Without a suite it
+does those that the file has. On any other the control measures its own step size.
 """
 
 import json
 import math
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
 
+from metarl_agents import MAML
 from metarl_agents.benchmark import SUITES, AdaptationSuite, AgentError, control, evaluate
 
 SEEDS = (100, 101, 102)  # of the weights and the noise; reported figures use seeds below 100
@@ -23,19 +26,14 @@ DECADES = (0.01, 0.1, 1.0, 10.0, 100.0, 1000.0)
 def best_step_size(suite: AdaptationSuite) -> float:
     """The best decade, then the best of a finer grid around it, twice."""
     tasks = NAVIGATION_TASKS if suite.name.startswith("navigation") else TASKS
-    one_update = AdaptationSuite(
-        f"{suite.name}, first update",
-        suite.env_id,
-        episodes=suite.episodes,
-        num_tasks=suite.num_tasks,
-    )
+    one_update = replace(suite, name=f"{suite.name}, first update", updates=1)
 
     @cache
     def value(size: float) -> float:
         try:
             mean = fmean(
                 evaluate(
-                    control.untrained(suite, seed, size),
+                    MAML(suite.make_training_env(), seed=seed, inner_step_size=size),
                     one_update,
                     num_tasks=tasks,
                     seed=seed,
@@ -56,7 +54,6 @@ def best_step_size(suite: AdaptationSuite) -> float:
 
 if __name__ == "__main__":
     sizes = control.step_sizes()
-    every = [name for name, suite in SUITES.items() if isinstance(suite, AdaptationSuite)]
-    for name in sys.argv[1:] or every:
+    for name in sys.argv[1:] or list(sizes):
         sizes[name] = best_step_size(SUITES[name])
     Path(control.__file__).with_suffix(".json").write_text(json.dumps(sizes, indent=2) + "\n")

@@ -50,6 +50,8 @@ class ConvPolicy(nn.Module):
 
 if __name__ == "__main__":
     maml = MAML(Strokes(), policy=ConvPolicy, tasks=10, episodes=40)
-    returns = [row["return_after_adaptation"] for row in maml.learn(*map(int, sys.argv[1:])).metrics]
+    returns = [
+        row["return_after_adaptation"] for row in maml.learn(*map(int, sys.argv[1:])).metrics
+    ]
     print(f"right after one step, at first: {np.mean(returns[:3]):.2f}")
     print(f"right after one step, in the end: {np.mean(returns[-3:]):.2f}")

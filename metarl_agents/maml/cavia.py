@@ -9,7 +9,7 @@ from metarl_agents.maml.config import CAVIAConfig
 from metarl_agents.maml.network import CONTEXT
 from metarl_agents.maml.trainer import MAMLTrainer
 
-_LAST_GAIN = 10
+_GAIN = 20
 
 
 class CAVIATrainer(MAMLTrainer):
@@ -43,6 +43,7 @@ def _mirror(hidden: Any, last: Any, inputs: int) -> None:
     half = len(hidden.bias) // 2
     first, second = slice(half), slice(half, 2 * half)
     hidden.weight[second], hidden.bias[second] = hidden.weight[first], hidden.bias[first]
+    hidden.weight[:, inputs:] /= _GAIN
     hidden.weight[second, inputs:] *= -1
-    last.weight[:, first] *= _LAST_GAIN
+    last.weight[:, first] *= _GAIN
     last.weight[:, second] = -last.weight[:, first]

@@ -65,6 +65,8 @@ class FamilyConfig:
     """Also learn a factor on the step size for each weight matrix and bias, in each inner step."""
     average_visits: bool = False
     """Weigh a step in the inner loss by 1 / (1 + visits to its observation and discrete action)."""
+    entropy_penalty: float = 0.0
+    """Weight of normal noise's entropy in the first inner loss, so that the step lessens it."""
     discount: float = 0.99
     """Discount for assigning credit. Reported returns are never discounted."""
     outer_discount: float | None = None
@@ -245,6 +247,7 @@ _REAL_NUMBERS = {
     "inner_kl": (1e-9, 1e6),
     "extra_step_kl": (1e-9, 1e6),
     "initial_std": (1e-6, 1e6),
+    "entropy_penalty": (0, 1e6),
     "clip": (1e-6, 1e6),
     "kl_penalty": (0, 1e9),
     "learning_rate": (0, 1e3),

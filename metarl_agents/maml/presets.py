@@ -58,27 +58,43 @@ _KINDS: dict[str, Settings] = {
         "limit_initial_kl": False,
     },
     "navigation": {
-        "tasks": 10,
+        "iterations": 80,
+        "tasks": 12,
         "episodes": 40,
-        "hidden_sizes": (16,),
+        "hidden_sizes": (32, 32),
+        "hidden_gains": (16.0, 2.0),
+        "initial_std": 1.5,
+        "fixed_exploration": True,
         "inner_kl": 2.0,
+        "entropy_penalty": 1.5,
         "reward_baseline": True,
         "discount": 0.0,
         "outer_discount": 0.9,
-        "score_every_step": True,
-        "fixed_exploration": True,
-        "max_kl": 0.5,
+        "max_kl": 1.5,
         "limit_initial_kl": False,
         "cg_iterations": 6,
+        "fisher_steps": 200,
     },
 }
 # Those whose prior, which no env declares, calls for settings of its own.
 _TUNED = {TabularMDP: "random MDP", Navigation2D: "navigation"}
 
 # What each variant changes: on any env, and then by kind.
+_CONTEXT = {"context_size": 64, "hidden_sizes": (128,), "hidden_gains": (20.0,), "max_kl": 0.05}
+_EXPLORING = {"iterations": 50, "tasks": 10, "initial_std": 1.0, "entropy_penalty": 0.0}
 _VARIANTS: dict[str, dict[str, Settings]] = {
-    "cavia": {"any": {"fixed_exploration": False, "limit_initial_kl": True}},
-    "promp": {"any": {"fixed_exploration": False}},
+    "maml": {"navigation": {"inner_steps": 2, "step_decay": 0.02, "score_every_step": True}},
+    "cavia": {
+        "any": {"fixed_exploration": False, "limit_initial_kl": True, "hidden_sizes": (64,)},
+        "tabular": _CONTEXT,
+        "random MDP": _CONTEXT,
+        "grid": _CONTEXT,
+        "navigation": _EXPLORING | {"context_size": 16, "hidden_gains": (16.0,), "max_kl": 0.3},
+    },
+    "promp": {
+        "any": {"fixed_exploration": False},
+        "navigation": _EXPLORING | {"hidden_sizes": (16,), "hidden_gains": (), "inner_kl": 0.3},
+    },
 }
 
 

@@ -12,6 +12,7 @@ from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.maml.learner import Learner, mean_returns
 from metarl_agents.maml.per_task import Changes, Pass, TaskPolicies
 from metarl_agents.rl.advantages import estimate_advantages
+from metarl_agents.rl.outputs import Gaussian
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.trpo import Surrogate, trpo_step
 from metarl_envs.streams import generator
@@ -60,6 +61,9 @@ class MAMLTrainer(Learner):
     def inner_step(self, played: Pass, index: int) -> Changes:
         """θ′ − θ = α ∇J(θ) for each task, in inner step number `index`."""
         objective, sizes = self.inner_objective(played), self.step_sizes(played, index)
+        if not index and self.config.entropy_penalty and isinstance(played.outputs, Gaussian):
+            entropy = (played.batch.shares * played.outputs.log_std.sum(-1)).sum()
+            objective = objective - self.config.entropy_penalty * entropy
         gradients = played.gradient(objective, self.config.first_order, low_rank=True)
         return {name: sizes[name] * gradient for name, gradient in gradients.items()}
 
