@@ -134,8 +134,9 @@ class RL2Config(MemoryConfig):
         iterations = min(max(12 * length, 120), 600)
         settings: dict[str, Any] = {"iterations": iterations, "decay_iterations": iterations}
         if width <= 8:
-            rate = 0.03 if length <= 20 else 0.015
-            settings |= {"hidden_size": 32, "memory_size": 32, "learning_rate": rate}
+            settings |= {"hidden_size": 32, "memory_size": 32, "learning_rate": 0.015}
+            if length <= 20:
+                settings |= {"learning_rate": 0.03, "min_randomness": 0.85}
         elif length > 100:
             settings["learning_rate"] = 0.005
         return settings
@@ -151,7 +152,7 @@ class RL3Config(MemoryConfig):
     """Width of the layer that every action shares."""
     memory_size: int = 0
     """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
-    learning_rate: float = 0.03
+    learning_rate: float = 0.015
     """Adam's first step size."""
     min_randomness: float = 0.0
     """An entropy bonus acts while the policy is less random than this share of its start."""
@@ -163,10 +164,6 @@ class RL3Config(MemoryConfig):
     def automatic(self, horizon: int, length: float) -> Pace:
         # A critic this small underrates what exploring reveals, so rewards must speak for it.
         return Pace(max(8, round(3200 / length**0.5)), 1.0, 1 - 1 / (3 * horizon + 7))
-
-    @classmethod
-    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
-        return {"iterations": 80, "decay_iterations": 80} if length <= 250 else {}
 
 
 _WHOLE_NUMBERS = {

@@ -17,6 +17,12 @@ class Policy(nn.Module):
 
     memory: nn.Module | None
     log_std: Tensor | None
+    cooling: Tensor
+    """Multiplies the logits. It grows as training ends, since PPO is slow to give up noise."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("cooling", torch.ones((), dtype=torch.float32))
 
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:
         """The critic. It is apart from `forward` so that acting does not pay for it."""

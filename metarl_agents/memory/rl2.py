@@ -82,7 +82,8 @@ class RL2Policy(Policy):
         hidden = self.hidden(torch.cat([encoded, recalled], dim=-1))
         # The norm keeps large, noisy steps from switching all the units off together.
         hidden = nn.functional.layer_norm(hidden, hidden.shape[-1:]).relu()
-        return self.actor(hidden), hidden, state
+        outputs = self.actor(hidden)
+        return self.cooling * outputs if self.log_std is None else outputs, hidden, state
 
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:
         values: Tensor = self.critic(hidden)[..., 0]

@@ -111,9 +111,7 @@ class Estimates:
 
 
 class RL3Policy(Policy):
-    """logit = sharpness × (Q-value + what the shared network adds to it)."""
-
-    cooling: Tensor
+    """logit = sharpness × (Q-value + optimism × useful doubt + what the shared network adds to it)."""
 
     def __init__(
         self, width: int, memory: nn.Module | None, memory_size: int, rng: np.random.Generator
@@ -131,7 +129,7 @@ class RL3Policy(Policy):
         self.context = Linear(shared, width, rng, gain=0.7)
         self.actor = Linear(width, 1, rng, gain=0.01)
         self.sharpness = nn.Parameter(torch.zeros((), dtype=torch.float32))
-        self.register_buffer("cooling", torch.ones((), dtype=torch.float32))
+        self.optimism = nn.Parameter(torch.zeros((), dtype=torch.float32))
         self.critic = nn.Sequential(
             Linear(3 * _FEATURES + shared, _CRITIC_WIDTH, rng, gain=1.0),
             nn.ReLU(),
@@ -149,10 +147,10 @@ class RL3Policy(Policy):
             recalled, state = recall(self.memory, self.encoder(summary).relu(), state, cleared)
             shared = torch.cat([shared, recalled], dim=-1)
         hidden = self.features(features).add_(self.context(shared)).relu_()
-        sharpness = (
-            4 * self.cooling * (3 * self.sharpness).exp()
-        )  # 3: it moves faster than a weight
-        logits = (features[..., 0] + self.actor(hidden)[..., 0]) * sharpness
+        # The 3s let these two numbers move faster than a weight.
+        sharpness = 4 * self.cooling * (3 * self.sharpness).exp()
+        optimistic = features[..., 0] + 3 * self.optimism * features[..., -1]
+        logits = (optimistic + self.actor(hidden)[..., 0]) * sharpness
         if len(choices) > 1:  # each part of a MultiDiscrete action gets its marginal
             joint = logits.unflatten(0, choices)
             axes = range(len(choices))
@@ -175,13 +173,6 @@ class RL3Trainer(TrialTrainer):
 
     Config = RL3Config
     any_size = True
-    policy: RL3Policy
-
-    def step(self) -> dict[str, float]:
-        metrics = super().step()
-        # Noise explores in place of a learned bonus, and in long trials PPO is slow to give it up.
-        self.policy.cooling.fill_(4 - 3 * self.config.decay(self.iteration))
-        return metrics
 
     def make_policy(self, memory: nn.Module | None, rng: np.random.Generator) -> Policy:
         self.spaces_of(self.spaces.observations, self.spaces.actions)

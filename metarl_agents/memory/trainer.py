@@ -83,6 +83,7 @@ class TrialTrainer(ABC):
             share * config.learning_rate,
         )
         self.scales, self.iteration = scales, self.iteration + 1
+        self.policy.cooling.fill_(config.decay(self.iteration) ** (-1 / 3))
         return {**_mean_returns(played), "randomness": randomness}
 
     def loss(self, batch: Batch, entropy_bonus: float) -> Tensor:
