@@ -11,7 +11,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, env_at_fault
-from metarl_agents.benchmark.metrics import RETURN, Meter
+from metarl_agents.benchmark.meters import RETURN, Meter
 from metarl_agents.rl.spaces import MASK_KEY, Mask, Spaces
 from metarl_envs.checks import takes_keyword
 from metarl_envs.limits import MAX_HORIZON

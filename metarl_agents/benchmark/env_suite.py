@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from metarl_agents.benchmark.checksums import CHECKSUMS
-from metarl_agents.benchmark.metrics import RETURN, check_metric
+from metarl_agents.benchmark.meters import RETURN, check_metric
 from metarl_agents.benchmark.sources import in_words, maker, name_of_env
 from metarl_agents.results.records import Split
 from metarl_agents.rl.envs import MAX_ENVS, EnvSource

@@ -11,9 +11,9 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.baselines import BASELINES, Baseline
 from metarl_agents.benchmark.env_suite import EnvSuite
+from metarl_agents.benchmark.estimates import team_estimates
 from metarl_agents.benchmark.failures import blame
-from metarl_agents.benchmark.figures import team_figures
-from metarl_agents.benchmark.metrics import RETURN
+from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.teams import Measured, SampledGames, Scrambled
 from metarl_agents.benchmark.yardsticks import LastAnswer, behaviour
@@ -96,7 +96,7 @@ class GameSuite(EnvSuite):
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             sampled = arrays.pop("returns", None)
-            found = team_figures(sampled if value is None else value, optimal, random)  # type: ignore[arg-type]
+            found = team_estimates(sampled if value is None else value, optimal, random)  # type: ignore[arg-type]
             measure = "team reward" if self.metric == RETURN else self.metric
             return {**found, "measure": measure, **facts, **arrays}
 

@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeReward, OrderEnforcing, PassiveEnvChecke
 from metarl_agents.benchmark.checked_env import CheckedEnv
 from metarl_agents.benchmark.failures import env_at_fault
 from metarl_agents.benchmark.lanes import Lanes, ListLanes, TwinLanes
-from metarl_agents.benchmark.metrics import RETURN
+from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Batch, Request
 from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import Spec

@@ -10,8 +10,8 @@ import numpy as np
 from metarl_agents.baselines import Baseline
 from metarl_agents.benchmark import adaptation, control, trials, yardsticks
 from metarl_agents.benchmark.env_suite import EnvSuite
-from metarl_agents.benchmark.figures import figures
-from metarl_agents.benchmark.metrics import RETURN
+from metarl_agents.benchmark.estimates import task_estimates
+from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.sources import draw_tasks
 from metarl_agents.benchmark.task_envs import SuiteEnvs
@@ -187,7 +187,7 @@ class TrialSuite(TaskSuite):
         def conclude(arrays: Arrays) -> dict[str, Any]:
             returns = arrays.pop("returns")
             optimal = None if marked.optimal is None else self.episodes * marked.optimal
-            found = figures(returns, returns, optimal, self.episodes * marked.random)
+            found = task_estimates(returns, returns, optimal, self.episodes * marked.random)
             measure = "total reward" if self.metric == RETURN else f"total {self.metric}"
             return {**found, "measure": measure, **self._facts(marked, arrays, notes)}
 
@@ -239,7 +239,7 @@ class AdaptationSuite(TaskSuite):
                 )
                 curves = curves[:, :: self.episodes]
                 arrays.update({"updates": updates, "scored": place == 0} if request.record else {})
-            found = figures(curves[:, 1:2], curves, marked.optimal, marked.random)
+            found = task_estimates(curves[:, 1:2], curves, marked.optimal, marked.random)
             measure = f"{self.metric} after 1 update".removeprefix(f"{RETURN} ")
             return {**found, "measure": measure, **self._facts(marked, arrays, [])}
 

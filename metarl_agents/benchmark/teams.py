@@ -14,7 +14,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.benchmark.checked_env import legal, with_masks
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, env_at_fault
-from metarl_agents.benchmark.metrics import Meter
+from metarl_agents.benchmark.meters import Meter
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
 from metarl_agents.benchmark.recording import Tape
 from metarl_agents.benchmark.sources import seeded

@@ -23,7 +23,6 @@ from metarl_agents.benchmark import (
     render,
     save_results,
 )
-from metarl_agents.benchmark.figures import figures
 
 MDP, BANDIT = "metarl/TabularMDP-v0", "metarl/BernoulliBandit-v0"
 
@@ -125,10 +124,8 @@ def test_constant_rewards_have_no_score(arms, tmp_path):
         def paid(self, action):
             return 0.1
 
-    table = {"transitions": np.full((3, 3, 3), 1 / 3), "rewards_mean": np.full((3, 3), 0.7)}
-    env = gym.make(MDP, num_states=3, num_actions=3).unwrapped
-    values = env.optimal_values([table] * 5), env.uniform_values([table] * 5)
-    assert math.isnan(figures(np.full((5, 1), 7.0), np.zeros((5, 0)), *values)["score"])
+    rounded = TrialSuite("rounded", Flat, episodes=1, num_tasks=7, optimal=0.2 + 1e-15)
+    assert math.isnan(evaluate("random", rounded).score)
     result = evaluate("random", TrialSuite("flat", Flat, episodes=3, num_tasks=7, optimal=0.2))
     save_results(tmp_path / "r.json", result)
     assert math.isnan(result.score)

@@ -13,7 +13,7 @@ _ROUNDING = 1e-9
 _FIELDS = (("mean", "ci95"), ("score", "score_ci95"), ("regret", "regret_ci95"))
 
 
-def figures(
+def task_estimates(
     returns: Floats, curves: Floats, optimal: Floats | None, random: Floats
 ) -> dict[str, Any]:
     """`returns` (tasks, episodes) are scored; `optimal` and `random` (tasks,) are their totals."""
@@ -36,11 +36,13 @@ def figures(
     }
 
 
-def team_figures(value: Fraction | Floats, optimal: float | None, random: float) -> dict[str, Any]:
+def team_estimates(
+    value: Fraction | Floats, optimal: float | None, random: float
+) -> dict[str, Any]:
     """From a team's exact value, whose intervals are points, or its reward in each game."""
     returns = np.array(value, np.float64).reshape(-1, 1)
     best = None if optimal is None else np.full(len(returns), optimal)
-    found = figures(returns, returns[:, :0], best, np.full(len(returns), random))
+    found = task_estimates(returns, returns[:, :0], best, np.full(len(returns), random))
     found.update(optimal=optimal, random=random)
     if isinstance(value, Fraction):
         points = {ends: (found[name],) * 2 for name, ends in _FIELDS if found[name] is not None}
