@@ -1,16 +1,16 @@
-"""Three prisoners invent a protocol, then play one game through the PettingZoo API."""
+"""Two agents invent words for eight objects, then play one game through the PettingZoo API."""
 
 from metarl_agents import RIAL
-from metarl_envs import switch_riddle_v0
+from metarl_envs import lewis_v0
 
-env = switch_riddle_v0.parallel_env(num_agents=3, render_mode="ansi")
+env = lewis_v0.parallel_env(num_objects=8, num_messages=8, render_mode="ansi")
 rial = RIAL(env, seed=0).learn()  # DIAL is used in the same way
 print(f"after {rial.iteration} epochs: {rial.summary()}")
 
 team = rial.team()
-observations, _ = env.reset(seed=1)
+observations, infos = env.reset(seed=1)
 team.reset()
 while env.agents:
+    observations, rewards, _, _, infos = env.step(team.act(observations, infos))
     print(env.render())
-    observations, rewards, *_ = env.step(team.act(observations))
 print(f"rewards: {rewards}")

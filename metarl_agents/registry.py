@@ -96,8 +96,8 @@ _OURS = {
     "promp": ("maml.promp:ProMP", "MAML with a low-variance meta-gradient and clipped steps"),
     "rl2": ("memory.rl2:RL2", "a recurrent policy that adapts in its memory, over a trial"),
     "rl3": ("memory.rl3:RL3", "RL2 that also sees Q-values estimated from the trial so far"),
-    "rial": ("comm.trainer:RIAL", "a team learns what to say by Q-learning"),
-    "dial": ("comm.trainer:DIAL", "a team learns what to say by gradients through the channel"),
+    "rial": ("comm.rial:RIAL", "a team learns what to say by Q-learning"),
+    "dial": ("comm.dial:DIAL", "a team learns what to say by gradients through the channel"),
 }
 
 

@@ -2,37 +2,31 @@
 
 from typing import TYPE_CHECKING, cast
 
-if TYPE_CHECKING:
-    from metarl_agents.comm.team import Team
-    from metarl_agents.comm.trainer import DIALTrainer, RIALTrainer
-
-
 from metarl_agents.agents.base import Agent
 
+if TYPE_CHECKING:
+    from metarl_agents.comm.team import Team
 
-class RIAL(Agent):
-    """Reinforced inter-agent learning, on the switch riddle or any cooperative `ParallelEnv`."""
+
+class TeamAgent(Agent):
+    """A learner of cooperative games.
+
+    `num_messages=` and `hears=` declare the channel of an env that has none of its own. `encoder=`
+    replaces the part of the network that reads observations.
+    """
+
+    def team(self) -> "Team":
+        """The trained team: `reset()` before each game, then `act(observations, infos)`."""
+        return cast("Team", self.trainer.team())
+
+
+class RIAL(TeamAgent):
+    """Reinforced inter-agent learning, on any cooperative `ParallelEnv`."""
 
     algorithm = "rial"
 
-    @property
-    def trainer(self) -> "RIALTrainer":
-        return cast("RIALTrainer", self._run.trainer)
 
-    def team(self) -> "Team":
-        """The trained team: `reset()` before each game, then `act(observations)`."""
-        return self.trainer.team()
-
-
-class DIAL(Agent):
-    """Differentiable inter-agent learning, on the switch riddle."""
+class DIAL(TeamAgent):
+    """Differentiable inter-agent learning, on any cooperative `ParallelEnv` with a channel."""
 
     algorithm = "dial"
-
-    @property
-    def trainer(self) -> "DIALTrainer":
-        return cast("DIALTrainer", self._run.trainer)
-
-    def team(self) -> "Team":
-        """The trained team: `reset()` before each game, then `act(observations)`."""
-        return self.trainer.team()

@@ -1,100 +1,113 @@
-"""Layers with a leading axis of networks, each with its own backward pass.
-
-Every tensor is (networks, rows, units): one network if parameters are shared, else one an agent.
-A forward pass returns its output and a function from that output's gradient to the input's, which
-also adds to the parameters' gradients. At these sizes autograd's bookkeeping costs as much as the
-arithmetic; the tests hold these gradients to autograd's.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""The network's layers. Their first weights come from a given generator, not torch's global one."""
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-Backward = Callable[[Tensor], Tensor]
-
-VARIANCE_FLOOR = 1e-2
-"""Added to batch norm's variance, so that an input that was constant so far is not blown up."""
-
-_aten = torch.ops.aten
+from metarl_agents.comm.layout import Indices
 
 
-@dataclass(frozen=True, slots=True)
-class Affine:
-    """A weight and a bias, and their gradients: views into a network's flat vectors."""
-
-    weight: Tensor
-    bias: Tensor
-    weight_gradient: Tensor
-    bias_gradient: Tensor
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias, inputs, self.weight)
-
-    def learn(self, inputs: Tensor, gradient: Tensor) -> None:
-        self.weight_gradient.baddbmm_(inputs.mT, gradient)
-        self.bias_gradient.add_(gradient.sum(1, keepdim=True))
-
-    def backward(self, inputs: Tensor, gradient: Tensor) -> Tensor:
-        self.learn(inputs, gradient)
-        return torch.bmm(gradient, self.weight.mT)
+def _uniform(module: nn.Module, rng: np.random.Generator) -> None:
+    """Weights within ±1/√fan_in, and zero biases."""
+    for values in module.parameters():
+        bound = max(values.shape[-1], 1) ** -0.5 if values.ndim > 1 else 0
+        values.copy_(torch.from_numpy(rng.uniform(-bound, bound, values.shape)))
 
 
-def linear(layer: Affine, inputs: Tensor) -> tuple[Tensor, Backward]:
-    return layer(inputs), lambda gradient: layer.backward(inputs, gradient)
+class Linear(nn.Linear):
+    initialise = _uniform
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, bias, device="cpu", dtype=torch.float32)
+
+    def reset_parameters(self) -> None:
+        pass
 
 
-def relu(inputs: Tensor) -> tuple[Tensor, Backward]:
-    return inputs.relu(), lambda gradient: _aten.threshold_backward.default(gradient, inputs, 0)
+class GRUCell(nn.GRUCell):
+    initialise = _uniform
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, device="cpu", dtype=torch.float32)
+
+    def reset_parameters(self) -> None:
+        pass
 
 
-def dropout(share: float, rng: np.random.Generator, inputs: Tensor) -> tuple[Tensor, Backward]:
-    kept = torch.from_numpy(rng.random(tuple(inputs.shape), np.float32) >= share)
-    scale = kept.to(inputs) / (1 - share)
-    return inputs * scale, scale.mul
+class RunningNorm(nn.Module):
+    """Batch norm by running moments in training too, so a team acts the same in any batch."""
+
+    moments: Tensor
+
+    def __init__(self, units: int) -> None:
+        super().__init__()
+        self.register_buffer("moments", torch.empty(2, units, dtype=torch.float32, device="cpu"))
+        self.weight, self.bias = (nn.Parameter(row.clone()) for row in self.moments)
+        self.seen: list[Tensor] = []
+
+    def initialise(self, rng: np.random.Generator) -> None:
+        self.weight.fill_(1)
+        self.bias.zero_()
+        self.moments.zero_()[1] = 1
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.training:
+            self.seen.append(values.detach())
+        # The large floor keeps an input that was constant so far from being blown up.
+        return nn.functional.batch_norm(values, *self.moments, self.weight, self.bias, eps=1e-2)
+
+    def track(self, counts: Tensor) -> None:
+        """Move toward the moments of the rows `seen`, each of which occurred `counts` times."""
+        values, shares = torch.cat(self.seen), counts / counts.sum()
+        mean = shares @ values
+        self.moments.lerp_(torch.stack([mean, shares @ (values - mean).square()]), 0.1)
 
 
-def batch_norm(layer: Affine, moments: Tensor, inputs: Tensor) -> tuple[Tensor, Backward]:
-    """Normalise by the running mean and variance, `moments` (networks, 2, units).
+class Standardiser(nn.Module):
+    """Gives each of a speaker's message logits mean 0 and variance 1 over the games of a step.
 
-    The rows of a batch never meet, so a team acts the same alone, in any batch and in training.
+    So a speaker cannot fall silent: it has to tell its games apart by something. Outside training
+    the running moments stand in for the batch's; in training they count as one more game.
     """
-    scale = (moments[:, 1:] + VARIANCE_FLOOR).rsqrt_()
-    standard = (inputs - moments[:, :1]).mul_(scale)
 
-    def backward(gradient: Tensor) -> Tensor:
-        layer.weight_gradient.add_((gradient * standard).sum(1, keepdim=True))
-        layer.bias_gradient.add_(gradient.sum(1, keepdim=True))
-        return gradient * (layer.weight * scale)
+    moments: Tensor
 
-    return torch.addcmul(layer.bias, standard, layer.weight), backward
+    def __init__(self, steps: int, agents: int, size: int) -> None:
+        super().__init__()
+        shape = steps, 2, agents, size
+        self.register_buffer("moments", torch.empty(shape, dtype=torch.float32, device="cpu"))
+        self.seen: list[tuple[int, Tensor, Tensor]] = []
 
+    def initialise(self, rng: np.random.Generator) -> None:
+        self.moments.zero_()[:, 1] = 1e-2
 
-def gru(
-    from_input: Affine, from_hidden: Affine, inputs: Tensor, hidden: Tensor
-) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
-    """`torch.nn.GRUCell`. Its backward pass gives the gradients of `inputs` and of `hidden`.
+    def forward(self, logits: Tensor, agents: Indices, step: int) -> Tensor:
+        step, rows = min(step, len(self.moments) - 1), torch.from_numpy(agents).to(logits.device)
+        mean, variance = self.moments[step]
+        if self.training:
+            speakers = torch.from_numpy(np.arange(len(mean))[:, None] == agents).to(logits)
+            counts = speakers.sum(1, keepdim=True)
+            centred = logits - mean.index_select(0, rows)
+            sums = speakers @ torch.stack([centred, centred.square()])
+            self.seen.append((step, counts, sums.detach()))
+            mean, variance = self._moved(step, sums, counts, 1)
+        return (logits - mean.index_select(0, rows)) * (variance + 1e-5).rsqrt().index_select(
+            0, rows
+        )
 
-    reset, keep = σ(Wx + Uh);  fresh = tanh(Wx + reset · Uh);  h' = fresh + keep · (h − fresh)
-    """
-    sizes = 2 * hidden.shape[-1], hidden.shape[-1]
-    input_gates, input_fresh = from_input(inputs).split_with_sizes(sizes, 2)
-    hidden_gates, hidden_fresh = from_hidden(hidden).split_with_sizes(sizes, 2)
-    gates = (input_gates + hidden_gates).sigmoid_()
-    reset, keep = gates.chunk(2, 2)
-    fresh = torch.addcmul(input_fresh, reset, hidden_fresh)
-    fresh.add_(fresh).sigmoid_().add_(fresh).sub_(1)  # tanh x = 2σ(2x) − 1, at a fifth of the cost
+    def track(self, weight: float) -> None:
+        """Take in all that was `seen`, the running moments counting as `weight` rows."""
+        totals: dict[int, list[Tensor]] = {}
+        for step, counts, sums in self.seen:
+            before = totals.get(step)
+            totals[step] = [sums + before[0], counts + before[1]] if before else [sums, counts]
+        for step, (sums, counts) in totals.items():
+            self.moments[step] = torch.stack(self._moved(step, sums, counts, weight))
 
-    def backward(gradient: Tensor) -> tuple[Tensor, Tensor]:
-        d_hidden = gradient * keep
-        d_fresh = _aten.tanh_backward.default(gradient - d_hidden, fresh)
-        d_gates = torch.cat([d_fresh * hidden_fresh, (hidden - fresh).mul_(gradient)], 2)
-        d_gates = _aten.sigmoid_backward.default(d_gates, gates)
-        d_sums = torch.cat([d_gates, d_fresh], 2)
-        d_inputs = from_input.backward(inputs, d_sums)
-        d_sums[..., sizes[0] :].mul_(reset)
-        return d_inputs, d_hidden.add_(from_hidden.backward(hidden, d_sums))
-
-    return torch.lerp(fresh, hidden, keep), backward
+    def _moved(
+        self, step: int, sums: Tensor, counts: Tensor, weight: float
+    ) -> tuple[Tensor, Tensor]:
+        """The moments of new rows together with `weight` rows that have the running moments."""
+        mean, variance = self.moments[step]
+        first, second = sums / (total := counts + weight)
+        return mean + first, (second - first.square() + variance * (weight / total)).clamp(min=0)

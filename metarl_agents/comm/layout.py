@@ -1,155 +1,157 @@
-"""How an env's agents, observations and actions map onto the network's inputs and outputs."""
+"""How an env's agents, spaces and channel map onto the network's inputs and outputs."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
 from metarl_agents.comm.config import CommConfig, RIALConfig
-from metarl_agents.comm.presets import check_is_parallel
-from metarl_envs.checks import fits, whole
-from metarl_envs.limits import MAX_ACTIONS
+from metarl_agents.comm.presets import links, own_channel
+from metarl_agents.rl.games import Games
+from metarl_envs.checks import fits, known_keys
 
 Floats = NDArray[np.float32]
-Indices = NDArray[np.intp]
+Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 NOTHING_YET = -1
 """The previous action and message of an agent that has taken no step."""
 
 
-class Layout:
-    """Agents may differ in their spaces: observations are padded, and spare actions ruled out.
+class Seats(NamedTuple):
+    """The agents who take one step of a batch of games: a row for each agent in each game."""
 
-    An input row is the observation, then one-hot the agent, the step and the previous choices.
-    An output row is the actions' Q-values, then the messages' Q-values (RIAL) or a logit for each
-    message bit (DIAL).
+    step: int
+    games: Indices
+    agents: Indices
+    observations: Floats
+    previous: Indices
+    """(rows, 2): each one's last action and message."""
+    choosing: Mask
+    """False for one who only watches."""
+    legal: Mask | None
+    """(rows, messages, actions); None if all are."""
+
+    def actions(self) -> Mask | None:
+        """The legal actions (rows, actions)."""
+        return None if self.legal is None else self.legal.any(1)
+
+    def messages(self, actions: Indices) -> Mask | None:
+        """The messages (rows, messages) that may go with `actions`."""
+        return None if self.legal is None else self.legal[np.arange(len(actions)), :, actions]
+
+
+class Layout:
+    """Agents may differ in their spaces: observations are padded, and spare choices ruled out.
+
+    The context is one-hot the agent, the step and the previous choices. The outputs are the
+    actions' Q-values, the messages' Q-values (RIAL) or logits (DIAL), and any duelling value.
     """
 
-    def __init__(self, env: Any, config: CommConfig) -> None:
-        check_is_parallel(env)
-        self.config = config
-        self.agents = list(getattr(env, "possible_agents", ()))
-        if not self.agents:
-            raise ValueError(f"RIAL and DIAL need the env's possible_agents, and {env} has none")
-        self.shapes = [_observation_shape(env, agent) for agent in self.agents]
-        choices = [_action_space(env, agent, config.num_messages) for agent in self.agents]
-        self.idle_actions = np.array([space.start for space in choices], np.intp)
-        self.action_counts = (
-            np.array([space.n for space in choices], np.intp) // config.num_messages
-        )
-        self.num_actions = int(self.action_counts.max())
-        self.observation_size = max(math.prod(shape) for shape in self.shapes)
-
-        self.switch = slice(1, 1 + config.num_messages)
-        """Where the riddle's observations show the switch."""
-        self._settings = np.arange(config.num_messages, dtype=np.float32)
-
-        self.message_values = self.message_bits = 0
-        if not isinstance(config, RIALConfig):
-            self.message_bits = config.num_messages.bit_length() - 1
-            if config.num_messages != 1 << self.message_bits:
-                raise ValueError(
-                    f"DIAL sends bits: num_messages must be a power of 2, got {config.num_messages}"
-                )
-        elif config.num_messages > 1 and not config.mute:
-            self.message_values = config.num_messages
-        self.output_size = self.num_actions + self.message_values + self.message_bits
-
-        previous = config.previous_action * np.array([self.num_actions, self.message_values])
-        numbers = config.agent_number * len(self.agents)
-        sizes = [self.observation_size, numbers, config.clock, *previous + (previous > 0)]
-        *self._offsets, self.input_size = np.cumsum(sizes).tolist()
-        self.clock = slice(*self._offsets[1:3])
-        """Where the inputs hold the step number."""
-        fits("the inputs of one game", len(self.agents) * self.input_size)
-
-    def flatten(self, agent: int, observation: Any) -> Floats:
-        """One observation as a row of `observation_size`."""
-        try:
-            given = np.asarray(observation, np.float32)
-        except (TypeError, ValueError):
+    def __init__(self, games: Games, config: CommConfig) -> None:
+        self.config, self.agents, self.spaces = config, games.agents, games.spaces
+        self.observation_size, names = games.observation_size, list(map(str, games.agents))
+        said = config.num_messages
+        said = said if isinstance(said, dict) else dict.fromkeys(names, said)
+        known_keys("agent", [*said, *(name for link in config.hears for name in link[:2])], names)
+        self.message_counts = np.array([said.get(name, 1) for name in names], np.int64)
+        sizes = np.array([spaces.joint_size for spaces in self.spaces], np.int64)
+        self.action_counts, spare = np.divmod(sizes, self.message_counts)
+        for at in np.flatnonzero(spare):
             raise ValueError(
-                f"the observation of {self.agents[agent]} must be numbers, got {observation!r}"
-            ) from None
-        if given.shape != self.shapes[agent]:
-            raise ValueError(
-                f"the observation of {self.agents[agent]} must have shape {self.shapes[agent]}, "
-                f"got {given.shape}"
+                f"actions are read as message * num_actions + action, but the {sizes[at]} actions "
+                f"of {names[at]} are no multiple of num_messages={self.message_counts[at]}"
             )
-        row = np.zeros(self.observation_size, np.float32)
-        row[: given.size] = given.ravel()
-        return row
+        self.columns = np.full((len(names), len(names)), -1, np.int64)
+        """Where each listener's observation shows each speaker's message, or -1."""
+        for listener, speaker, column in config.hears or links(own_channel(games.source.env)):
+            self.columns[names.index(listener), names.index(speaker)] = column
 
-    def inputs(self, observations: Floats, agents: Indices, day: int, previous: Indices) -> Floats:
-        """Rows (rows, input_size). `previous` is (rows, 2): the last action and message."""
-        agent_at, clock_at, action_at, message_at = self._offsets
-        inputs, rows = np.zeros((len(agents), self.input_size), np.float32), np.arange(len(agents))
-        inputs[:, :agent_at] = observations
-        if self.config.agent_number:
-            inputs[rows, agent_at + agents] = 1
-        if self.config.clock:
-            inputs[:, clock_at + min(day, self.config.clock - 1)] = 1
-        if self.config.previous_action:
-            inputs[rows, action_at - NOTHING_YET + previous[:, 0]] = 1
-            if self.message_values:
-                inputs[rows, message_at - NOTHING_YET + previous[:, 1]] = 1
-        return inputs
+        self.num_actions = int(self.action_counts.max())
+        self.num_messages = 1 if getattr(config, "mute", False) else int(self.message_counts.max())
+        self.message_size = self.num_messages * (self.num_messages > 1)
+        self.bits: Floats | None = None
+        """(bits, messages), if DIAL has a logit for each bit of a message."""
+        if getattr(config, "code", None) == "bits":
+            self.message_size = (self.num_messages - 1).bit_length()
+            places = np.arange(self.message_size)[:, None]
+            self.bits = (np.arange(self.num_messages) >> places & 1).astype(np.float32)
+        self.messages = slice(self.num_actions, self.num_actions + self.message_size)
+        self.output_size = self.messages.stop + config.duelling
 
-    def choosing(self, observations: Floats) -> Mask:
-        """Who has a choice to make. The others take action 0 and send message 0."""
-        if self.config.outside == "act":
-            return np.ones(observations.shape[:-1], np.bool_)
-        return np.not_equal(observations[..., 0], 0)
+        message, action = np.ogrid[: self.num_messages, : self.num_actions]
+        actions, messages = self.action_counts[:, None, None], self.message_counts[:, None, None]
+        self._legal = (message < messages) & (action < actions)
+        self._numbers = np.where(self._legal, message * actions + action, 0)
+        self.masked = False
+        """Whether the env has given action masks in training."""
+        self._all_legal = bool(self._legal.all())
 
-    def best(self, outputs: Floats, agents: Indices, choosing: Mask) -> Indices:
-        """The greedy action and message (rows, 2). A DIAL bit is 1 where sigmoid(logit) > 1/2."""
-        values, rest = outputs[:, : self.num_actions], outputs[:, self.num_actions :]
-        if self.action_counts.min() < self.num_actions:
-            allowed = np.arange(self.num_actions) < self.action_counts[agents, None]
-            values = np.where(allowed, values, -np.inf)
-        best = np.empty((len(outputs), 2), np.intp)
-        best[:, 0] = values.argmax(1)
-        best[:, 1] = rest.argmax(1) if self.message_values else whole_bits(rest)
-        best *= choosing[:, None]
-        return best
+        recalled = [self.num_actions, self.message_size * isinstance(config, RIALConfig)]
+        recalled = [(size + bool(size)) * config.previous_action for size in recalled]
+        parts = [0, config.agent_number * len(names), config.clock, *recalled]
+        *self._starts, self.context_size = np.cumsum(parts).tolist()
+        self.numbers, self.steps = slice(*self._starts[:2]), slice(*self._starts[1:3])
+        self.later_steps = slice(self._starts[1] + 1, self._starts[2])
+        fits("the inputs of one game", len(names) * (self.observation_size + self.context_size))
 
-    def heard(self, observations: Floats) -> Indices:
-        """The setting of the riddle's switch (rows,), or 0 outside the room."""
-        return (observations[:, self.switch] @ self._settings).astype(np.intp)
+    def in_turn(self, observations: Floats) -> Any:
+        """Who has a choice to make: a mask (...), or True for all."""
+        return self.config.outside == "act" or observations[..., self.config.turn] > 0.5
 
-    def env_actions(self, choices: Indices, agents: Indices, observations: Floats) -> Indices:
-        """What the env takes, given actions and messages (rows, 2)."""
-        messages = choices[:, 1] ^ self.heard(observations) if self.config.toggle else choices[:, 1]
-        numbers: Indices = messages * self.action_counts[agents] + choices[:, 0]
-        return numbers + self.idle_actions[agents]
+    def seats(
+        self,
+        step: int,
+        games: Indices,
+        agents: Indices,
+        observations: Floats,
+        previous: Indices,
+        masks: Mask | None,
+    ) -> Seats:
+        legal = None if self._all_legal and masks is None else self._legal[agents]
+        choosing = np.ones(len(agents), np.bool_) & self.in_turn(observations)
+        if legal is not None and masks is not None:
+            legal &= masks[np.arange(len(agents))[:, None, None], self._numbers[agents]]
+            if not legal.any((1, 2)).all():
+                muted = " with message 0, as mute=True needs" * getattr(self.config, "mute", False)
+                raise ValueError(f"the action_mask allows no action{muted}, but the game goes on")
+        return Seats(step, games, agents, observations, previous, choosing, legal)
+
+    def context(self, seats: Seats, only: Any = slice(None)) -> Floats:
+        """(rows, context_size), for all seats or `only` some."""
+        step, agents, previous = seats.step, seats.agents[only], seats.previous[only]
+        _, clock_at, action_at, message_at = self._starts
+        context = np.zeros((len(agents), self.context_size), np.float32)
+        rows = np.arange(len(agents))
+        if clock_at:
+            context[rows, agents] = 1
+        if action_at > clock_at:
+            context[:, min(clock_at + step, action_at - 1)] = 1
+        if message_at > action_at:
+            context[rows, action_at - NOTHING_YET + previous[:, 0]] = 1
+        if self.context_size > message_at:
+            context[rows, message_at - NOTHING_YET + previous[:, 1]] = 1
+        return context
+
+    def heard(self, observations: Any) -> Any:
+        """The one-hot message (rows, messages) that a choice toggles."""
+        return observations[:, self.config.toggle_column :][:, : self.num_messages]
+
+    def env_actions(self, seats: Seats, choices: Indices) -> Indices:
+        """The numbers of the env's actions, for `choices` (rows, 2) of action and message."""
+        actions, messages = choices.T
+        if self.config.toggle:
+            messages = messages ^ self.heard(seats.observations).argmax(1)
+        numbers: Indices = messages * self.action_counts[seats.agents] + actions
+        return numbers
 
 
-def whole_bits(logits: Floats) -> Indices:
-    """Messages (rows,) whose bits, lowest first, are set where `logits` (rows, bits) exceed 0."""
-    return np.dot(logits > 0, 1 << np.arange(logits.shape[1]))  # type: ignore[no-any-return]
+def best(values: Floats, legal: Mask | None) -> Indices:
+    """The legal column of each row that has the highest value."""
+    chosen: Indices = (values if legal is None else np.where(legal, values, -np.inf)).argmax(1)
+    return chosen
 
 
-def _observation_shape(env: Any, agent: Any) -> tuple[int, ...]:
-    space = env.observation_space(agent)
-    if not isinstance(space, spaces.Box) or not math.prod(space.shape):
-        raise TypeError(
-            f"RIAL and DIAL need Box observations, but {agent} has {space}; "
-            "flatten them in a wrapper"
-        )
-    return space.shape
-
-
-def _action_space(env: Any, agent: Any, num_messages: int) -> "spaces.Discrete[Any]":
-    space = env.action_space(agent)
-    if not isinstance(space, spaces.Discrete):
-        raise TypeError(f"RIAL and DIAL need Discrete actions, but {agent} has {space}")
-    if space.n % num_messages:
-        raise ValueError(
-            f"actions are read as message * num_actions + action, but the {space.n} actions of "
-            f"{agent} are no multiple of num_messages={num_messages}"
-        )
-    whole(f"the number of actions of {agent}", space.n // num_messages, 1, MAX_ACTIONS)
-    return space
+def idle(masks: Mask | None, shape: tuple[int, ...]) -> Indices:
+    """What one who has no choice to make plays: the first legal action."""
+    return np.zeros(shape, np.int64) if masks is None else masks.argmax(-1).astype(np.int64)

@@ -1,157 +1,183 @@
-"""The recurrent Q-network that RIAL and DIAL share, for one step of many histories."""
+"""The recurrent Q-network of RIAL and DIAL: the paper's C-Net."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from metarl_agents.comm import layers
 from metarl_agents.comm.config import DIALConfig
-from metarl_agents.comm.layout import Layout
+from metarl_agents.comm.layers import GRUCell, Linear, RunningNorm, Standardiser
+from metarl_agents.comm.layout import Indices, Layout
 from metarl_envs.checks import fits
 
-KEPT_PER_UNIT = 8
-"""About how many numbers a step keeps for its backward pass, for each GRU unit."""
-_MOMENT_RATE = 0.1
+
+class Encoder(nn.Module):
+    """The default for `encoder=`: an embedding of the observation, plus a one-layer MLP of it."""
+
+    def __init__(self, size: int, width: int, batch_norm: bool) -> None:
+        super().__init__()
+        self.embedding, self.layer = Linear(size, width, bias=False), Linear(size, width)
+        self.norm = RunningNorm(size) if batch_norm else None
+
+    def forward(self, observations: Tensor) -> Tensor:
+        normalised = observations if self.norm is None else self.norm(observations)
+        encoded: Tensor = self.embedding(observations) + self.layer(normalised).relu()
+        return encoded
 
 
-class Pass(NamedTuple):
-    """One step forward. Tensors are (networks, rows, units)."""
+class AgentNetwork(nn.Module):
+    """encoder(observation) + embedding(context) → GRU layers → MLP → Q-values and messages."""
 
-    outputs: Tensor
-    memory: list[Tensor]
-    """Each GRU layer's new hidden state."""
-    normalised: dict[str, Tensor]
-    """What each batch norm was given."""
-    backward: Callable[[Tensor, Sequence[Tensor]], tuple[Tensor, list[Tensor]]]
-    """From the gradients of outputs and memory to those of the observation and the old memory."""
+    def __init__(self, layout: Layout, encoder: nn.Module | None) -> None:
+        super().__init__()
+        self.config = config = layout.config
+        width = config.width
+        self.encoder: nn.Module = Encoder(layout.observation_size, width, config.batch_norm)
+        if encoder is not None:
+            self.encoder = nn.Sequential(encoder, Linear(_features(encoder, layout), width))
+        self.embedding = Linear(layout.context_size, width)
+        self.norm = (
+            nn.LayerNorm(width, device="cpu", dtype=torch.float32) if config.layer_norm else None
+        )
+        self.cells = nn.ModuleList(GRUCell(width) for _ in range(config.depth))
+        self.head, self.output = Linear(width, width), Linear(width, layout.output_size)
+        self.head_norm = RunningNorm(width) if config.batch_norm else None
+
+    def forward(
+        self,
+        observations: Tensor,
+        context: Tensor,
+        hidden: Tensor,
+        rng: np.random.Generator | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """One step: outputs, and the new `hidden` (rows, depth * width). `rng` turns dropout on."""
+        values = self.encoder(observations) + self.embedding(context)
+        values = values if self.norm is None else self.norm(values)
+        depth, dropout, states = self.config.depth, self.config.dropout, []
+        before = hidden.chunk(depth, 1) if depth > 1 else (hidden,)
+        for cell, state in zip(self.cells, before, strict=True):
+            states.append(values := cell(values, state))
+            if rng is not None and dropout:
+                kept = torch.from_numpy(rng.random(tuple(values.shape)) >= dropout)
+                values = values * kept.to(values) / (1 - dropout)
+        values = self.head(values)
+        values = values if self.head_norm is None else self.head_norm(values)
+        return self.output(values.relu()), torch.cat(states, 1) if depth > 1 else states[0]
 
 
-class Network:
-    """embeddings + MLP(observation) → GRU layers → linear, norm, ReLU, linear.
+class Network(nn.Module):
+    """A team's networks: one that all agents share, or one each."""
 
-    All weights are views of `parameters` (networks, size), so an update is a few operations.
-    """
+    plain: Tensor
+    """Whether these weights come from a plain tryout, which nothing pushes to speak."""
 
-    def __init__(self, layout: Layout, device: str = "cpu", count: int | None = None) -> None:
-        self.layout, self.config = layout, layout.config
-        self.count = count or (1 if self.config.share_parameters else len(layout.agents))
-        width, seen = self.config.width, layout.observation_size
-        shapes = {"embedding": (layout.input_size, width), "observation": (seen, width)}
-        for layer in range(self.config.depth):
-            shapes |= {f"gru{layer}.{side}": (width, 3 * width) for side in ("input", "hidden")}
-        shapes |= {"head": (width, width), "output": (width, layout.output_size)}
-        norms = {"observation_norm": seen, "head_norm": width} if self.config.batch_norm else {}
-        shapes |= {name: (1, units) for name, units in norms.items()}
+    def __init__(self, layout: Layout, encoder: nn.Module | None = None) -> None:
+        super().__init__()
+        self.register_buffer("plain", torch.zeros((), dtype=torch.bool, device="cpu"))
+        self.layout, config = layout, layout.config
+        count = 1 if config.share_parameters else len(layout.agents)
+        inputs = 2 * layout.observation_size + layout.context_size + layout.output_size
+        fits("the networks", count * config.width * (inputs + 7 * config.depth * config.width))
+        encoders = [encoder, *(copy.deepcopy(encoder) for _ in range(count - 1))]
+        self.members = nn.ModuleList(AgentNetwork(layout, each) for each in encoders)
+        self.standardiser = None
+        if isinstance(config, DIALConfig) and config.standardise and layout.message_size:
+            shape = max(config.clock, 1), len(layout.agents), layout.message_size
+            self.standardiser = Standardiser(*shape)
 
-        sizes = [(fan_in + 1) * fan_out for fan_in, fan_out in shapes.values()]
-        fits("the networks", self.count * sum(sizes))
-        self.parameters = torch.zeros(self.count, sum(sizes), dtype=torch.float32, device=device)
-        self.gradient = torch.zeros_like(self.parameters)
-        self.layers: dict[str, layers.Affine] = {}
-        flat = self.parameters, self.gradient
-        blocks = zip(*(vector.split_with_sizes(sizes, 1) for vector in flat), strict=True)
-        for (name, (fan_in, fan_out)), pair in zip(shapes.items(), blocks, strict=True):
-            views = [block.view(-1, fan_in + 1, fan_out).tensor_split([-1], 1) for block in pair]
-            self.layers[name] = layers.Affine(*views[0], *views[1])
-        self.moments = {
-            name: self.parameters.new_zeros(self.count, 2, units) for name, units in norms.items()
-        }
+    @property
+    def standardising(self) -> Standardiser | None:
+        return None if self.standardiser is None or self.plain else self.standardiser
 
-    def initialise(self, rng: np.random.Generator) -> None:
-        """Uniform weights within ±1/√fan_in, normal embeddings, and zero biases.
+    def forward(
+        self,
+        agents: Indices,
+        observations: Tensor,
+        context: Tensor,
+        hidden: Tensor,
+        rng: np.random.Generator | None = None,
+    ) -> Sequence[Tensor]:
+        """Each row through its agent's network. Unless they share one, `agents` must be sorted."""
+        if self.layout.config.share_parameters:
+            both: Sequence[Tensor] = next(iter(self.members))(observations, context, hidden, rng)
+            return both
+        sizes = np.bincount(agents, minlength=len(self.members)).tolist()
+        parts = zip(*(each.split(sizes) for each in (observations, context, hidden)), strict=True)
+        results = [
+            member(*rows, rng)
+            for member, rows, size in zip(self.members, parts, sizes, strict=True)
+            if size
+        ]
+        return [torch.cat(pieces) for pieces in zip(*results, strict=True)]
 
-        The embeddings of the steps after the first are zero too: these look alike until trained.
+    @torch.no_grad()
+    def initialise(self, rng: np.random.Generator, encoder: Mapping[str, Any] | None) -> None:
+        """New weights; a user's encoder gets the state `encoder` again.
+
+        The embeddings of the steps after the first are zero, so that a protocol hangs on the date
+        only if that pays.
         """
-        self.parameters.zero_()
-        for name, layer in self.layers.items():
-            shape = tuple(layer.weight.shape)
-            if name in self.moments:
-                layer.weight.fill_(1)
-                self.moments[name].zero_()[:, 1] = 1
-            elif name == "embedding":
-                layer.weight.copy_(torch.from_numpy(rng.standard_normal(shape)))
-                layer.weight[:, self.layout.clock][:, 1:] = 0
+        layout, config = self.layout, self.layout.config
+        for module in self.modules():
+            if isinstance(module, Linear | GRUCell | RunningNorm | Standardiser):
+                module.initialise(rng)
+        for member in self.members:
+            drawn = [member.embedding]
+            if encoder is None:
+                drawn.append(member.encoder.embedding)
             else:
-                layer.weight.copy_(torch.from_numpy(rng.uniform(-1, 1, shape) / shape[1] ** 0.5))
-        if isinstance(self.config, DIALConfig):
-            messages = self.layers["output"].weight[..., self.layout.num_actions :]
-            messages.mul_(self.config.message_spread)
+                member.encoder[0].load_state_dict(encoder)
+            if member.norm is not None:
+                member.norm.reset_parameters()
+                member.embedding.weight[:, layout.numbers] = 0
+                # Large enough that inputs interact at once, as a code of several steps needs.
+                member.embedding.weight *= (layout.context_size / layout.observation_size) ** 0.5
+                for cell in member.cells:
+                    cell.weight_ih *= 3
+                    cell.weight_hh *= 3
+                member.head.weight *= 2.5
+                member.output.weight *= 0.3
+            else:  # as large as `nn.Embedding`'s
+                for layer in drawn:
+                    layer.weight.copy_(torch.from_numpy(rng.standard_normal(layer.weight.shape)))
+            member.embedding.weight[:, layout.later_steps] = 0
+            if isinstance(config, DIALConfig):
+                member.output.weight[layout.messages] *= config.message_spread
 
-    def tensors(self) -> dict[str, Tensor]:
-        """Every weight, bias and running moment by name, as views."""
-        named = {f"{name}.moments": moments for name, moments in self.moments.items()}
-        for name, layer in self.layers.items():
-            named |= {f"{name}.weight": layer.weight, f"{name}.bias": layer.bias}
-        return named
+    def train(self, mode: bool = True) -> Self:
+        """Either way, the norms forget the rows that they have seen."""
+        for module in self.modules():
+            if isinstance(module, RunningNorm | Standardiser):
+                module.seen.clear()
+        return super().train(mode)
 
-    def copy_from(self, other: "Network", members: slice = slice(None)) -> None:
-        self.parameters.copy_(other.parameters[members])
-        for name, moments in self.moments.items():
-            moments.copy_(other.moments[name][members])
+    def track(self, calls: Sequence[Any]) -> None:
+        """Move the running moments toward those of `calls`, all that were made since `train()`."""
+        if self.standardiser is not None:
+            self.standardiser.track(self.layout.config.batch_size / 2)
+        if self.layout.config.batch_norm and calls:
+            counts = torch.cat([call.rows.bincount() for call in calls]).float()
+            owners = np.concatenate([call.agents for call in calls]) % len(self.members)
+            for number, member in enumerate(self.members):
+                for norm in member.modules():
+                    if isinstance(norm, RunningNorm) and norm.seen:
+                        norm.track(counts[torch.from_numpy(owners == number)])
 
-    def step(
-        self, inputs: Tensor, memory: Sequence[Tensor], rng: np.random.Generator | None = None
-    ) -> Pass:
-        """Advance each row by one step. Dropout is on only with `rng`."""
-        config, named = self.config, self.layers
-        normalised: dict[str, Tensor] = {}
-        undo: list[layers.Backward] = []
-        d_memory: list[Tensor] = []
 
-        def record(result: tuple[Tensor, layers.Backward]) -> Tensor:
-            undo.append(result[1])
-            return result[0]
-
-        def normalise(name: str, values: Tensor) -> Tensor:
-            if not config.batch_norm:
-                return values
-            normalised[name] = values
-            return record(layers.batch_norm(named[name], self.moments[name], values))
-
-        def recur(layer: int, values: Tensor) -> Tensor:
-            cell = named[f"gru{layer}.input"], named[f"gru{layer}.hidden"]
-            hidden, gru_backward = layers.gru(*cell, values, memory[layer])
-
-            def backward(gradient: Tensor) -> Tensor:
-                d_values, d_memory[layer] = gru_backward(gradient + d_memory[layer])
-                return d_values
-
-            return record((hidden, backward))
-
-        seen = self.layout.observation_size
-        values = normalise("observation_norm", inputs[..., :seen])
-        values = record(layers.relu(record(layers.linear(named["observation"], values))))
-        before_embedding = len(undo)
-        values.add_(named["embedding"](inputs))
-        new_memory = []
-        for layer in range(config.depth):
-            values = recur(layer, values)
-            new_memory.append(values)
-            if rng is not None and config.dropout:
-                values = record(layers.dropout(config.dropout, rng, values))
-        values = normalise("head_norm", record(layers.linear(named["head"], values)))
-        outputs = record(layers.linear(named["output"], record(layers.relu(values))))
-
-        def backward(gradient: Tensor, d_new: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-            d_memory[:] = d_new
-            for function in reversed(undo[before_embedding:]):
-                gradient = function(gradient)
-            direct = named["embedding"].backward(inputs, gradient)[..., :seen]
-            for function in reversed(undo[:before_embedding]):
-                gradient = function(gradient)
-            return gradient.add_(direct), d_memory
-
-        return Pass(outputs, new_memory, normalised, backward)
-
-    def track_moments(self, passes: Sequence[Pass], counts: Tensor) -> None:
-        """Move batch norm toward the moments of `passes`, whose rows occurred `counts` times."""
-        total = counts.sum(1)[:, None, None]
-        shares = counts[:, None] / total.clamp(min=1)
-        for name, moments in self.moments.items():
-            values = torch.cat([step.normalised[name] for step in passes], 1)
-            mean = shares @ values
-            variance = shares @ values.sub_(mean).square_()
-            moments.lerp_(torch.cat([mean, variance], 1), _MOMENT_RATE * (total > 0).to(moments))
+def _features(encoder: nn.Module, layout: Layout) -> int:
+    """How many numbers a user's encoder gives for an observation."""
+    wanted = f"encoder must be an nn.Module from (rows, {layout.observation_size}) to (rows, any)"
+    if not isinstance(encoder, nn.Module):
+        raise TypeError(f"{wanted}, got {encoder!r}")
+    try:
+        with torch.no_grad():
+            rows = torch.zeros(2, layout.observation_size, dtype=torch.float32, device="cpu")
+            found = copy.deepcopy(encoder).cpu().eval()(rows)
+    except RuntimeError as error:
+        raise ValueError(f"{wanted}, but it raised: {error}") from error
+    if not isinstance(found, Tensor) or found.ndim != 2 or len(found) != 2:
+        raise ValueError(f"{wanted}, but two rows gave {getattr(found, 'shape', found)!r}")
+    return found.shape[1]

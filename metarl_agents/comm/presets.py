@@ -1,93 +1,178 @@
-"""Which settings suit which env. This module does not import torch."""
+"""An env's channel as settings, and the recipes. This module does not import torch."""
 
 from collections.abc import Mapping
+from pkgutil import resolve_name
 from typing import Any
 
+from gymnasium.spaces import flatdim
 from pettingzoo import AECEnv, ParallelEnv
 
-from metarl_envs import SwitchRules, native_vector
+from metarl_agents.rl import running
+from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.checks import one_of
-from metarl_envs.limits import MAX_HORIZON
+from metarl_envs.games.channel import Channel
 
 Settings = dict[str, Any]
 
-_LONGEST_CLOCK = 256
+PRESETS = {
+    "default": "metarl_agents.comm.presets:default",
+    "reference": "metarl_agents.comm.presets:reference",
+    "search": "metarl_agents.riddle.search:search",
+}
+"""Each is a function of the algorithm's name, the env and the settings given so far."""
 
-_REFERENCE: Settings = {
-    "batch_size": 32,
-    "width": 128,
-    "depth": 2,
-    "clock": 0,
-    "batch_norm": True,
-    "epsilon": 0.05,
-    "discount": 1.0,
-    "trace_decay": 0.0,
-    "double_q": False,
-    "target_every": 100,
-    "learning_rate": 5e-4,
-    "momentum": 0.0,
-    "warm_up": False,
-    "decay_to": 1.0,
-    "keep_best": False,
-}
-_REFERENCE_EXTRAS: dict[str, Settings] = {"RIAL": {"message_epsilon": 0.05}, "DIAL": {}}
+LONGEST_CLOCK = 256
+_SHORT, _NARROW = 12, 64
+"""The most steps in a short game, and the most numbers in a narrow observation."""
 
-_RIDDLE: Settings = {
-    "agent_number": False,
-    "batch_size": 128,
-    "width": 32,
-    "epsilon": 0.05,
-    "discount": 1.0,
-    "decay_from": 0.3,
-}
-_RIDDLE_EXTRAS: dict[str, Settings] = {
-    "RIAL": {"message_epsilon": 0.05},
-    "DIAL": {"message_gain": 4.0},
-}
-_FEW: Settings = {"target_every": 10, "learning_rate": 3e-3, "momentum": 0.0, "score_every": 25}
-_FEW_PRISONERS: dict[str, Settings] = {
-    "RIAL": {
-        "iterations": 4_500,
-        "tryouts": 9,
-        "tryout_epochs": 400,
-        "blind_epochs": 400,
-        "batch_size": 256,
-        "width": 48,
-        "trace_decay": 0.0,
-    },
-    "DIAL": {
-        "iterations": 4_500,
-        "tryouts": 18,
-        "tryout_epochs": 200,
-        "blind_epochs": 200,
-        "epsilon": 0.2,
-    },
-}
-_MORE_PRISONERS: dict[str, Settings] = {
-    "RIAL": {
-        "iterations": 15_000,
-        "tryouts": 48,
+
+def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
+    """One recipe for every game. Of the env it reads only sizes.
+
+    A long game has too few games in a batch, and too dear an epoch, for tryouts to be worth it.
+    """
+    steps, agents = stated_length(env), env.possible_agents
+    long = steps is not None and steps > _SHORT
+    batch_size = 64 if steps is None else 32 if long else 128
+    wide = max(flatdim(env.observation_space(agent)) for agent in agents) > _NARROW
+    settings: Settings = {
+        "iterations": 4_000 if long else 8_000 if wide or len(agents) > 3 else 1_600,
+        "batch_size": batch_size,
+        "clock": min(steps or 32, LONGEST_CLOCK),
+        "previous_action": False,
+        "layer_norm": True,
+        "duelling": True,
+        "epsilon": 0.5,
+        "explorations": 2.0,
+        "discount": 0.97 if steps is None else max(1 - 2.5 / steps, 0.9) if long else 1.0,
+        "trace_decay": 0.7,
+        "target_every": 1,
+        "scale_returns": True,
+        "optimizer": "adam",
+        "learning_rate": 3e-3,
+        "warm_up": False,
+        "score_every": 125,
+        "score_games": 16 * batch_size,
+        "exact_scores": False,
+        "stop_when_sure": True,
+        "retreat": False,
+        "tryouts": 0 if long else 4 if wide else 16,
         "tryout_epochs": 250,
-        "habits": True,
-        "score_every": 250,
-    },
-    "DIAL": {
-        "iterations": 7_500,
-        "tryouts": 60,
-        "tryout_epochs": 100,
-        "message_spread": 10.0,
+        "tryout_share": 0.625,
+        "plain_tryouts": True,
+    }
+    if algorithm == "RIAL":
+        pushes = {"signalling": 1.0 if long else 0.15, "crowding": 1.0}
+        return settings | pushes | {"momentum": 0.5, "message_epsilon": 0.25}
+    return settings | {
+        "momentum": 0.9,
+        "team_value": True,
+        "signalling": 0.0 if long else 0.5,
+        "code": "bits" if given.get("toggle") else "symbols",
+        "standardise": True,
+        "channel_noise": 1.0,
+        "message_gain": 2.0,
+        "sharpen": 3.0,
+    }
+
+
+def reference(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
+    """The paper's network and schedule."""
+    few = len(env.possible_agents) <= 3
+    settings: Settings = {
+        "iterations": 5_000 if few else 50_000,
+        "score_every": 100 if few else 1_000,
+        "score_games": 8_192 if hasattr(type(env), "twin") else 500,
+        "batch_size": 32,
+        "width": 128,
+        "depth": 2,
         "batch_norm": True,
-        "epsilon": 0.1,
-        "learning_rate": 6e-4,
-    },
-}
-_NO_CHANNEL: Settings = {
-    "iterations": 2_000,
-    "tryouts": 6,
-    "tryout_epochs": 250,
-    "blind_epochs": 0,
-    "epsilon": 0.1,
-}
+        "epsilon": 0.05,
+        "discount": 1.0,
+        "trace_decay": 0.0,
+        "double_q": False,
+        "target_every": 100,
+        "learning_rate": 5e-4,
+        "momentum": 0.0,
+        "warm_up": False,
+        "decay_to": 1.0,
+        "keep_best": False,
+    }
+    settings |= {"outside": "wait"} if "turn" in given else {}
+    return settings | ({"message_epsilon": 0.05} if algorithm == "RIAL" else {})
+
+
+def settings_for(algorithm: str, env: Any, preset: str, given: Mapping[str, Any]) -> Settings:
+    """The env's channel, the preset's settings, and then those `given`."""
+    recipe = resolve_name(PRESETS[one_of("preset", preset, PRESETS)])
+    check_is_parallel(env)
+    given = {**given, **_channel_settings(algorithm, env, given)}
+    settings: Settings = {"outside": "skip"} if "turn" in given else {}
+    settings |= recipe(algorithm, env, given)
+    if not given.get("keep_best", True):
+        settings.pop("tryouts", None)
+    return settings | given
+
+
+def _channel_settings(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
+    """The channel that the env and the arguments declare, once play has borne it out."""
+    sizes, hears = given.get("num_messages"), given.get("hears") or None
+    named = {str(agent): agent for agent in env.possible_agents}  # a config holds names as text
+    if isinstance(sizes, Mapping):
+        sizes = {named.get(agent, agent): size for agent, size in sizes.items()}
+    if isinstance(hears, tuple | list) and all(len(link) == 3 for link in hears):
+        triples, hears = hears, {}
+        for listener, speaker, column in triples:
+            hears.setdefault(named.get(listener, listener), {})[named.get(speaker, speaker)] = (
+                column
+            )
+    with running.kept(env):
+        channel = channel_of(env, sizes, hears)
+    if channel is None:
+        raise ValueError(
+            f"{algorithm} needs num_messages for {env}, whose actions it reads as message * "
+            "num_actions + action; give num_messages=1 if there is no channel, or add one with "
+            "metarl_envs.wrappers.AddChannel"
+        )
+    if given.get("mute") and not channel.num_messages:
+        raise ValueError("mute=True has nothing to mute, since no agent has more than one message")
+    if algorithm == "DIAL" and channel.num_messages and not channel.hears:
+        raise ValueError(
+            f"DIAL must know where each message shows one-hot in the observations of {env}; give "
+            "hears={listener: {speaker: column}}. RIAL needs only num_messages"
+        )
+    each = {str(agent): channel.num_messages.get(agent, 1) for agent in env.possible_agents}
+    alike = len(set(each.values())) == 1
+    settings: Settings = {
+        "num_messages": max(each.values()) if alike else each,
+        "hears": () if links(channel) == links(own_channel(env)) else links(channel),
+    }
+    if channel.turn is not None and "turn" not in given:
+        settings["turn"] = channel.turn
+    columns = {column for *_, column in links(channel)}
+    if alike and len(columns) == 1 and max(each.values()).bit_count() == 1:
+        settings["toggle_column"] = min(columns)
+    elif given.get("toggle") and channel.num_messages:
+        raise ValueError(
+            "toggle=True needs messages of whole bits that all agents send and hear in one "
+            f"place, which {env} does not declare"
+        )
+    return settings
+
+
+def own_channel(env: Any) -> Channel | None:
+    return channel if isinstance(channel := getattr(env, "channel", None), Channel) else None
+
+
+def links(channel: Channel | None) -> tuple[tuple[str, str, int], ...]:
+    """`channel.hears`, as a config holds it."""
+    hears = {} if channel is None else channel.hears
+    return tuple((str(a), str(b), at) for a, columns in hears.items() for b, at in columns.items())
+
+
+def stated_length(env: Any) -> int | None:
+    steps = getattr(env.unwrapped, "max_cycles", None)
+    return steps if isinstance(steps, int) and steps > 0 else None
 
 
 def check_is_parallel(env: Any) -> None:
@@ -99,75 +184,7 @@ def check_is_parallel(env: Any) -> None:
     if not isinstance(env, ParallelEnv):
         raise TypeError(
             "RIAL and DIAL need a PettingZoo ParallelEnv, such as "
-            f"switch_riddle_v0.parallel_env(); got {type(env).__name__}"
+            f"lewis_v0.parallel_env(); got {type(env).__name__}"
         )
-
-
-def preset_for(algorithm: str, env: Any, preset: str, given: Mapping[str, Any]) -> Settings:
-    """The settings of `preset` for `env` that differ from the config's own defaults."""
-    one_of("preset", preset, ("default", "reference"))
-    check_is_parallel(env)
-    rules = getattr(env.unwrapped, "rules", None)
-    if isinstance(rules, SwitchRules):
-        settings = _for_riddle(algorithm, env, rules, preset, given)
-    else:
-        settings = _for_other(algorithm, env, given)
-    if preset == "reference":
-        settings |= _REFERENCE | _REFERENCE_EXTRAS[algorithm]
-    if not given.get("keep_best", True):
-        settings.pop("tryouts", None)
-    return settings
-
-
-def _for_riddle(
-    algorithm: str, env: Any, rules: SwitchRules, preset: str, given: Mapping[str, Any]
-) -> Settings:
-    small = rules.num_agents <= 3
-    if isinstance(steps := given.get("max_steps"), int) and steps < rules.days:
-        raise ValueError(
-            f"max_steps={steps} would cut short this riddle's {rules.days} days; "
-            "leave out max_steps and clock, or change max_cycles"
-        )
-    settings = _lengths(rules.days) | {"num_messages": rules.num_messages, "score_games": 8_192}
-    if preset == "reference":
-        settings |= {"iterations": 5_000 if small else 50_000}
-        settings |= {"score_every": 100 if small else 1_000}
-    else:
-        settings |= _RIDDLE | _RIDDLE_EXTRAS[algorithm]
-        if small:
-            settings |= _FEW | _FEW_PRISONERS[algorithm]
-        else:
-            settings |= {"toggle": True} | _MORE_PRISONERS[algorithm]
-        if not rules.message_bits or given.get("mute"):
-            settings |= _NO_CHANNEL
-    if native_vector(env, 1) is None:
-        # A wrapper may give meaning to actions outside the room, and each game costs Python calls.
-        return settings | {"batch_size": 32, "score_games": 500, "score_every": 200}
-    if given.get("num_messages", rules.num_messages) != rules.num_messages:
-        raise ValueError(
-            f"this riddle has {rules.num_messages} messages, got "
-            f"num_messages={given['num_messages']!r}; leave it out, or change message_bits"
-        )
-    return settings | {"outside": "wait" if preset == "reference" else "skip"}
-
-
-def _for_other(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
-    if algorithm == "DIAL":
-        raise ValueError(
-            "DIAL must know where each message arrives, so it trains only on the switch riddle; "
-            f"got {env}. RIAL trains on any cooperative ParallelEnv"
-        )
-    if given.get("toggle"):
-        raise ValueError(f"toggle=True flips the riddle's switch, and {env} is not the riddle")
-    if "num_messages" not in given:
-        raise ValueError(
-            f"RIAL needs num_messages for {env}, whose actions it reads as "
-            "message * num_actions + action; give num_messages=1 if there is no channel"
-        )
-    limit = getattr(env.unwrapped, "max_cycles", None)
-    return _lengths(limit) if isinstance(limit, int) and limit > 0 else {}
-
-
-def _lengths(steps: int) -> Settings:
-    steps = min(steps, MAX_HORIZON)
-    return {"max_steps": steps, "clock": min(steps, _LONGEST_CLOCK)}
+    if not getattr(env, "possible_agents", None):
+        raise ValueError(f"RIAL and DIAL need the env's possible_agents, and {env} has none")

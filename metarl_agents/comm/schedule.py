@@ -1,11 +1,11 @@
-"""The stages of a run: tryouts from new weights, then one stretch in which the rates decay."""
+"""The stages of a run: tryouts from new weights, then one stretch in which the rates fall."""
 
 import math
 
-import numpy as np
-
 from metarl_agents.comm.config import CommConfig
-from metarl_agents.comm.rmsprop import SMOOTHING
+
+SMOOTHING = 0.99
+"""Of the optimiser's mean square."""
 
 
 class Schedule:
@@ -13,7 +13,7 @@ class Schedule:
 
     def __init__(self, config: CommConfig) -> None:
         self._config = config
-        room = config.iterations * 4 // 5 // config.tryout_epochs
+        room = int(config.iterations * config.tryout_share + 1e-6) // config.tryout_epochs
         self._tryouts_end = min(config.tryouts, room) * config.tryout_epochs
 
     def in_tryout(self, done: int) -> bool:
@@ -22,7 +22,12 @@ class Schedule:
 
     def blind(self, done: int) -> bool:
         config = self._config
-        return self.in_tryout(done) and done % config.tryout_epochs < config.blind_epochs
+        early = self.in_tryout(done) and done % config.tryout_epochs < config.blind_epochs
+        return early or self.plain(done)
+
+    def plain(self, done: int) -> bool:
+        second = done // self._config.tryout_epochs % 2 == 1
+        return self._config.plain_tryouts and self.in_tryout(done) and second
 
     def ends_tryout(self, done: int) -> bool:
         return 0 < done <= self._tryouts_end and done % self._config.tryout_epochs == 0
@@ -35,11 +40,15 @@ class Schedule:
         config = self._config
         return done % config.score_every == 0 or done == config.iterations or self.ends_tryout(done)
 
+    def progress(self, done: int) -> float:
+        """From 0 to 1, while the learning rate and the epsilons fall."""
+        config = self._config
+        share = (done - self._tryouts_end) / max(config.iterations - self._tryouts_end, 1)
+        return min(max(share - config.decay_from, 0) / max(1 - config.decay_from, 1e-9), 1)
+
     def decay(self, done: int) -> float:
         """The share of the learning rate and of the epsilons that the next epoch uses."""
-        config = self._config
-        progress = (done - self._tryouts_end) / max(config.iterations - self._tryouts_end, 1)
-        return float(np.interp(progress, (config.decay_from, 1), (1, config.decay_to)))
+        return 1 + self.progress(done) * (self._config.decay_to - 1)
 
     def learning_rate(self, done: int) -> float:
         config = self._config

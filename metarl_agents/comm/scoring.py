@@ -1,50 +1,74 @@
-"""The greedy team's return: exact on a small riddle, else the mean of seeded games."""
+"""The greedy team's return: exact where the env can tell it, else the mean of seeded games."""
 
-import math
 from collections.abc import Callable
-from statistics import NormalDist
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from metarl_agents.comm.games import Games
+from metarl_agents.comm.layout import Indices
 from metarl_agents.comm.network import Network
+from metarl_agents.comm.play import Greedy, play
+from metarl_agents.comm.presets import stated_length
+from metarl_agents.comm.targets import Reals
 from metarl_agents.comm.team import Team
-from metarl_agents.comm.unroll import play, returns
-from metarl_envs import SwitchRules, exact, native_vector
-from metarl_envs.games.switch.values import enumerable
+from metarl_agents.rl import running
+from metarl_agents.rl.games import Games, Wave
+from metarl_envs.games.channel import Alphabets, Scrambler
+from metarl_envs.intervals import mean_of
 from metarl_envs.streams import generator
 
-
-def riddle_rules(env: Any) -> SwitchRules | None:
-    """The rules, if `env` is the riddle with nothing around it that could change them."""
-    rules: SwitchRules | None = None if native_vector(env, 1) is None else env.rules
-    return rules
+Tap = Callable[[int, Indices, Any, Any], Indices]
+"""From the step, the actions, who speaks and the masks, to the actions that the env gets."""
 
 
-def score(network: Network, env: Any, games: Callable[[], Games], split: str) -> dict[str, float]:
-    """`greedy_return`, its interval if it is sampled, and on the riddle its share of the oracle's.
+def exact_return(network: Network, games: Games) -> float | None:
+    env, cut = games.source.env, network.layout.config.max_steps
+    if not games.native or (cut is not None and cut < (stated_length(env) or 0)):
+        return None
+    value = env.exact_value(Team(network))
+    return None if value is None else float(value)
+
+
+def score(network: Network, games: Games, split: str, exact: bool) -> dict[str, float]:
+    """`greedy_return`, its interval if it is sampled, and its share of a known optimum.
 
     Sampled games depend on the seed and on `split` alone, so the games that choose the best team
     are the same each time, and are not those that report it.
     """
-    config, rules = network.config, riddle_rules(env)
-    rng = generator(config.seed, "comm", split)
-    if rules is not None:
-        seed = int(rng.integers(2**63))
-        value = exact.team_value(Team(network), rules, config.score_games, seed)
-        mean, margin = value.mean, None if enumerable(rules) else value.ci95[1] - value.mean
+    if exact and (mean := exact_return(network, games)) is not None:
+        found = {"greedy_return": mean}
     else:
-        batch, played = games(), []
-        for _ in range(math.ceil(config.score_games / batch.count)):
-            batch.reset(rng)
-            played.append(returns(play(network, batch, None)))
-        totals = np.concatenate(played)
-        error = totals.std(ddof=1) / math.sqrt(len(totals))
-        mean, margin = float(totals.mean()), float(NormalDist().inv_cdf(0.975) * error)
-    found = {"greedy_return": mean}
-    if margin is not None:
-        found |= {"ci95_low": mean - margin, "ci95_high": mean + margin}
-    if rules is not None and (oracle := float(exact.oracle_value(rules))):
+        mean, (low, high) = mean_of(_returns(network, games, split))
+        found = {"greedy_return": mean, "ci95_low": low, "ci95_high": high}
+    if games.native and (oracle := float(games.source.env.optimal_value or 0)):
         found |= {"oracle_return": oracle, "score": mean / oracle}
     return found
+
+
+def scrambled_return(network: Network, games: Games, split: str) -> float:
+    """The mean return when each message is replaced by one from another game."""
+    layout = network.layout
+    counts = [spaces.joint_size for spaces in layout.spaces]
+    alphabets = Alphabets(Team(network).channel, layout.agents, counts)
+    scrambler = Scrambler(alphabets, generator(layout.config.seed, "comm", "scramble"))
+
+    def record(step: int, actions: Indices, speaking: Any, masks: Any) -> Indices:
+        scrambler.record(step, actions, speaking)
+        return actions
+
+    _returns(network, games, split, record)
+    return float(_returns(network, games, split, scrambler.scrambled).mean())
+
+
+@torch.no_grad()
+def _returns(network: Network, games: Games, split: str, tap: Tap | None = None) -> Reals:
+    def tapped(wave: Wave, step: int, actions: Indices) -> Indices:
+        speaking = wave.playing & network.layout.in_turn(wave.observations)
+        return actions if tap is None else tap(step, actions, speaking, wave.masks)
+
+    with running.kept(games.source.env):
+        waves = games.waves(generator(network.layout.config.seed, "comm", split))
+        played = (play(network, w, Greedy(network), tap=partial(tapped, w)) for w in waves)
+        return np.concatenate([each.rewards.sum(0) for each in played])

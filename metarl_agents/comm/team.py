@@ -1,113 +1,163 @@
-"""A trained team, playing through the PettingZoo API or answering the riddle's exact evaluator."""
+"""A trained team, playing through the PettingZoo API or answering an exact evaluator."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices
+from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices, Mask, idle
 from metarl_agents.comm.network import Network
+from metarl_agents.comm.play import Greedy
 from metarl_envs.checks import known_keys
+from metarl_envs.games.channel import Channel
 
 _ROWS_AT_ONCE = 512  # what stays in a core's cache
 
 
 @dataclass(frozen=True)
 class Memory:
-    """One agent's memory after each of several histories of the same length."""
+    """What is remembered after each of several histories of the same length."""
 
-    day: int
-    hidden: Tensor
-    """(rows, layers, width)"""
+    step: int
+    hidden: Floats
+    """(rows, depth * width)"""
     previous: Indices
-    """(rows, 2): its last action and message."""
+    """(rows, 2): the last action and message."""
 
-    def __getitem__(self, rows: Indices) -> "Memory":
-        hidden = self.hidden.index_select(0, torch.tensor(rows, dtype=torch.int64))
-        return Memory(self.day, hidden, self.previous[rows])
+    def __getitem__(self, rows: Any) -> "Memory":
+        return Memory(self.step, self.hidden[rows], self.previous[rows])
 
 
 class Team:
-    """Greedy agents that each act on their own history alone; DIAL's send whole bits.
+    """Greedy agents that each act on their own history alone, and send whole messages.
 
     A team holds a copy of the weights on the CPU, so further training leaves it as it is.
     """
 
     def __init__(self, network: Network) -> None:
         self._layout = layout = network.layout
+        self._network = copy.deepcopy(network, {id(layout): layout}).cpu().eval()
         self.agents = list(layout.agents)
-        self.num_agents = len(self.agents)
+        self.num_agents, self.scale_pictures = len(self.agents), layout.config.scale_pictures
         self._numbers = {agent: number for number, agent in enumerate(self.agents)}
-        self._networks = [Network(layout, count=1) for _ in range(network.count)]
-        for number, own in enumerate(self._networks):
-            own.copy_from(network, slice(number, number + 1))
         self.reset()
+
+    @property
+    def channel(self) -> Channel:
+        """The channel that the team was trained with."""
+        layout, agents = self._layout, self.agents
+        hears = {
+            listener: {agents[at]: int(columns[at]) for at in np.flatnonzero(columns >= 0)}
+            for listener, columns in zip(agents, layout.columns, strict=True)
+        }
+        sizes = dict(zip(agents, layout.message_counts.tolist(), strict=True))
+        return Channel(sizes, hears, None if layout.config.outside == "act" else layout.config.turn)
 
     def reset(self) -> None:
         """Forget the last game. Call this before each one."""
-        self._day = 0
-        self._memories = [self.start(number) for number in range(self.num_agents)]
+        self._memory = self.start(0)[np.zeros(self.num_agents, np.int64)]
 
-    def act(self, observations: Mapping[Any, Any]) -> dict[Any, int]:
-        """An action for each agent in `observations`, as `ParallelEnv.step` takes them."""
+    def act(
+        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+    ) -> dict[Any, Any]:
+        """An action for each agent in `observations`, as `ParallelEnv.step` takes them.
+
+        Pass `infos` too if the env keeps its `action_mask` there.
+        """
         if not isinstance(observations, Mapping):
             raise TypeError(
                 f"act takes a dict of each agent's observation, got {type(observations).__name__}"
             )
         if not observations.keys() <= self._numbers.keys():
             known_keys("agent", observations, self.agents)
-        rows = {a: self._layout.flatten(self._numbers[a], seen) for a, seen in observations.items()}
-        for agent, row in rows.items():
-            if not np.isfinite(row).all():
-                raise ValueError(f"the observation of {agent} must be finite, got {row}")
-        actions = {}
-        for agent, row in rows.items():
-            number = self._numbers[agent]
-            memory = self._memories[number]
-            memory = Memory(self._day, memory.hidden, memory.previous)  # it may have been away
-            answer, self._memories[number] = self.respond(number, memory, row[None])
-            actions[agent] = answer.item()
-        self._day += 1
-        return actions
+        layout, masks = self._layout, None
+        numbers = sorted(self._numbers[agent] for agent in observations)
+        rows = np.zeros((len(numbers), layout.observation_size), np.float32)
+        for row, number in enumerate(numbers):
+            agent, spaces = self.agents[number], layout.spaces[number]
+            try:
+                rows[row, : spaces.input_size] = spaces.encode_one(observations[agent])
+                mask = spaces.mask(observations[agent], infos and infos.get(agent))
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"the observation of {agent} does not fit: {error}") from None
+            if mask is not None and mask.any():  # one who has just left may have none
+                most = max(each.joint_size for each in layout.spaces)
+                masks = np.ones((len(numbers), most), np.bool_) if masks is None else masks
+                masks[row, : spaces.joint_size] = spaces.joint_mask(mask)
+        if not np.isfinite(rows).all():
+            agent = self.agents[numbers[np.isfinite(rows).all(1).argmin()]]
+            raise ValueError(
+                f"the observation of {agent} must be finite, got {observations[agent]}"
+            )
+        if masks is None and infos is None and layout.masked:
+            raise ValueError(
+                "this team was trained with an action_mask; call act(observations, infos)"
+            )
+        agents = np.array(numbers, np.int64)
+        actions = self._step(self._memory, agents, agents, rows, masks).tolist()
+        self._memory = self.wait(self._memory)
+        return {
+            self.agents[number]: _member(layout.spaces[number], action)
+            for number, action in zip(numbers, actions, strict=True)
+        }
 
-    def start(self, prisoner: int) -> Memory:
-        """The memory before the first day, as `metarl_envs.exact.Strategy` asks."""
-        if not 0 <= prisoner < self.num_agents:
-            raise ValueError(f"this team has {self.num_agents} agents, so no number {prisoner}")
+    def start(self, agent: int) -> Memory:
+        """The memory before the first step, as `metarl_envs.exact.Strategy` asks."""
+        if not 0 <= agent < self.num_agents:
+            raise ValueError(f"this team has {self.num_agents} agents, so no number {agent}")
         config = self._layout.config
-        hidden = torch.zeros(1, config.depth, config.width, dtype=torch.float32)
-        return Memory(0, hidden, np.full((1, 2), NOTHING_YET))
+        hidden = np.zeros((1, config.depth * config.width), np.float32)
+        return Memory(0, hidden, np.full((1, 2), NOTHING_YET, np.int64))
 
     def respond(
-        self, prisoner: int, memory: Memory, observations: Floats
+        self, agent: int, memory: Memory, observations: Floats, masks: Mask | None = None
     ) -> tuple[Indices, Memory]:
-        """One agent's actions (rows,) after each of many histories, and its new memory."""
-        layout = self._layout
-        if observations.shape[1] != layout.observation_size:
+        """One agent's numbered actions (rows,) after each of many histories, and its new memory."""
+        size, count = self._layout.observation_size, len(observations)
+        if observations.shape[1] not in (size, own := self._layout.spaces[agent].input_size):
             raise ValueError(
-                f"this team was trained on observations of size {layout.observation_size}, got "
+                f"this team was trained on observations of size {own}, got "
                 f"{observations.shape[1]}; use the env and arguments that it was trained with"
             )
-        choosing, agents = layout.choosing(observations), np.full(len(observations), prisoner)
+        rows = np.zeros((count, size), np.float32)
+        rows[:, : observations.shape[1]] = observations
+        memory = Memory(memory.step, memory.hidden.copy(), memory.previous.copy())
+        actions = self._step(memory, np.arange(count), np.full(count, agent, np.int64), rows, masks)
+        return actions, self.wait(memory)
+
+    def wait(self, memory: Memory) -> Memory:
+        """The memory after a step in which its owner took no part."""
+        return Memory(memory.step + 1, memory.hidden, memory.previous)
+
+    def _step(
+        self, memory: Memory, places: Indices, agents: Indices, seen: Floats, masks: Mask | None
+    ) -> Indices:
+        """Each row's action. The rows of `memory` at `places` are moved on."""
+        layout, actions = self._layout, idle(masks, agents.shape)
         skip = layout.config.outside == "skip"
-        stepping = np.flatnonzero(choosing) if skip else np.arange(len(observations))
-        actions = layout.idle_actions[agents]
-        if not len(stepping):
-            return actions, Memory(memory.day + 1, memory.hidden, memory.previous)
-        network = self._networks[prisoner % len(self._networks)]
-        hidden, previous = memory.hidden.clone(), memory.previous.copy()
+        stepping = layout.in_turn(seen).nonzero()[0] if skip else np.arange(len(agents))
         for first in range(0, len(stepping), _ROWS_AT_ONCE):
             rows = stepping[first : first + _ROWS_AT_ONCE]
-            inputs = layout.inputs(observations[rows], agents[rows], memory.day, previous[rows])
-            index = torch.from_numpy(rows)
-            before = hidden.index_select(0, index)[None].unbind(2)
-            forward = network.step(torch.from_numpy(inputs)[None], before)
-            hidden.index_copy_(0, index, torch.stack(forward.memory, 2)[0])
-            previous[rows] = layout.best(forward.outputs[0].numpy(), agents[rows], choosing[rows])
-        actions[stepping] = layout.env_actions(
-            previous[stepping], agents[stepping], observations[stepping]
-        )
-        return actions, Memory(memory.day + 1, hidden, previous)
+            at, legal = places[rows], None if masks is None else masks[rows]
+            seats = layout.seats(
+                memory.step, rows, agents[rows], seen[rows], memory.previous[at], legal
+            )
+            inputs = seats.observations, layout.context(seats), memory.hidden[at]
+            with torch.inference_mode():
+                outputs, hidden = self._network(seats.agents, *map(torch.from_numpy, inputs))
+                chosen, _ = Greedy(self._network).choose(seats, outputs)
+            memory.hidden[at], memory.previous[at] = hidden.numpy(), chosen
+            actions[rows] = np.where(
+                seats.choosing, layout.env_actions(seats, chosen), actions[rows]
+            )
+        return actions
+
+
+def _member(spaces: Any, number: int) -> Any:
+    """A plain `int` where the action space takes one."""
+    if spaces.discrete and spaces.actions.dtype == np.int64:
+        return number + int(spaces.actions.start)
+    return spaces.decode_joint(number)

@@ -1,206 +1,230 @@
-"""RIAL and DIAL: deep recurrent Q-learning by a team, without replay."""
+"""The epoch that RIAL and DIAL share: deep recurrent Q-learning by a team, without replay."""
 
-import math
-from collections.abc import Mapping
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from metarl_agents.comm import learning, scoring
-from metarl_agents.comm.config import CommConfig, DIALConfig, RIALConfig
-from metarl_agents.comm.games import Games, make_games
+from metarl_agents.comm import scoring, stored
+from metarl_agents.comm.config import CommConfig
+from metarl_agents.comm.histories import replay
 from metarl_agents.comm.layout import Layout
 from metarl_agents.comm.network import Network
-from metarl_agents.comm.rmsprop import RMSProp
-from metarl_agents.comm.schedule import Schedule
+from metarl_agents.comm.play import Behaviour, Played, play
+from metarl_agents.comm.presets import check_is_parallel
+from metarl_agents.comm.schedule import SMOOTHING, Schedule
+from metarl_agents.comm.targets import ReturnScale, errors
 from metarl_agents.comm.team import Team
-from metarl_agents.comm.unroll import Exploration, play, returns
-from metarl_agents.comm.wire import Wire
-from metarl_envs.checks import flag, known_keys, real, whole
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.games import Games
 from metarl_envs.streams import generator
 
 
 class CommTrainer:
-    """The loop that both algorithms run. Their configs decide how messages travel."""
+    """`RIALTrainer` and `DIALTrainer` add how a team behaves in training."""
 
     curves = ("greedy_return", "training_return")
     training_only = ("online.", "target.", "optimizer.")
+    modules = ("encoder",)
+    uses_lanes = True
 
-    def __init__(self, env: Any, config: CommConfig) -> None:
-        self.config = config
-        self.iteration = 0
-        self._env, self._layout = env, Layout(env, config)
-        self._games: Games | None = None
-        self.network, self.target, self._best = (
-            Network(self._layout, config.device) for _ in range(3)
+    def __init__(self, env: Any, config: CommConfig, encoder: nn.Module | None = None) -> None:
+        self.config, self.schedule, self.iteration = config, Schedule(config), 0
+        self.source = source = EnvSource.of(env)
+        check_is_parallel(source.env)
+        self.games, self.scored_games = (
+            Games(source, count, scale_pictures=config.scale_pictures)
+            for count in (config.batch_size, config.score_games)
         )
-        self._optimizer = RMSProp(
-            self.network.parameters, config.momentum, config.max_gradient_norm
-        )
-        self._best_return: float | None = None
-        self._optimal = False
-        self._schedule = Schedule(config)
+        self.layout = layout = Layout(self.games, config)
+        self._first_encoder = None if encoder is None else copy.deepcopy(encoder.state_dict())
+        self.network = Network(layout, encoder).to(config.device).eval()
+        self.target, self.best = (copy.deepcopy(self.network, {id(layout): layout}) for _ in "12")
+        self.scale = ReturnScale()
+        self.best_return: float | None = None
+        self.optimal = False
         self._begin_stage()
 
     @property
     def finished(self) -> bool:
-        return self._optimal or self.iteration >= self.config.iterations
+        return self.optimal or self.iteration >= self.config.iterations
 
-    @torch.inference_mode()
+    def behaviour(self, rng: np.random.Generator) -> Behaviour:
+        """How the team listens, speaks and explores in one wave of games."""
+        raise NotImplementedError
+
+    def loss(self, waves: Sequence[Played], units: ReturnScale) -> Tensor:
+        """The squared errors, summed over steps and averaged over games and agents."""
+        found = torch.cat([errors(self.layout, wave, self._later(wave), units) for wave in waves])
+        return found.square().sum() / (self.config.batch_size * len(self.layout.agents))
+
     def step(self) -> dict[str, float]:
         """One epoch. Every random stream comes from (seed, iteration)."""
-        config, games = self.config, self._batch()
+        config, network = self.config, self.network
         rng = generator(config.seed, "comm", "train", self.iteration)
-        wire = None
-        if isinstance(config, DIALConfig) and self._layout.message_bits:
-            wire = Wire(self._layout, config, rng)
+        with self._training(rng):
+            # Play a batch of games.
+            waves = [play(network, w, self.behaviour(rng), rng) for w in self.games.waves(rng)]
 
-        games.reset(rng)
-        days = play(self.network, games, self._exploration(rng), wire)
-        with np.errstate(all="ignore"):  # reported just below, as an error
-            wanted = learning.targets(self._layout, days, learning.replay(self.target, days))
-            loss = learning.backpropagate(self.network, days, wanted, wire)
-        if not math.isfinite(loss):
-            raise FloatingPointError(
-                f"the loss is {loss}; check that the env's observations and rewards are finite, "
-                "or lower learning_rate"
-            )
-        if self._schedule.blind(self.iteration):
-            clock = self.network.layers["embedding"].weight_gradient[:, self._layout.clock]
-            clock[:, 1:] = 0  # so these embeddings stay zero
-        self._optimizer.step(self.network.gradient, self._schedule.learning_rate(self.iteration))
-        if config.batch_norm:
-            counts = learning.node_counts(self.network, days)
-            self.network.track_moments([day.forward for day in days], counts)
+            # Compare each chosen Q-value with its target.
+            with np.errstate(all="ignore"):  # reported by `_descend`, as an error
+                scale = self.scale.updated(waves, config.discount)
+                units = scale if config.scale_returns else ReturnScale()
+                loss = self.loss(waves, units)
 
-        self.iteration += 1
-        if self.iteration % config.target_every == 0:
-            self.target.copy_from(self.network)
-        row = {"training_return": float(returns(days).mean()), "loss": loss}
-        if self._schedule.scores_after(self.iteration):
+            # Backpropagate through all steps, and in DIAL through the messages.
+            self._descend(loss)
+            network.track([step.call for wave in waves for step in wave.steps])
+
+        self.scale, self.iteration = scale, self.iteration + 1
+        self.layout.masked |= any(wave.masked for wave in waves)
+        if config.target_every > 1 and self.iteration % config.target_every == 0:
+            self.target.load_state_dict(network.state_dict())
+        returns = np.concatenate([wave.rewards.sum(0) for wave in waves])
+        row = {"training_return": float(returns.mean()), "loss": loss.item()}
+        if self.schedule.scores_after(self.iteration):
             row |= self._score_and_keep()
-        if self._schedule.ends_tryout(self.iteration) and not self._optimal:
+        if self.schedule.ends_tryout(self.iteration) and not self.optimal:
             self._begin_stage()
         return row
 
+    def exploration(self, epsilon: float) -> float:
+        """What the next epoch makes of an epsilon of the config."""
+        if self.config.explorations and self.scale.length:
+            most = self.config.explorations / self.scale.length / (4 if self.network.plain else 1)
+            epsilon = min(epsilon, max(most, epsilon / 5))
+        return epsilon * self.schedule.decay(self.iteration)
+
+    def push(self) -> float:
+        """How much is left of the pushes to speak. They are gone before the end."""
+        if self.network.plain or not self.layout.message_size:
+            return 0.0
+        return max(1 - 2 * self.schedule.progress(self.iteration), 0)
+
     def team(self) -> Team:
         """With `keep_best`, the best team scored so far; otherwise, or before any, the latest."""
-        return Team(self._chosen())
+        return Team(self.chosen())
 
-    @torch.inference_mode()
+    def chosen(self) -> Network:
+        return self.network if self.best_return is None else self.best
+
     def summary(self) -> dict[str, float]:
-        """The return of `team()`. If it must be sampled, that is on games not used to choose it."""
-        return scoring.score(self._chosen(), self._env, self._batch, "test")
+        """The returns of `team()`. Any that is sampled is so on games not used to choose it."""
+        network, games, steps = self.chosen(), self.scored_games, self.source.steps
+        try:
+            found = scoring.score(network, games, "test", exact=True)
+            if self.layout.message_size:
+                return found | {
+                    "scrambled_return": scoring.scrambled_return(network, games, "test")
+                }
+            return found | {"scrambled_return": found["greedy_return"]}
+        finally:
+            self.source.steps = steps
 
     def state_dict(self) -> dict[str, Any]:
-        tensors = self._tensors(self._chosen())
-        return {
-            "iteration": self.iteration,
-            "best_return": self._best_return,
-            "optimal": self._optimal,
-            **{name: tensor.cpu().clone().contiguous() for name, tensor in tensors.items()},
-        }
+        return stored.state_of(self)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Without its `training_only` keys, a state goes on from the team's weights."""
-        tensors = self._tensors(self._best)
-        known_keys("entry of the state", state, [*tensors, "iteration", "best_return", "optimal"])
-        slim = not any(name.startswith(self.training_only) for name in state)
-        if slim:
-            tensors = {name: own for name, own in tensors.items() if name.startswith("team.")}
-        for name, own in tensors.items():
-            given = state.get(name)
-            if not isinstance(given, Tensor) or (given.shape, given.dtype) != (
-                own.shape,
-                own.dtype,
-            ):
-                found = (
-                    f"{given.dtype} {tuple(given.shape)}" if isinstance(given, Tensor) else given
-                )
-                raise ValueError(f"{name} must be {own.dtype} {tuple(own.shape)}, got {found}")
-            if not given.isfinite().all():
-                raise ValueError(f"{name} must be finite, got NaN or infinity")
-        best = state.get("best_return")
-        self.iteration, self._best_return, self._optimal = (
-            whole("iteration", state.get("iteration"), 0),
-            None if best is None else real("best_return", best, -math.inf),
-            flag("optimal", state.get("optimal")),
-        )
-        for name, own in tensors.items():
-            own.copy_(state[name])
-        if slim:
-            self._return_to_best()
-            self._optimizer.reset()
+        stored.restore(self, state)
 
-    def _exploration(self, rng: np.random.Generator) -> Exploration:
-        config, layout = self.config, self._layout
-        decay, message_epsilon, habit = self._schedule.decay(self.iteration), 0.0, None
-        if isinstance(config, RIALConfig) and layout.message_values:
-            message_epsilon = config.message_epsilon
-            # Until someone listens, all messages are worth the same, and the greedy one drifts.
-            if config.habits and self._schedule.in_tryout(self.iteration):
-                own = generator(
-                    config.seed, "comm", "habit", self.iteration // config.tryout_epochs
-                )
-                habit = own.standard_normal((layout.input_size, layout.message_values), np.float32)
-                habit[layout.clock] = 0
-        return Exploration(rng, decay * config.epsilon, decay * message_epsilon, habit)
+    def state_from_format_1(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        return stored.from_format_1(self, state)
 
-    def _batch(self) -> Games:
-        if self._games is None:
-            self._games = make_games(self._env, self._layout, self.config.batch_size)
-        return self._games
+    def return_to_best(self) -> None:
+        for network in (self.network, self.target):
+            network.load_state_dict(self.best.state_dict())
+
+    def reset_optimizer(self) -> None:
+        config, weights = self.config, [p for p in self.network.parameters() if p.requires_grad]
+        self.optimizer: torch.optim.Optimizer
+        if config.optimizer == "adam":
+            fused = torch.__version__ >= "2.4"  # a third of the time
+            betas = config.momentum, SMOOTHING
+            self.optimizer = torch.optim.Adam(weights, betas=betas, fused=fused or None)
+            names = "exp_avg", "exp_avg_sq"
+        else:
+            self.optimizer = torch.optim.RMSprop(
+                weights, alpha=SMOOTHING, momentum=config.momentum, foreach=True
+            )
+            names = "square_avg", "momentum_buffer"
+        for each in weights:  # at once, so that a state has the same keys at every epoch
+            self.optimizer.state[each] = {name: torch.zeros_like(each) for name in names}
+            place = each.device if self.optimizer.defaults.get("fused") else "cpu"
+            self.optimizer.state[each]["step"] = torch.zeros((), dtype=torch.float32, device=place)
+
+    @contextmanager
+    def _training(self, rng: np.random.Generator) -> Iterator[None]:
+        """A user's encoder may draw from torch's own generator, which is seeded and put back."""
+        with torch.random.fork_rng([], own := self._first_encoder is not None), torch.enable_grad():
+            if own:
+                torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            self.network.train()
+            try:
+                yield
+            finally:
+                self.network.eval()
+
+    @torch.no_grad()
+    def _later(self, wave: Played) -> list[Tensor]:
+        if self.config.target_every == 1:
+            return [step.outputs for step in wave.steps]
+        return list(replay(self.target, [step.call for step in wave.steps]))
+
+    def _descend(self, loss: Tensor) -> None:
+        self.optimizer.zero_grad()
+        if loss.requires_grad:
+            loss.backward()  # type: ignore[no-untyped-call]
+        total = loss.item()
+        for member in self.network.members:
+            gradient = member.embedding.weight.grad
+            if gradient is not None and self.schedule.blind(self.iteration):
+                gradient[:, self.layout.later_steps] = 0  # so these embeddings stay zero
+                gradient[:, self.layout.numbers] *= not self.network.plain
+            most = self.config.max_gradient_norm
+            total += nn.utils.clip_grad_norm_(member.parameters(), most, foreach=True).item()
+        if not np.isfinite(total):
+            raise FloatingPointError(
+                f"the loss is {loss.item()}, or its gradient not finite; check that the env's "
+                "observations and rewards are finite, or lower learning_rate"
+            )
+        self.optimizer.param_groups[0]["lr"] = self.schedule.learning_rate(self.iteration)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
 
     def _begin_stage(self) -> None:
         """New weights, unless tryouts have just ended and their winner goes on."""
-        if self._best_return is None or self._schedule.in_tryout(self.iteration):
-            self.network.initialise(generator(self.config.seed, "comm", "weights", self.iteration))
-            self.target.copy_from(self.network)
+        if self.best_return is None or self.schedule.in_tryout(self.iteration):
+            rng = generator(self.config.seed, "comm", "weights", self.iteration)
+            self.network.initialise(rng, self._first_encoder)
+            self.network.plain.fill_(self.schedule.plain(self.iteration))
+            self.target.load_state_dict(self.network.state_dict())
         else:
-            self._return_to_best()
-        self._optimizer.reset()
-
-    def _return_to_best(self) -> None:
-        self.network.copy_from(self._best)
-        self.target.copy_from(self._best)
+            self.return_to_best()
+        self.reset_optimizer()
 
     def _score_and_keep(self) -> dict[str, float]:
-        found = scoring.score(self.network, self._env, self._batch, "validation")
-        mean = found["greedy_return"]
-        if self.config.keep_best and (self._best_return is None or mean > self._best_return):
-            self._best.copy_from(self.network)
-            self._best_return = mean
-            self._optimal = "ci95_low" not in found and found.get("score") == 1
-        elif self._schedule.refining(self.iteration):
+        config = self.config
+        found = scoring.score(self.network, self.scored_games, "validation", config.exact_scores)
+        mean, best, exact = found["greedy_return"], self.best_return, "ci95_low" not in found
+        # Of two teams that the sampled games cannot tell apart, the later is the better trained.
+        better = best is None or mean > best or (mean == best and not exact)
+        if better and self.network.plain and not self.best.plain and self.layout.message_size:
+            # Else a team that is merely ahead in silence would end the search for a language.
+            scrambled = scoring.scrambled_return(self.network, self.scored_games, "validation")
+            better = scrambled < found.get("ci95_low", mean)
+        if config.keep_best and better:
+            self.best.load_state_dict(self.network.state_dict())
+            self.best_return, self.optimal = mean, exact and found.get("score") == 1
+            if config.stop_when_sure and not exact and self.scale.variance > 0:
+                spread, scale = found["ci95_high"] - mean, self.scale
+                short = max(spread, (scale.highest or 0) - mean)
+                self.optimal = short <= 1e-6 * scale.deviation
+        elif config.retreat and self.schedule.refining(self.iteration):
             # One wrong message can undo a protocol, and its listeners then soon stop listening.
-            self._return_to_best()
+            self.return_to_best()
         return {name: found[name] for name in ("greedy_return", "score") if name in found}
-
-    def _chosen(self) -> Network:
-        return self.network if self._best_return is None else self._best
-
-    def _tensors(self, team: Network) -> dict[str, Tensor]:
-        networks = {"team": team, "online": self.network, "target": self.target}
-        return {
-            **{
-                f"{role}.{name}": tensor
-                for role, network in networks.items()
-                for name, tensor in network.tensors().items()
-            },
-            "optimizer.mean_square": self._optimizer.mean_square,
-            "optimizer.velocity": self._optimizer.velocity,
-        }
-
-
-class RIALTrainer(CommTrainer):
-    """Reinforced inter-agent learning: no gradient passes between agents."""
-
-    config: RIALConfig
-
-
-class DIALTrainer(CommTrainer):
-    """Differentiable inter-agent learning: a message learns from the loss of those who hear it."""
-
-    config: DIALConfig

@@ -1,9 +1,11 @@
-"""A small foreign env that differs from the riddle in every way that RIAL must allow."""
+"""Small foreign envs."""
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+
+from metarl_agents import DIAL, RIAL
 
 
 class Relay(ParallelEnv):
@@ -44,3 +46,60 @@ class Relay(ParallelEnv):
 @pytest.fixture
 def relay():
     return Relay()
+
+
+class Echo(ParallelEnv):
+    """Each agent sees a bit and is paid for repeating it. Tests replace its parts."""
+
+    seen, actions, steps = spaces.Box(0, 1, (2,)), spaces.Discrete(2), 3
+
+    def __init__(self):
+        self.metadata, self.possible_agents = {"name": "echo"}, ["a", "b"]
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.actions
+
+    def show(self, bit):
+        return np.eye(2, dtype=np.float32)[bit]
+
+    def info(self, bit):
+        return {}
+
+    def paid(self, action, bit):
+        return float(action == bit)
+
+    def leave(self):
+        self.agents = []
+
+    def deal(self):
+        self.bits = {agent: int(self.rng.integers(2)) for agent in self.agents}
+        return [{a: f(bit) for a, bit in self.bits.items()} for f in (self.show, self.info)]
+
+    def reset(self, seed=None, options=None):
+        self.rng, self.t, self.agents = np.random.default_rng(seed), 0, ["a", "b"]
+        return tuple(self.deal())
+
+    def step(self, actions):
+        assert self.t < self.steps, "a finished game was stepped"
+        assert all(self.actions.contains(action) for action in actions.values())
+        rewards = {agent: self.paid(action, self.bits[agent]) for agent, action in actions.items()}
+        self.t += 1
+        seen, infos = self.deal()
+        over = dict.fromkeys(self.agents, self.t >= self.steps)
+        if self.t >= self.steps:
+            self.leave()
+        return seen, rewards, over, dict.fromkeys(over, False), infos
+
+
+@pytest.fixture
+def echo():
+    """The class, to derive from."""
+    return Echo
+
+
+@pytest.fixture(params=[RIAL, DIAL])
+def learner(request):
+    return request.param

@@ -1,103 +1,91 @@
-"""Each variant learns. The long runs are in benchmarks/comm_riddle.py."""
+"""Each algorithm learns to use its channel, and fails with it cut. Long runs are in benchmarks/."""
 
 import runpy
 from fractions import Fraction
 from pathlib import Path
 
+import numpy as np
 import pytest
+from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import DIAL, RIAL, load
-from metarl_envs import SwitchRules, exact, switch_riddle_v0
+from metarl_agents import RIAL
+from metarl_envs import lewis_v0, switch_riddle_v0
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-BOTH = pytest.mark.parametrize("algorithm", [RIAL, DIAL])
+SHORT = {"batch_size": 64, "width": 32, "score_every": 20, "score_games": 256}
 
 
-@BOTH
-def test_defaults_find_an_optimal_protocol_and_stop(algorithm):
-    agent = algorithm(switch_riddle_v0.parallel_env(num_agents=3), seed=0).learn()
-    assert exact.team_value(agent.team(), SwitchRules(3)).exact == Fraction(540, 729)
+@pytest.mark.parametrize(("messages", "length"), [(4, 1), (2, 2)])
+def test_the_defaults_name_every_object_and_stop(learner, messages, length):
+    env = lewis_v0.parallel_env(num_objects=4, num_messages=messages, length=length)
+    agent = learner(env, **SHORT).learn()
+    assert agent.summary()["greedy_return"] == 1
+    assert agent.summary()["scrambled_return"] == pytest.approx(1 / 4, abs=0.08)
+    assert agent.iteration <= 250
+
+
+def test_with_the_channel_cut_nothing_leaks(learner):
+    """Not in training either, where DIAL's listeners are handed what the speaker sent."""
+    env = lewis_v0.parallel_env(num_objects=2, num_messages=2, noise=1.0)
+    agent = learner(env, iterations=100, **SHORT).learn()
+    assert agent.summary()["greedy_return"] == pytest.approx(1 / 2)
+    assert np.mean([row["training_return"] for row in agent.metrics][-30:]) < 0.55
+
+
+def test_a_noisy_channel_is_used_as_well_as_it_can_be(learner):
+    env = lewis_v0.parallel_env(num_objects=3, num_messages=3, noise=0.2)
+    assert learner(env, iterations=100, **SHORT).learn().summary()["score"] == pytest.approx(1)
+
+
+def test_rial_keeps_silent_where_speech_costs_more_than_it_earns():
+    env = lewis_v0.parallel_env(num_objects=2, num_messages=2, cost=2.0)
+    assert RIAL(env, iterations=100, **SHORT).learn().summary()["greedy_return"] == 1 / 2
+
+
+def test_a_foreign_env_needs_only_its_channel_declared(learner, relay):
+    channel = {"num_messages": {"scout": 3}, "hears": {"runner": {"scout": 0}}}
+    summary = learner(relay, **channel, **SHORT | {"batch_size": 32}).learn().summary()
+    assert summary["greedy_return"] == 1
+    assert summary["scrambled_return"] < 0.45
+
+
+def test_a_muted_team_guesses(relay):
+    agent = RIAL(relay, num_messages=3, mute=True, iterations=60, **SHORT | {"batch_size": 16})
+    assert agent.learn().summary()["greedy_return"] < 0.45
+
+
+def test_the_search_finds_an_optimal_protocol_and_stops(learner):
+    env = switch_riddle_v0.parallel_env(num_agents=3)
+    agent = learner(env, preset="search").learn()
+    assert env.exact_value(agent.team()) == Fraction(540, 729)  # 0.54 at best without a channel
     assert agent.iteration < agent.config.iterations
 
 
-@BOTH
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"share_parameters": False, "iterations": 300},
-        {"previous_action": False},
-        {"preset": "reference", "target_every": 5, "iterations": 300},
-        {"batch_norm": True},
-        {"dropout": 0.2},
-        {"message_bits": 0},
-        {"message_bits": 2},
-        {"toggle": True},
-    ],
-    ids=str,
-)
-def test_each_option_learns(algorithm, settings):
-    """Untrained teams score at most 0.2, and telling on the last day 0.65."""
-    base = {"iterations": 150, "batch_size": 64, "tryouts": 0, "width": 16, "momentum": 0.5}
-    settings = base | {"epsilon": 0.2, "learning_rate": 5e-3, "score_every": 10} | settings
-    env = switch_riddle_v0.parallel_env(message_bits=settings.pop("message_bits", 1))
-    agent = algorithm(env, seed=0, **settings)
-    assert agent.summary()["score"] < 0.2
-    assert agent.learn().summary()["score"] > 0.55
+class Blurred(BaseParallelWrapper):
+    def step(self, actions):
+        seen, *rest = self.env.step(actions)
+        noise = np.random.default_rng(list(actions.values())).normal(0, 0.05, 3)
+        return {agent: np.float32(each + noise) for agent, each in seen.items()}, *rest
 
 
-@BOTH
-def test_a_batch_of_one_game_learns(algorithm):
-    env = switch_riddle_v0.parallel_env(num_agents=2)
-    agent = algorithm(env, seed=1, batch_size=1, batch_norm=True, iterations=500, tryouts=0)
-    assert agent.summary()["score"] <= 0
-    assert agent.learn().summary()["score"] == 1
-
-
-@pytest.mark.parametrize("habits", [True, False])
-def test_listeners_learn_what_a_habit_means(habits):
-    """This seed's first habit is the parity rule. Without a channel, teams score about 0.73."""
-    env = switch_riddle_v0.parallel_env(num_agents=4)
-    score = RIAL(env, seed=141, habits=habits).learn(250).summary()["score"]
-    assert (score > 0.8) == habits
-
-
-@BOTH
-def test_without_a_channel_nothing_leaks(algorithm):
-    env = switch_riddle_v0.parallel_env(num_agents=3, message_bits=0)
-    agent = algorithm(env, seed=0, iterations=300, tryouts=0).learn()
-    assert 0.65 < agent.summary()["score"] < 0.76
-    late = [row["training_return"] for row in agent.metrics][-50:]
-    assert sum(late) / 50 < 0.76 * 540 / 729
-
-
-@pytest.mark.parametrize(("mute", "low", "high"), [(False, 1, 1), (True, 0.2, 0.5)])
-def test_rial_learns_to_speak_on_a_foreign_env(relay, mute, low, high):
-    agent = RIAL(relay, num_messages=3, mute=mute, iterations=300).learn()
-    assert low <= agent.summary()["greedy_return"] <= high
-
-
-@pytest.mark.parametrize(
-    ("name", "prisoners", "least"),
-    [("rial-switch-3", 3, 1.0), ("rial-switch-4", 4, 0.98), ("dial-switch-4", 4, 0.98)],
-)
-def test_a_shipped_team_earns_its_recorded_score(name, prisoners, least):
-    agent, rules = load(name), SwitchRules(prisoners)
-    score = exact.team_value(agent.team(), rules).exact / exact.oracle_value(rules)
-    assert score >= least
-    recorded = agent.trainer.state_dict()["best_return"] / exact.oracle_value(rules)
-    assert score == pytest.approx(recorded, abs=1e-4)  # another CPU may break a near tie otherwise
+def test_the_riddle_behind_a_noisy_wrapper_trains_through_its_channel(learner):
+    agent = learner(Blurred(switch_riddle_v0.parallel_env()), batch_size=16, signalling=0.0)
+    layout, output = agent.trainer.layout, agent.trainer.network.members[0].output
+    before = output.weight[layout.messages].clone()
+    agent.learn(2)
+    assert agent.config.outside == "skip"
+    assert (output.weight[layout.messages] != before).any()
 
 
 def test_the_quickstart_wins_its_game(capsys):
     runpy.run_path(str(EXAMPLES / "rial_quick_start.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "'score': 1.0" in printed
-    assert "rewards: {'prisoner_0': 1.0" in printed
+    assert "rewards: {'sender_0': 1.0" in printed
 
 
-def test_the_simple_reference_example_runs(capsys):
+def test_the_speaker_listener_example_runs(capsys):
     pytest.importorskip("mpe2")
-    runpy.run_path(str(EXAMPLES / "rial_simple_reference.py"))["main"](iterations=2)
-    before, after = (line.partition(": ")[2] for line in capsys.readouterr().out.splitlines())
-    assert "greedy_return" in after
-    assert before != after
+    main = runpy.run_path(str(EXAMPLES / "dial_speaker_listener.py"))["main"]
+    main(iterations=1, score_games=8)
+    assert "scrambled_return" in capsys.readouterr().out

@@ -7,35 +7,39 @@ import pytest
 import torch
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents.comm.config import DIALConfig, RIALConfig
-from metarl_agents.comm.games import make_games
-from metarl_agents.comm.layout import Layout
-from metarl_agents.comm.network import Network
+from metarl_agents import DIAL, RIAL
+from metarl_agents.comm.play import Greedy, play
 from metarl_agents.comm.team import Team
-from metarl_agents.comm.unroll import play, returns
-from metarl_agents.comm.wire import Wire
+from metarl_agents.rl.games import Games
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 
 VARIANTS = [
-    (RIALConfig, {}),
-    (RIALConfig, {"preset": "reference", "share_parameters": False, "dropout": 0.5}),
-    (DIALConfig, {"share_parameters": False, "toggle": True}),
-    (DIALConfig, {"preset": "reference", "outside": "act"}),
+    (RIAL, {"previous_action": True}),
+    (RIAL, {"preset": "reference", "share_parameters": False, "dropout": 0.5}),
+    (DIAL, {}),
+    (DIAL, {"preset": "search", "share_parameters": False, "toggle": True}),
+    (DIAL, {"preset": "reference", "outside": "act"}),
 ]
 
 
-def erratic_network(kind=RIALConfig, env=None, **settings):
+@torch.no_grad()
+def erratic_network(kind=RIAL, env=None, **settings):
     """Large random weights, so that every part of a history changes what is done."""
-    env = env or switch_riddle_v0.parallel_env()
-    network = Network(Layout(env, kind.for_env(env, width=16, **settings)))
-    network.initialise(np.random.default_rng(3))
-    network.parameters *= 4
-    bias, games = network.layers["output"].bias, make_games(env, network.layout, 30)
-    bias[..., 0] = 100  # never tell, while each output's mean is measured and removed
-    games.reset(np.random.default_rng(0))
-    outputs = torch.cat([day.forward.outputs for day in play(network, games, None)], 1)
-    bias -= outputs.mean(1, keepdim=True)
-    bias[..., 0] += outputs[..., :2].diff().std() / 2
+    trainer = kind(
+        env or switch_riddle_v0.parallel_env(), **{"width": 16, "seed": 3} | settings
+    ).trainer
+    network, rng = trainer.network, np.random.default_rng(0)
+    for weight in network.parameters():
+        weight *= 4
+    for member in network.members:
+        member.output.bias[0] = 100  # never tell, while each output's mean is measured and removed
+    (wave,) = (play(network, wave, Greedy(network)) for wave in trainer.games.waves(rng))
+    for number, member in enumerate(network.members):
+        count = len(network.members)
+        outputs = torch.cat([s.outputs[s.seats.agents % count == number] for s in wave.steps])
+        member.output.bias -= outputs.mean(0)
+        urges = (outputs - outputs.mean(0))[:, :2].diff()  # to tell; never on the first day
+        member.output.bias[0] += max(urges.quantile(0.7), urges[:12].max() + 1e-3)
     return network
 
 
@@ -57,22 +61,20 @@ def play_one(team, env, seed):
 def test_a_game_alone_or_in_a_training_batch_gets_the_same_actions(kind, settings):
     env = switch_riddle_v0.parallel_env(message_bits=2)
     network = erratic_network(kind, env, **settings)
-    games = make_games(BaseParallelWrapper(env), network.layout, 20)
-    games.reset(np.random.default_rng(0))
-    days = play(network, games, None)
+    waves = Games(BaseParallelWrapper(env), 20).waves(np.random.default_rng(0))
+    (wave,) = (play(network, wave, Greedy(network)) for wave in waves)
     batched = [[] for _ in range(20)]
-    for day in days:
-        in_room = day.inputs.flatten(0, 1)[day.rows, 0].numpy() == 1
-        seen = day.inputs.flatten(0, 1)[day.rows, 1:5].numpy()
-        messages = day.chosen[:, 1] ^ (seen.argmax(1) * network.config.toggle)
-        for seat, action in np.array([day.seats, 2 * messages + day.chosen[:, 0]]).T[in_room]:
-            batched[seat // 3].append(action)
+    for seats, _, _, chosen, *_ in wave.steps:
+        messages = chosen[:, 1] ^ (seats.observations[:, 1:].argmax(1) * ("toggle" in settings))
+        in_room = seats.observations[:, 0] == 1
+        for game, action in np.array([seats.games, 2 * messages + chosen[:, 0]]).T[in_room]:
+            batched[game].append(action)
 
     team = Team(network)  # one team for all the games, back to back
     alone = [play_one(team, env, s) for s in np.random.default_rng(0).integers(2**31, size=20)]
     assert [taken for _, taken, _ in alone] == batched
     assert len({tuple(taken) for taken in batched}) > 3
-    assert [reward for *_, reward in alone] == returns(days).tolist()
+    assert [reward for *_, reward in alone] == wave.rewards.sum(0).tolist()
 
 
 @pytest.mark.parametrize(("kind", "settings"), VARIANTS)
@@ -104,22 +106,22 @@ def test_a_prisoner_acts_on_its_own_history_alone():
 
 @pytest.mark.parametrize(("logit", "bit"), [(-0.01, 0), (0.01, 1), (0.4, 1)])
 def test_dial_rounds_at_the_midpoint_of_its_channel_and_sends_whole_bits(logit, bit):
-    network = erratic_network(DIALConfig, channel_noise=0, message_gain=1, batch_size=1)
-    network.layers["output"].weight.zero_()
-    network.layers["output"].bias.copy_(torch.tensor([1, 0, logit]))
+    network = erratic_network(DIAL, preset="reference")
+    output = network.members[0].output.requires_grad_(False)
+    output.weight.zero_()
+    output.bias.copy_(torch.tensor([1, 0, logit]))
     assert Team(network).act({"prisoner_0": [1, 1, 0]}) == {"prisoner_0": 2 * bit}
 
-    wire, game = Wire(network.layout, network.config, np.random.default_rng(0)), np.array([0])
-    assert wire.send(game, np.float32([[logit]])) == bit
-    heard = wire.hear(game, np.float32([[1, 1 - bit, bit]]))[0]
-    assert heard == pytest.approx(torch.tensor([-logit, logit]).sigmoid().numpy())
+
+def test_a_team_knows_its_channel():
+    assert Team(erratic_network()).channel == switch_riddle_v0.parallel_env().channel
 
 
 def test_a_team_is_a_snapshot():
     network, env = erratic_network(), switch_riddle_v0.parallel_env()
     team = Team(network)
     before = [play_one(team, env, seed) for seed in range(5)]
-    network.parameters.neg_()
+    network.members[0].output.weight.data.neg_()
     assert [play_one(team, env, seed) for seed in range(5)] == before
     assert [play_one(Team(network), env, seed) for seed in range(5)] != before
 
@@ -128,9 +130,9 @@ def test_a_team_is_a_snapshot():
     ("bad", "message"),
     [
         ({"prisonr_1": [1, 1, 0]}, "did you mean 'prisoner_1'"),
-        ({"prisoner_1": [1, 1]}, r"prisoner_1 must have shape \(3,\), got \(2,\)"),
+        ({"prisoner_1": [1, 1]}, r"prisoner_1 .* must have shape \(3,\), got \(2,\)"),
         ({"prisoner_1": [1, np.nan, 0]}, "prisoner_1 must be finite"),
-        ({"prisoner_1": "on"}, "prisoner_1 must be numbers"),
+        ({"prisoner_1": "on"}, "prisoner_1 does not fit"),
     ],
 )
 def test_a_bad_observation_is_named_and_changes_nothing(bad, message):

@@ -1,29 +1,34 @@
-"""Settings, schedules, state, and the envs that the trainers refuse."""
+"""Settings, schedules, state and scoring."""
 
 import dataclasses
-import threading
 
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.comm.config import DIALConfig, RIALConfig
+from metarl_agents.comm.dial import DIALTrainer
+from metarl_agents.comm.rial import RIALTrainer
 from metarl_agents.comm.team import Team
-from metarl_agents.comm.trainer import DIALTrainer, RIALTrainer
-from metarl_envs import exact, switch_riddle_v0
+from metarl_envs import exact, lewis_v0, switch_riddle_v0
 
 BOTH = pytest.mark.parametrize("algorithm", ["rial", "dial"])
 SMALL = {"width": 8, "batch_size": 8, "iterations": 12, "score_every": 4, "target_every": 5}
 
 
 def make(algorithm="rial", env=None, **settings):
+    """Our own riddle gets the search, whose exact scores are easy to check."""
+    settings = {"preset": "search" if env is None else "default", "score_games": 16} | settings
     env = switch_riddle_v0.parallel_env() if env is None else env
     trainer, config = (
         (RIALTrainer, RIALConfig) if algorithm == "rial" else (DIALTrainer, DIALConfig)
     )
     return trainer(env, config.for_env(env, **SMALL | settings))
+
+
+def weights(network):
+    return torch.nn.utils.parameters_to_vector(network.parameters()).detach()
 
 
 def run(trainer, steps):
@@ -50,10 +55,14 @@ class Changed(BaseParallelWrapper):
 @BOTH
 @pytest.mark.parametrize(
     "settings",
-    [{"tryouts": 2, "tryout_epochs": 3}, {"preset": "reference", "dropout": 0.2, "momentum": 0.5}],
+    [
+        {"preset": "default", "tryout_epochs": 3},
+        {"tryouts": 2, "tryout_epochs": 3},
+        {"preset": "reference", "dropout": 0.2, "momentum": 0.5},
+    ],
     ids=str,
 )
-@pytest.mark.parametrize("stop", [0, 3, 6, 7])
+@pytest.mark.parametrize("stop", [0, 4, 6])
 def test_resuming_is_bit_identical(algorithm, settings, stop):
     whole, first, second = (make(algorithm, **settings) for _ in range(3))
     rows = run(first, stop)
@@ -82,19 +91,19 @@ def test_only_the_seed_decides_a_run(algorithm):
 @BOTH
 def test_the_target_network_starts_as_a_copy_and_is_renewed_on_schedule(algorithm):
     trainer = make(algorithm, batch_norm=True)
-    start = {name: value.clone() for name, value in trainer.network.tensors().items()}
-    assert_same(trainer.target.tensors(), start)
+    start = {name: value.clone() for name, value in trainer.network.state_dict().items()}
+    assert_same(trainer.target.state_dict(), start)
     run(trainer, 4)
-    assert_same(trainer.target.tensors(), start)
-    assert not torch.equal(trainer.network.parameters, trainer.target.parameters)
+    assert_same(trainer.target.state_dict(), start)
+    assert not torch.equal(weights(trainer.network), weights(trainer.target))
     trainer.step()
-    assert_same(trainer.target.tensors(), trainer.network.tensors())
+    assert_same(trainer.target.state_dict(), trainer.network.state_dict())
 
 
 @BOTH
 def test_the_target_network_sets_the_targets_but_does_not_play(algorithm):
-    plain, raised = make(algorithm), make(algorithm)
-    raised.target.layers["output"].bias.add_(100)
+    plain, raised = (make(algorithm, epsilon=0.5) for _ in range(2))
+    raised.target.members[0].output.bias.data.add_(100)
     before, after = plain.step(), raised.step()
     assert after["training_return"] == before["training_return"]
     assert after["loss"] > 10 * before["loss"]
@@ -104,49 +113,98 @@ def test_the_learning_rate_falls_linearly_after_the_tryouts_and_then_stays():
     settings = {"tryouts": 2, "tryout_epochs": 2, "decay_from": 0.5, "decay_to": 0.2}
     trainer = make(**settings, learning_rate=0.01, warm_up=False)
     rates = []
-    trainer._optimizer.step = lambda gradient, rate: rates.append(100 * rate)
+    for done in range(14):
+        rates.append(100 * trainer.schedule.learning_rate(done))
     run(trainer, 14)
+    assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(0.002)
     assert rates == pytest.approx([1] * 9 + [0.8, 0.6, 0.4, 0.2, 0.2])
 
 
 @pytest.mark.parametrize(("warm_up", "longest"), [(True, 0.001), (False, 0.01)])
 def test_warming_up_makes_the_first_step_as_long_as_the_rate(warm_up, longest):
     trainer = make(learning_rate=0.001, warm_up=warm_up)
-    before = trainer.network.parameters.clone()
+    before = weights(trainer.network)
     trainer.step()
-    assert (trainer.network.parameters - before).abs().max() == pytest.approx(longest, rel=1e-3)
+    assert (weights(trainer.network) - before).abs().max() == pytest.approx(longest, rel=1e-3)
 
 
 @BOTH
 def test_tryouts_start_afresh_and_the_best_goes_on(algorithm):
     trainer = make(algorithm, tryouts=99, tryout_epochs=1, iterations=10, learning_rate=0)
-    weights, scores = [], []
+    tried, scores = [], []
     for _ in range(8):  # 80% of the run
-        weights.append(trainer.network.parameters.clone())
+        tried.append(weights(trainer.network))
         scores.append(trainer.step()["greedy_return"])
-    assert len(torch.cat(weights).unique(dim=0)) == 8
+    assert len(torch.stack(tried).unique(dim=0)) == 8
     assert len(set(scores)) > 1
-    assert torch.equal(trainer.network.parameters, weights[np.argmax(scores)])
-    assert torch.equal(trainer.target.parameters, trainer.network.parameters)
+    assert torch.equal(weights(trainer.network), tried[np.argmax(scores)])
+    assert torch.equal(weights(trainer.target), weights(trainer.network))
 
 
 def test_refining_returns_to_the_best_team_unless_it_gains():
-    trainer = make(tryouts=1, tryout_epochs=2, score_every=1, learning_rate=0.1, iterations=30)
+    trainer = make(
+        tryouts=1, tryout_epochs=2, score_every=1, learning_rate=0.1, iterations=30, seed=1
+    )
     scores = [row["greedy_return"] for row in run(trainer, 2)]
     for _ in range(28):
         scores.append(trainer.step()["greedy_return"])
-        rules = trainer._env.rules
+        rules = trainer.source.env.rules
         assert exact.team_value(Team(trainer.network), rules).mean == max(scores)
     assert min(scores[2:]) < max(scores[:2])
 
 
 def test_later_days_look_alike_in_the_blind_epochs():
     trainer = make(tryouts=1, tryout_epochs=9, blind_epochs=5, epsilon=0.5, batch_size=200)
-    days = trainer.network.layers["embedding"].weight[0, trainer.network.layout.clock]
+    days = trainer.network.members[0].embedding.weight[:, trainer.layout.steps]
     run(trainer, 5)
-    assert days.any(1).tolist() == [True, False, False, False, False, False]
+    assert days.any(0).tolist() == [True, False, False, False, False, False]
     run(trainer, 3)
-    assert days.any(1).all()
+    assert days.any(0).all()
+
+
+@BOTH
+def test_every_second_tryout_of_the_default_is_plain(algorithm):
+    trainer = make(algorithm, preset="default", tryout_epochs=2, iterations=13, batch_size=64)
+    embedding, layout, seen = trainer.network.members[0].embedding.weight, trainer.layout, []
+    for _ in range(4):
+        trainer.step()
+        learned = embedding[:, layout.numbers].any(), embedding[:, layout.later_steps].any()
+        seen.append(
+            (
+                *map(bool, learned),
+                trainer.push() > 0,
+                trainer.exploration(1) * trainer.scale.length > 1,
+            )
+        )
+        trainer.step()
+    assert seen == [(True,) * 4, (False,) * 4] * 2
+
+
+@pytest.mark.parametrize(("scrambled", "wins"), [(-9.0, True), (9.0, False)])
+def test_a_plain_tryout_wins_only_if_its_messages_count(monkeypatch, scrambled, wins):
+    trainer = make(preset="default", tryout_epochs=1, tryouts=2)
+    monkeypatch.setattr("metarl_agents.comm.scoring.scrambled_return", lambda *_: scrambled)
+    trainer.step()
+    trainer.best_return = -2.0
+    trainer.step()
+    assert bool(trainer.network.plain) == wins
+
+
+@BOTH
+def test_the_default_never_asks_for_an_exact_score(algorithm, monkeypatch):
+    monkeypatch.setattr("metarl_agents.comm.scoring.exact_return", lambda *_: 1 / 0)
+    assert "greedy_return" in run(make(algorithm, preset="default"), 4)[-1]
+    with pytest.raises(ZeroDivisionError):
+        run(make(algorithm, preset="search"), 4)
+
+
+@pytest.mark.parametrize("kind", [RIALConfig, DIALConfig])
+def test_the_default_is_the_same_for_games_of_the_same_sizes(kind):
+    riddle = switch_riddle_v0.parallel_env(num_agents=2, max_cycles=4)
+    games = riddle, BaseParallelWrapper(riddle), lewis_v0.parallel_env(length=3)
+    of_the_channel = dict.fromkeys(["num_messages", "outside", "toggle_column"])
+    first, *others = (dataclasses.asdict(kind.for_env(env)) | of_the_channel for env in games)
+    assert others == [first, first]
 
 
 @pytest.mark.parametrize("keep_best", [True, False])
@@ -154,7 +212,7 @@ def test_the_team_is_the_best_scored_or_the_latest(keep_best):
     trainer = make(keep_best=keep_best, score_every=1)
     scores = []
     for tell_bias in (0, -100, 100):  # telling at once is the worst team, and it comes last
-        trainer.network.layers["output"].bias[..., 1] = tell_bias
+        trainer.network.members[0].output.bias.data[1] = tell_bias
         scores.append(trainer.step()["greedy_return"])
     assert scores[-1] < max(scores)
     expected = max(scores) if keep_best else scores[-1]
@@ -170,18 +228,21 @@ def test_a_slim_state_holds_the_team_and_trains_on():
         {k: v for k, v in state.items() if not k.startswith(trainer.training_only)}
     )
     assert other.summary() == trainer.summary()
-    assert torch.equal(other.target.layers["head"].weight, state["team.head.weight"])
+    assert torch.equal(other.target.members[0].head.weight, state["team.members.0.head.weight"])
     assert np.isfinite(other.step()["loss"])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"team.head.bias": torch.zeros(3)}, r"team.head.bias must be .*\(1, 1, 8\), got"),
-        ({"target.head.bias": None}, "target.head.bias must be"),
-        ({"online.head.bias": torch.full((1, 1, 8), torch.nan)}, "must be finite"),
+        (
+            {"team.members.0.head.bias": torch.zeros(3)},
+            r"team.members.0.head.bias must be .*\(8,\), got",
+        ),
+        ({"target.members.0.head.bias": None}, "target.members.0.head.bias must be"),
+        ({"online.members.0.head.bias": torch.full((8,), torch.nan)}, "must be finite"),
         ({"iteration": -1}, "iteration must be"),
-        ({"team.haed.bias": 1}, "did you mean 'team.head.bias'"),
+        ({"team.members.0.haed.bias": 1}, "did you mean 'team.members.0.head.bias'"),
     ],
 )
 def test_a_bad_state_is_refused_and_changes_nothing(change, message):
@@ -210,10 +271,12 @@ def test_a_non_finite_loss_leaves_the_last_good_state(algorithm):
     assert_same(trainer.state_dict(), before)
 
 
-def test_dial_refuses_a_wrapper_that_changes_the_switch():
-    env = Changed(switch_riddle_v0.parallel_env(), observation=lambda seen: seen[[0, 2, 1]])
-    with pytest.raises(ValueError, match="DIAL needs observations that begin as the riddle's do"):
-        run(make("dial", env, epsilon=1.0), 3)
+def test_dial_refuses_a_wrapper_that_hides_the_switch():
+    env = Changed(
+        switch_riddle_v0.parallel_env(), observation=lambda seen: seen * seen[0] * [1, 0, 0]
+    )
+    with pytest.raises(ValueError, match="DIAL must know where each message shows"):
+        make("dial", env)
 
 
 @BOTH
@@ -234,49 +297,13 @@ def test_a_step_in_which_nobody_takes_part_is_passed_over(relay, share):
     assert max(losses) > 0
 
 
-def test_an_endless_game_is_cut(relay):
-    relay.step = lambda actions: (relay.reset()[0], dict.fromkeys(actions, 1.0), {}, {}, {})
-    trainer = make(env=relay, num_messages=3, batch_size=1, max_steps=7)
-    assert trainer.step()["training_return"] == 7
-
-
-@pytest.mark.parametrize(
-    ("attribute", "value", "error", "message"),
-    [
-        ("observation_space", lambda agent: spaces.Discrete(3), TypeError, "Box observations"),
-        ("action_space", lambda agent: spaces.Box(0, 1), TypeError, "Discrete actions"),
-        ("action_space", lambda agent: spaces.Discrete(4), ValueError, "no multiple of num_mess"),
-        ("possible_agents", [], ValueError, "possible_agents"),
-        ("lock", threading.Lock(), TypeError, "copyable, or use batch_size=1"),
-    ],
-)
-def test_an_env_that_cannot_be_served_is_told_why(relay, attribute, value, error, message):
-    setattr(relay, attribute, value)
-    with pytest.raises(error, match=message):
-        make(env=relay, num_messages=3).step()
-
-
-def test_the_wrong_kind_of_env_is_told_what_would_work(relay):
-    with pytest.raises(TypeError, match="got an AEC env; use its parallel_env"):
-        make(env=switch_riddle_v0.env())
-    with pytest.raises(TypeError, match="need a PettingZoo ParallelEnv, such as"):
-        make(env=switch_riddle_v0.vector_env(num_envs=2))
-    with pytest.raises(ValueError, match="RIAL needs num_messages"):
-        make(env=relay)
-    with pytest.raises(ValueError, match="is not the riddle"):
-        make(env=relay, num_messages=3, toggle=True)
-    with pytest.raises(ValueError, match="only on the switch riddle"):
-        make("dial", relay, num_messages=3)
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"epsilom": 0.1}, "did you mean 'epsilon'"),
         ({"preset": "refrence"}, "did you mean 'reference'"),
         ({"outside": "skipp"}, "did you mean 'skip'"),
-        ({"num_messages": 1}, "this riddle has 2 messages"),
-        ({"max_steps": 5}, "cut short this riddle's 6 days"),
+        ({"num_messages": 4}, "this env declares num_messages"),
         ({"keep_best": False, "tryouts": 5}, "tryouts would be thrown away"),
         ({"width": 4096, "depth": 32}, "the networks would hold"),
         ({"batch_size": 10**6, "width": 1024}, "1,000,000 games would hold"),

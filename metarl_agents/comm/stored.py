@@ -1,0 +1,125 @@
+"""A trainer's state as flat names, and the names and shapes that format 1 gave it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor
+
+from metarl_agents.comm.network import Network
+from metarl_agents.comm.targets import ReturnScale
+from metarl_envs.checks import flag, known_keys, real, whole
+
+if TYPE_CHECKING:
+    from metarl_agents.comm.trainer import CommTrainer
+
+
+def _tensors(trainer: "CommTrainer", team: Network) -> dict[str, Tensor]:
+    """Views of all the trainer's tensors."""
+    networks = {"team": team, "online": trainer.network}
+    networks |= {"target": trainer.target} if trainer.config.target_every > 1 else {}
+    found = {
+        f"{role}.{k}": v for role, each in networks.items() for k, v in each.state_dict().items()
+    }
+    for name, weight in trainer.network.named_parameters():
+        moments = trainer.optimizer.state.get(weight, {})
+        found |= {f"optimizer.{name}.{key}": value for key, value in moments.items()}
+    return found
+
+
+def state_of(trainer: "CommTrainer") -> dict[str, Any]:
+    return {
+        "iteration": trainer.iteration,
+        "best_return": trainer.best_return,
+        "optimal": trainer.optimal,
+        "masked": trainer.layout.masked,
+        "scale": asdict(trainer.scale) | {"means": trainer.scale.means.tolist()},
+        **{name: own.cpu().clone() for name, own in _tensors(trainer, trainer.chosen()).items()},
+    }
+
+
+def restore(trainer: "CommTrainer", state: Mapping[str, Any]) -> None:
+    """Nothing changes unless all of `state` fits."""
+    tensors = _tensors(trainer, trainer.best)
+    if unknown := [name for name in state if ".encoder.0." in name and name not in tensors]:
+        raise ValueError(f"this agent has an encoder with {unknown[0]}; pass the same as encoder=")
+    values = "iteration", "best_return", "optimal", "masked", "scale"
+    known_keys("entry of the state", state, [*tensors, *values])
+    if slim := not any(name.startswith(trainer.training_only) for name in state):
+        tensors = {name: own for name, own in tensors.items() if name.startswith("team.")}
+    for name, own in tensors.items():
+        given = state.get(name)
+        found = f"{given.dtype} {tuple(given.shape)}" if isinstance(given, Tensor) else given
+        if found != (wanted := f"{own.dtype} {tuple(own.shape)}"):
+            raise ValueError(f"{name} must be {wanted}, got {found}")
+        if not state[name].isfinite().all():
+            raise ValueError(f"{name} must be finite, got NaN or infinity")
+    best, scale = state.get("best_return"), state["scale"]
+    (
+        trainer.iteration,
+        trainer.best_return,
+        trainer.optimal,
+        trainer.layout.masked,
+        trainer.scale,
+    ) = (
+        whole("iteration", state.get("iteration"), 0),
+        None if best is None else real("best_return", best, -math.inf),
+        flag("optimal", state.get("optimal")),
+        flag("masked", state.get("masked")),
+        ReturnScale(**scale | {"means": np.array(scale["means"], np.float64)}),
+    )
+    for name, own in tensors.items():
+        own.copy_(state[name])
+    if slim:
+        trainer.return_to_best()
+        trainer.reset_optimizer()
+
+
+def from_format_1(trainer: "CommTrainer", state: Mapping[str, Any]) -> dict[str, Any]:
+    """There a weight was (networks, inputs, outputs), and the optimiser's moments one flat row."""
+    config, seen = trainer.config, trainer.layout.observation_size
+    # Each old layer, in the flat row's order: its name now, and a pattern for weight and bias.
+    layers = {"embedding": "embedding.{}", "observation": "encoder.layer.{}"}
+    for n in range(config.depth):
+        layers |= {f"gru{n}.input": f"cells.{n}.{{}}_ih", f"gru{n}.hidden": f"cells.{n}.{{}}_hh"}
+    layers |= {"head": "head.{}", "output": "output.{}"}
+    if config.batch_norm:
+        layers |= {"observation_norm": "encoder.norm.{}", "head_norm": "head_norm.{}"}
+
+    old = dict(state)
+    if "optimizer.velocity" in old:
+        names = [f"{layer}.{part}" for layer in layers for part in ("weight", "bias")]
+        shapes = [old[f"team.{name}"].shape for name in names]
+        for key, role in (("mean_square", "square_avg"), ("velocity", "momentum_buffer")):
+            pieces = old.pop(f"optimizer.{key}").split([math.prod(s[1:]) for s in shapes], 1)
+            for name, piece, shape in zip(names, pieces, shapes, strict=True):
+                old[f"{role}.{name}"] = piece.reshape(shape)
+
+    new: dict[str, Any] = {"masked": False, "scale": {"means": []}}
+    for role in ("team", "online", "target")[: 2 + (config.target_every > 1)]:
+        if f"{role}.head.bias" in old:
+            new[f"{role}.plain"] = trainer.network.plain.new_zeros(())
+    for key, value in old.items():
+        if not isinstance(value, Tensor):
+            new[key] = value
+            continue
+        role, _, name = key.partition(".")
+        layer, _, part = name.rpartition(".")
+        if role == "target" and config.target_every == 1:
+            continue
+        for member, own in enumerate(value):
+            flat = part == "bias" or (part == "weight" and layer.endswith("norm"))
+            parts = {
+                layers[layer].format(part): own[0] if flat else own if part == "moments" else own.T
+            }
+            if name == "embedding.weight":
+                parts = {"encoder.embedding.weight": own[:seen].T, name: own[seen:].T}
+            for place, tensor in parts.items():
+                if role in ("team", "online", "target"):
+                    new[f"{role}.members.{member}.{place}"] = tensor
+                else:
+                    new[f"optimizer.members.{member}.{place}.{role}"] = tensor
+                    new[f"optimizer.members.{member}.{place}.step"] = tensor.new_zeros(())
+    return new
