@@ -36,17 +36,16 @@ class Layers(nn.Sequential):
         return Categorical(logits=super().forward(observations))
 
 
-class Gated(nn.Module):
-    """Plain parameters, all standard normal."""
+class Waves(nn.Module):
+    """Plain parameters at a large scale, and a sine."""
 
     def __init__(self):
         super().__init__()
-        self.value, self.gate = (nn.Parameter(torch.randn(10, 40)) for _ in range(2))
-        self.read = nn.Parameter(torch.randn(40, 5))
+        self.embedding = nn.Parameter(3 * torch.randn(10, 30))
+        self.read = nn.Parameter(2 * torch.randn(30, 5))
 
     def forward(self, states):
-        hidden = (states @ self.value) * (states @ self.gate).sigmoid()
-        return Categorical(logits=hidden @ self.read)
+        return Categorical(logits=(states @ self.embedding).sin() @ self.read)
 
 
 def convolution():
@@ -67,7 +66,7 @@ def look_up_table(env, seed):
 
 PLAIN = {"untrained": None, "MAML": MAML, "reference": partial(MAML, preset="reference")}
 FAMILY = PLAIN | {"Meta-SGD": MetaSGD, "ANIL": ANIL, "CAVIA": CAVIA, "ProMP": ProMP}
-NETWORKS = {f.__name__: partial(MAML, policy=f) for f in (Gated, convolution, batch_norm)}
+NETWORKS = {f.__name__: partial(MAML, policy=f) for f in (Waves, convolution, batch_norm)}
 ROWS = {
     MDP: FAMILY | NETWORKS | {"table": look_up_table},
     NAVIGATION: FAMILY | {"reference-100": partial(MAML, preset="reference", iterations=100)},

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from metarl_agents.maml.config import ANILConfig
 from metarl_agents.maml.trainer import MAMLTrainer
-from metarl_agents.rl.modules import last_layer
 
 
 class ANILTrainer(MAMLTrainer):
@@ -14,10 +13,6 @@ class ANILTrainer(MAMLTrainer):
 
     Config: ClassVar[Any] = ANILConfig
 
-    def prepare(self) -> None:
-        super().prepare()
-        named = self.config.inner_parameters
-        self._head = named or [*map(escape, last_layer(self.policy, self.meta.network.probes))]
-
     def adapting(self) -> Sequence[str]:
-        return self.meta.matching(self._head)
+        last = [escape(name) for name in self.meta.network.last_layer]
+        return self.meta.matching(self.config.inner_parameters or last)

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.per_task import TaskPolicies
-from metarl_agents.rl.modules import last_layer
 from metarl_agents.rl.trpo import Fisher
 
 _HIDDEN_CHANGE = 0.03  # of a hidden layer's norm, in one inner step
@@ -34,7 +33,7 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     product = Fisher([moved.on(batch).surrogate(1.0)], [lengths]).times
     fisher = torch.stack([product(row) for row in torch.ones_like(norms).diag()])
 
-    last = last_layer(start.network.module, start.network.probes)
+    last = start.network.last_layer
     layers = [_layer_of(name, start) for name in names]
     hidden = norms.new_tensor([name not in last for name in names]).bool()
     hidden &= torch.stack([layer.any() for layer in layers])

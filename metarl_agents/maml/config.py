@@ -149,6 +149,8 @@ class MAMLConfig(FamilyConfig):
     """Limit on the mean KL divergence of the adapted policies in one outer step."""
     limit_initial_kl: bool = False
     """Count the change in the policy before adaptation towards that limit too."""
+    uniform_bonus: float = 0.0
+    """Beside that limit, a pull of the discrete actions before adaptation towards uniform."""
     kl_decay: float = 1.0
     """The limit shrinks geometrically to this many times max_kl, and stays there."""
     decay_iterations: int = 100
@@ -248,6 +250,7 @@ _REAL_NUMBERS = {
     "extra_step_kl": (1e-9, 1e6),
     "initial_std": (1e-6, 1e6),
     "entropy_penalty": (0, 1e6),
+    "uniform_bonus": (0, 1e6),
     "clip": (1e-6, 1e6),
     "kl_penalty": (0, 1e9),
     "learning_rate": (0, 1e3),

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from operator import mul
 from typing import Any
 
 import torch
@@ -12,11 +13,13 @@ from metarl_agents.maml.calibration import calibrate
 from metarl_agents.maml.config import FamilyConfig
 from metarl_agents.maml.network import CONTEXT, Network
 from metarl_agents.maml.per_task import TaskPolicies
+from metarl_agents.rl import modules
 from metarl_agents.rl.policies import is_plain_mlp, policy_for
 from metarl_agents.rl.spaces import Spaces
 from metarl_envs.streams import generator
 
 SCALES, CALIBRATION, OWN_POLICY = "log_step_scales", "step_calibration", "<policy>"
+_SHARE, _MOST_RAISED = 0.5, 30
 
 
 class MetaParameters:
@@ -116,11 +119,22 @@ class MetaParameters:
             sizes = sizes * self.extras[CALIBRATION][0]
         return dict(zip(self.names, sizes.unbind(), strict=True))
 
-    def units(self) -> list[float]:
-        """For each of `learned`, the size of a change that matters as much as any other's."""
-        found = self.extras[CALIBRATION][1].tolist() if CALIBRATION in self.extras else []
-        units = dict(zip(self.names, found, strict=False))
-        return [units.get(name) or 1.0 for name in self.learned()]
+    def units(self, gradient_norms: Sequence[float]) -> list[float]:
+        """For each of `learned`, the size of a change that matters as much as any other's.
+
+        In a badly scaled network a hidden layer's gradient can be lost beside the others', and the
+        solver would never reach it. Its unit is then raised until it counts.
+        """
+        names = list(self.learned())
+        if CALIBRATION not in self.extras:
+            return [1.0] * len(names)
+        found = dict(zip(self.names, self.extras[CALIBRATION][1].tolist(), strict=True))
+        units = [found.get(name) or 1.0 for name in names]
+        least = _SHARE * max(map(mul, units, gradient_norms))
+        for index, (name, norm) in enumerate(zip(names, gradient_norms, strict=True)):
+            if norm and name in found and not (self.built_in or name in self.network.last_layer):
+                units[index] = min(max(units[index], least / norm), _MOST_RAISED * units[index])
+        return units
 
     def calibrate(self, batch: Batch) -> None:
         """Measure the step sizes for `inner_kl`, unless that is done or `batch` has no signal."""
@@ -130,6 +144,16 @@ class MetaParameters:
         found = calibrate(start, batch, adapting, self.config.inner_kl)
         if found.isfinite().all():
             self.extras[CALIBRATION] = found
+
+    @torch.no_grad()
+    def soften(self) -> None:
+        """Shrink a last layer whose logits are far apart: by small steps that would take long."""
+        last = [self.tensors[name] for name in self.network.last_layer]
+        first = modules.call(self.policy, {}, self.network.probes)
+        spread = float(modules.outputs_in(self.spaces, first, last[0])[0].std(-1).mean())
+        if 2 < spread < 1e20 and all(each.requires_grad for each in last):
+            for each in last:
+                each /= spread
 
     def state_dict(self) -> dict[str, Any]:
         tensors = {**self.policy.state_dict(), **self.extras}

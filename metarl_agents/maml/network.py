@@ -65,7 +65,7 @@ class Network:
         rows = start.like.new_tensor(modules.random_observations(self.spaces, 5)).expand(2, -1, -1)
         self.probes = _with_context(two, rows, None)[0]
         actions, expected = modules.check_policy(self.module, shared, self.probes, self.spaces)
-        self.form = type(expected)
+        self.form, self.last_layer = type(expected), modules.last_layer(self.module, self.probes)
         for way in ("mlp", "vmap") if is_plain_mlp(self.module) else ("vmap",):
             self.way = way
             with suppress(Exception), warnings.catch_warnings():

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.low_rank import LowRank
-from metarl_agents.rl.outputs import Outputs
+from metarl_agents.rl.distributions import NEVER
+from metarl_agents.rl.outputs import Choices, Outputs
 from metarl_agents.rl.trpo import Surrogate
 
 if TYPE_CHECKING:
@@ -153,10 +154,18 @@ class Pass:
         gradients = {name: found[name] for name in self.policies.adapting}
         return {k: written(v) if isinstance(v, LowRank) else v for k, v in gradients.items()}
 
-    def surrogate(self, share: float, scored: bool = True) -> Surrogate:
-        """These steps for TRPO, each task counting for `share`; their KL alone if unscored."""
-        weights = self.batch.outer_weights * (share * scored)
-        return Surrogate(self.log_probs, weights, self.outputs, self.batch.shares * share)
+    def surrogate(self, share: float) -> Surrogate:
+        """These steps for TRPO, each task counting for `share`."""
+        weights, shares = self.batch.outer_weights * share, self.batch.shares * share
+        return Surrogate(self.log_probs, weights, self.outputs, shares)
+
+    def exploration(self, share: float, bonus: float) -> Surrogate:
+        """The same KL, but the gain is `bonus` × the mean log-probability of the actions."""
+        table, shares = self.outputs[0], self.batch.shares * share
+        if not isinstance(self.outputs, Choices):
+            return Surrogate(table, table.new_zeros(()), self.outputs, shares)
+        weights = (table > NEVER / 2) * shares.unsqueeze(-1) * (bonus / table.shape[-1])
+        return Surrogate(table, weights, self.outputs, shares)
 
     def kl_from(self, old: Outputs) -> Tensor:
         """Each task's mean KL divergence, (tasks,)."""

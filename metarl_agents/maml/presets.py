@@ -44,7 +44,7 @@ _KINDS: dict[str, Settings] = {
     "discrete": {},
     "continuous": {"inner_kl": 0.1, "reward_baseline": True},
     "tabular": _TABULAR,
-    "random MDP": _TABULAR | {"discount": 0.1, "gae_lambda": 1.0},
+    "random MDP": _TABULAR | {"discount": 0.1, "gae_lambda": 1.0, "uniform_bonus": 0.3},
     "bandit": _BANDIT,
     "noisy bandit": _BANDIT | {"average_visits": False},
     "grid": _TABULAR
@@ -53,6 +53,7 @@ _KINDS: dict[str, Settings] = {
         "hidden_sizes": (128,),
         "discount": 0.9,
         "gae_lambda": 0.6,
+        "uniform_bonus": 0.3,
         "fixed_exploration": True,
         "max_kl": 0.05,
         "limit_initial_kl": False,

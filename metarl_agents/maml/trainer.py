@@ -28,6 +28,8 @@ class MAMLTrainer(Learner):
         config = self.config
         rng = generator(config.seed, "maml", "train", self.iteration)
         with self.working(commit=True):
+            if not self.iteration and self.spaces.choices and getattr(config, "uniform_bonus", 0):
+                self.meta.soften()
             tasks = self.envs.sample_tasks(config.tasks, rng)
             policies = self.initial_policies(config.tasks)
             batches = [self.weigh(policies, self.play(tasks, policies, rng))]
@@ -87,7 +89,7 @@ class MAMLTrainer(Learner):
         yield from (each.surrogate(share) for each in self.scored(passes))
         # Adapted policies that are all but deterministic would let the first one go anywhere.
         if config.limit_initial_kl or (config.fixed_exploration and not self.meta.built_in):
-            yield passes[0].surrogate(share, scored=False)
+            yield passes[0].exploration(share, config.uniform_bonus)
 
     def outer_step(self, batches: Sequence[Batch], rng: np.random.Generator) -> dict[str, float]:
         """One TRPO step on θ, differentiating through the inner steps."""
@@ -105,6 +107,6 @@ class MAMLTrainer(Learner):
             line_search_steps=config.line_search_steps,
             backtrack_ratio=config.backtrack_ratio,
             fisher_blocks=on_few if any(batch.partial for batch in few) else None,
-            units=self.meta.units(),
+            units=self.meta.units,
         )
         return {"surrogate_gain": gain, "kl": kl, "backtracks": float(backtracks)}

@@ -72,7 +72,7 @@ def trpo_step(
     line_search_steps: int = 15,
     backtrack_ratio: float = 0.8,
     fisher_blocks: Sequence[Block] | None = None,
-    units: Sequence[float] | None = None,
+    units: Callable[[list[float]], Sequence[float]] | None = None,
 ) -> Outcome:
     """Move `parameters` along the natural gradient, in place. If no length helps, they stay.
 
@@ -81,13 +81,10 @@ def trpo_step(
         blocks: The objective, in one piece or in several that each fit the cache. At their first
             call the parameters are those that played. The line search calls them under `no_grad`.
         fisher_blocks: The same on fewer steps, for a cheaper Fisher matrix.
-        units: For each parameter, a typical size of a change in it. The solver and its damping
-            work in these units.
+        units: From the norm of each parameter's gradient, a typical size of a change in each. The
+            solver and its damping work in these units. Frozen parameters are not among them.
     """
-    given = list(parameters)
-    pairs = zip(given, units or [1.0] * len(given), strict=True)
-    learning, sizes = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
-    scale = _flat(map(torch.full_like, learning, sizes))
+    learning = [parameter for parameter in parameters if parameter.requires_grad]
 
     def prepared(block: Block) -> tuple[list[Surrogate], Tensor, Fisher | None]:
         terms = list(block())
@@ -100,12 +97,14 @@ def trpo_step(
         return [term.detached() for term in terms], gradient, fisher
 
     old, gradients, fishers = zip(*map(prepared, blocks), strict=True)
-    gradient = scale * reduce(torch.add, gradients)
+    gradient = reduce(torch.add, gradients)
     if not gradient.isfinite().all():
         raise FloatingPointError(
             "the policy gradient is not finite; check the scale of the env's observations, "
             "or lower the step size"
         )
+    norms = [float(part.norm()) for part in gradient.split([p.numel() for p in learning])]
+    scale = _flat(map(torch.full_like, learning, units(norms) if units else repeat(1.0)))
     if fisher_blocks is not None:
         fishers = tuple(Fisher(block(), learning) for block in fisher_blocks)
 
@@ -117,7 +116,7 @@ def trpo_step(
         parts = map(Fisher.square, fishers, repeat(scale * vector))
         return sum(parts) + cg_damping * float(vector @ vector)
 
-    direction, curvature = conjugate_gradient(product, gradient, cg_iterations, square)
+    direction, curvature = conjugate_gradient(product, scale * gradient, cg_iterations, square)
     start, fishers = _flat(learning).detach(), ()
     try:
         for backtracks in range(line_search_steps if curvature > 0 else 0):

@@ -357,6 +357,14 @@ def test_promp_s_objective_is_the_clipped_gain_after_less_the_kl_before(kind):
     torch.testing.assert_close(problem.grad(objective), problem.grad(expected))
 
 
+def test_the_uniform_bonus_has_the_gradient_of_the_mean_log_probability_of_legal_actions():
+    problem = Problem("masked", limit_initial_kl=True, uniform_bonus=0.4)
+    tables = [problem.plain(task)[0][0].logits for task in range(TASKS)]
+    expected = sum(table.where(table > -1e9, 0).mean() for table in tables) * 0.4 / TASKS
+    *_, term = problem.trainer.surrogates(problem.batches)
+    torch.testing.assert_close(Fisher([term], problem.learned).gradient, problem.grad(expected))
+
+
 @pytest.mark.parametrize("estimator", ["maml", "lvc"])
 def test_logits_of_100_stay_finite(make_trainer, estimator):
     torch.set_default_dtype(torch.float32)

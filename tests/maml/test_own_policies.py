@@ -144,6 +144,16 @@ def test_a_step_changes_the_policy_alike_however_the_layers_are_scaled(make_trai
     np.testing.assert_allclose(*(adapted(each, "layer2.*")[0] for each in (1, scale)), atol=1e-4)
 
 
+def test_a_network_that_starts_all_but_deterministic_comes_to_explore(make_trainer):
+    def entropy(**settings):
+        policy = CategoricalMLPPolicy(10, 5, (20,), torch.tanh)
+        policy.layer2.weight.data *= 100
+        make_trainer(policy=policy, trained=1, **settings, **SMALL)
+        return policy(STATES).entropy().mean()
+
+    assert entropy() > 1.3 > 0.5 > entropy(uniform_bonus=0.0)
+
+
 def squashed(outputs):
     normal = Normal(outputs, torch.full_like(outputs, 0.5))
     return TransformedDistribution(Independent(normal, 1), [TanhTransform()])

@@ -113,7 +113,7 @@ def test_inner_and_outer_steps_each_get_their_own_settings(
     spies = {name: Mock(wraps=getattr(module, name)) for name in ("make_batch", "trpo_step")}
     for name, spy in spies.items():
         monkeypatch.setattr(module, name, spy)
-    settings = {"discount": 0.2, "outer_discount": 0.7, "gae_lambda": 0.4, "average_visits": True}
+    settings = {"discount": 0.2, "outer_discount": 0.7, "gae_lambda": 0.4, "uniform_bonus": 0.0}
     make_trainer(inner_steps=2, score_every_step=every_step, **settings, **SMALL).step()
     for call in spies["make_batch"].call_args_list:
         _, episodes, inner, outer, by_visits = call.args
