@@ -85,7 +85,8 @@ class Layout:
         self._numbers = np.where(self._legal, message * actions + action, 0)
         self.masked = False
         """Whether the env has given action masks in training."""
-        self._all_legal = bool(self._legal.all())
+        self.all_legal = bool(self._legal.all()) and len(set(self.message_counts)) == 1
+        """Whether all agents have the same choices."""
 
         recalled = [self.num_actions, self.message_size * isinstance(config, RIALConfig)]
         recalled = [(size + bool(size)) * config.previous_action for size in recalled]
@@ -108,7 +109,7 @@ class Layout:
         previous: Indices,
         masks: Mask | None,
     ) -> Seats:
-        legal = None if self._all_legal and masks is None else self._legal[agents]
+        legal = None if self.all_legal and masks is None else self._legal[agents]
         choosing = np.ones(len(agents), np.bool_) & self.in_turn(observations)
         if legal is not None and masks is not None:
             legal &= masks[np.arange(len(agents))[:, None, None], self._numbers[agents]]

@@ -15,6 +15,11 @@ from metarl_envs.checks import known_keys
 from metarl_envs.games.channel import Channel
 
 _ROWS_AT_ONCE = 512  # what stays in a core's cache
+_MOST_KEPT, _LARGEST_KEPT = 4_096, 512
+"""Histories recur in a small game, so a team keeps this many answers to so few numbers."""
+
+Answer = tuple[Indices, Floats, Indices]
+"""The env's actions, and the new `Memory.hidden` and `Memory.previous`."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,10 @@ class Team:
         self.agents = list(layout.agents)
         self.num_agents, self.scale_pictures = len(self.agents), layout.config.scale_pictures
         self._numbers = {agent: number for number, agent in enumerate(self.agents)}
+        self._answers: dict[Any, Answer] = {}
+        config = layout.config
+        alike = config.share_parameters and not config.agent_number and layout.all_legal
+        self._distinct = not alike or network.standardiser is not None
         self.reset()
 
     @property
@@ -142,18 +151,40 @@ class Team:
         for first in range(0, len(stepping), _ROWS_AT_ONCE):
             rows = stepping[first : first + _ROWS_AT_ONCE]
             at, legal = places[rows], None if masks is None else masks[rows]
-            seats = layout.seats(
-                memory.step, rows, agents[rows], seen[rows], memory.previous[at], legal
+            given = (
+                agents[rows] * self._distinct,
+                seen[rows],
+                memory.previous[at],
+                memory.hidden[at],
             )
-            inputs = seats.observations, layout.context(seats), memory.hidden[at]
-            with torch.inference_mode():
-                outputs, hidden = self._network(seats.agents, *map(torch.from_numpy, inputs))
-                chosen, _ = Greedy(self._network).choose(seats, outputs)
-            memory.hidden[at], memory.previous[at] = hidden.numpy(), chosen
-            actions[rows] = np.where(
-                seats.choosing, layout.env_actions(seats, chosen), actions[rows]
-            )
+            if given[1].size + given[3].size > _LARGEST_KEPT:
+                answer = self._answer(memory.step, *given, legal)
+            else:
+                key = memory.step, *(x.tobytes() for x in (*given, legal) if x is not None)
+                if len(self._answers) == _MOST_KEPT:
+                    self._answers.clear()
+                answer = self._answers.get(key) or self._answer(memory.step, *given, legal)
+                self._answers[key] = answer
+            actions[rows], memory.hidden[at], memory.previous[at] = answer
         return actions
+
+    @torch.inference_mode()
+    def _answer(
+        self,
+        step: int,
+        agents: Indices,
+        seen: Floats,
+        previous: Indices,
+        hidden: Floats,
+        masks: Any,
+    ) -> Answer:
+        layout = self._layout
+        seats = layout.seats(step, agents, agents, seen, previous, masks)
+        inputs = map(torch.from_numpy, (seen, layout.context(seats), hidden))
+        outputs, after = self._network(agents, *inputs)
+        chosen, _ = Greedy(self._network).choose(seats, outputs)
+        actions = layout.env_actions(seats, chosen)
+        return np.where(seats.choosing, actions, idle(masks, agents.shape)), after.numpy(), chosen
 
 
 def _member(spaces: Any, number: int) -> Any:
