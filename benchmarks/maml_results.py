@@ -2,9 +2,9 @@
 
     python benchmarks/maml_results.py FOLDER [PATTERN ...]
 
-Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *', picks
-the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole takes about
-100 CPU minutes, of which the reference preset on navigation takes 70.
+Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *',
+picks the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole
+takes about 100 CPU minutes, of which the reference preset on navigation takes 70.
 """
 
 import json

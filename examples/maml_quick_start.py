@@ -7,7 +7,7 @@ from metarl_agents import MAML
 from metarl_envs import exact
 
 env = gym.make("metarl_envs:metarl/TabularMDP-v0")
-maml = MAML(env, seed=0, iterations=60).learn()
+maml = MAML(env, seed=0, iterations=30).learn()
 
 tasks = env.unwrapped.sample_tasks(1, seed=0, split="test")
 env.unwrapped.set_task(tasks[0])

@@ -21,7 +21,7 @@ class MAML(Agent):
     `policy=` is any `nn.Module` from observations (rows, size) to a distribution over actions.
     """
 
-    algorithm: Any = "maml"
+    algorithm = "maml"
 
     @property
     def trainer(self) -> "MAMLTrainer":

@@ -39,7 +39,7 @@ class TaskActor:
         if spaces.discrete and masks is None and (states := _states(observations)) is not None:
             table = self._table.take(states + spaces.input_size * self._tasks, axis=1)
             return (table <= self._rng.random(states.shape)).sum(0)  # type: ignore[no-any-return]
-        picks = choose(*self.outputs(observations, masks), spaces.choices, self._rng)
+        picks = choose(self.outputs(observations, masks)[0], spaces.choices, self._rng)
         return picks[..., 0] if spaces.discrete else picks
 
     def likeliest(self, observations: Inputs, masks: Mask | None) -> NDArray[Any]:
@@ -47,7 +47,7 @@ class TaskActor:
             return self._from_each(observations, lambda each: _centre(each).numpy(force=True))
         values, choices = self.outputs(observations, masks)[0], self.spaces.choices
         if self.spaces.discrete or not choices:
-            return values.argmax(-1) if choices else values  # type: ignore[no-any-return]
+            return values.argmax(-1) if choices else values
         return np.stack([p.argmax(-1) for p in np.split(values, np.cumsum(choices[:-1]), -1)], -1)
 
     def outputs(

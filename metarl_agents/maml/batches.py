@@ -121,7 +121,7 @@ def make_batch(
                 pairs = _compact(pairs * count + actions[..., part])
             emphasis = real / (1 + np.bincount(pairs.ravel(), real.ravel())[pairs])
             emphasis /= emphasis.sum(1, keepdims=True)
-        row = np.arange(steps)
+        row: NDArray[Any] = np.arange(steps)
         if len(examples) <= steps:
             row, observations = which, observations.reshape(tasks * steps, -1)[examples]
             masks = None if masks is None else masks.reshape(tasks * steps, -1)[examples]

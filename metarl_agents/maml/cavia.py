@@ -27,14 +27,14 @@ class CAVIATrainer(MAMLTrainer):
     def prepare(self) -> None:
         super().prepare()
         if self.meta.built_in and len(self.config.hidden_sizes) == 1 and not self.iteration:
-            _mirror(*self.policy.children(), self.spaces.input_size)
+            _mirror(self.spaces.input_size, *self.policy.children())
 
     def adapting(self) -> Sequence[str]:
         return [CONTEXT]
 
 
 @torch.no_grad()
-def _mirror(hidden: Any, last: Any, inputs: int) -> None:
+def _mirror(inputs: int, hidden: Any, last: Any) -> None:
     """Pair the hidden units, so that they cancel at a context of 0 and add up in its effect.
 
     The last layer can then be large, and a context that decides the action too small to drown the

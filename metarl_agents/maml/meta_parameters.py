@@ -13,7 +13,6 @@ from metarl_agents.maml.calibration import calibrate
 from metarl_agents.maml.config import FamilyConfig
 from metarl_agents.maml.network import CONTEXT, Network
 from metarl_agents.maml.per_task import TaskPolicies
-from metarl_agents.rl import modules
 from metarl_agents.rl.policies import is_plain_mlp, policy_for
 from metarl_agents.rl.spaces import Spaces
 from metarl_envs.streams import generator
@@ -149,8 +148,10 @@ class MetaParameters:
     def soften(self) -> None:
         """Shrink a last layer whose logits are far apart: by small steps that would take long."""
         last = [self.tensors[name] for name in self.network.last_layer]
-        first = modules.call(self.policy, {}, self.network.probes)
-        spread = float(modules.outputs_in(self.spaces, first, last[0])[0].std(-1).mean())
+        logits = self.network.run(
+            self.start(1, self.names), self.network.probes[None, :, : self.spaces.input_size]
+        )[0]
+        spread = float(logits.std(-1).mean()) if logits.shape[-1] > 1 else 0.0
         if 2 < spread < 1e20 and all(each.requires_grad for each in last):
             for each in last:
                 each /= spread

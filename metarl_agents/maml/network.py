@@ -87,13 +87,13 @@ class Network:
 
         with modules.evaluating(self.module):
             if self.way == "vmap" and each.count > 1:
-                return torch.vmap(one_task)(own, inputs, actions)  # type: ignore[no-any-return]
+                return torch.vmap(one_task)(own, inputs, actions)
             split = {name: value.unbind() for name, value in own.items()}
             parts = [
                 one_task({name: split[name][task] for name in own}, *rows)
                 for task, rows in enumerate(zip(inputs, actions, strict=True))
             ]
-        return parts[0]._make(map(torch.stack, zip(*parts, strict=True)))
+        return type(parts[0])(*map(torch.stack, zip(*parts, strict=True)))
 
 
 def _with_context(each: TaskPolicies, observations: Tensor, taps: Taps | None) -> Tensor:

@@ -98,7 +98,7 @@ class Taps:
     def gradients(self, objective: Tensor, keep: bool) -> dict[str, Any]:
         """By name. With `keep`, they can be differentiated again."""
 
-        def grad(of: Tensor, at: Any) -> tuple[Tensor, ...]:
+        def grad(of: Tensor, at: Any) -> Any:
             return torch.autograd.grad(of, at, None, True, keep, materialize_grads=True)
 
         taps = list(self._tensors.values())

@@ -5,7 +5,8 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_envs.checks import one_of
-from metarl_envs.families.distributions import Navigation2D, TabularMDP
+from metarl_envs.families.navigation.distributions import Navigation2D
+from metarl_envs.families.tabular.distributions import TabularMDP
 
 Settings = dict[str, Any]
 

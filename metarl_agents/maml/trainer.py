@@ -28,7 +28,7 @@ class MAMLTrainer(Learner):
         config = self.config
         rng = generator(config.seed, "maml", "train", self.iteration)
         with self.working(commit=True):
-            if not self.iteration and self.spaces.choices and getattr(config, "uniform_bonus", 0):
+            if getattr(config, "uniform_bonus", 0) and self.spaces.choices and not self.iteration:
                 self.meta.soften()
             tasks = self.envs.sample_tasks(config.tasks, rng)
             policies = self.initial_policies(config.tasks)

@@ -34,15 +34,18 @@ class MultiCategorical(Distribution):
 
     @property
     def mode(self) -> Tensor:
-        return torch.stack([part.argmax(-1) for part in self.logits.split(self.choices, -1)], -1)
+        return torch.stack(
+            [part.argmax(-1) for part in self.logits.split_with_sizes(self.choices, -1)], -1
+        )
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        parts = self.logits.split(self.choices, -1)
-        return torch.stack([Categorical(logits=part).sample(sample_shape) for part in parts], -1)
+        parts = self.logits.split_with_sizes(self.choices, -1)
+        each: list[Distribution] = [Categorical(logits=part) for part in parts]
+        return torch.stack([choice.sample(sample_shape) for choice in each], -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         starts = torch.tensor([0, *self.choices[:-1]], device=value.device).cumsum(0)
-        leading = torch.broadcast_shapes(value.shape[:-1], self.batch_shape)
+        leading = np.broadcast_shapes(value.shape[:-1], self.batch_shape)
         columns = (value.long() + starts).expand(*leading, -1)
         return self.logits.expand(*leading, -1).gather(-1, columns).sum(-1)
 
@@ -50,7 +53,7 @@ class MultiCategorical(Distribution):
         return -(self.logits.exp() * self.logits).sum(-1)
 
 
-@register_kl(MultiCategorical, MultiCategorical)  # type: ignore[untyped-decorator]
+@register_kl(MultiCategorical, MultiCategorical)  # type: ignore[no-untyped-call,untyped-decorator]
 def _multi_categorical_kl(old: MultiCategorical, new: MultiCategorical) -> Tensor:
     return (old.logits.exp() * (old.logits - new.logits)).sum(-1)
 
@@ -61,7 +64,7 @@ def log_softmax(logits: Tensor, choices: Sequence[int], masks: Tensor | None = N
         logits = torch.where(masks, logits, NEVER)
     if len(choices) == 1:
         return logits.log_softmax(-1)
-    return torch.cat([part.log_softmax(-1) for part in logits.split(list(choices), -1)], -1)
+    return torch.cat([part.log_softmax(-1) for part in logits.split_with_sizes(choices, -1)], -1)
 
 
 def masked(distribution: Distribution, masks: Tensor | None) -> Distribution:

@@ -35,7 +35,7 @@ def product(left: Tensor, right: Tensor) -> Tensor:
     right = right if right.ndim == 3 else right.expand(len(left), -1, -1)
     narrow = min(*left.shape[1:], right.shape[2]) < 16 or left.stride(1) < left.stride(2)
     large = max(left.numel(), right.numel(), left.shape[:2].numel() * right.shape[2]) > _LARGE
-    return _Product.apply(left, right) if narrow and large else left.bmm(right)  # type: ignore[no-untyped-call,no-any-return]
+    return _Product.apply(left, right) if narrow and large else left.bmm(right)  # type: ignore[no-untyped-call]
 
 
 class _Tanh(torch.autograd.Function):
@@ -52,4 +52,4 @@ class _Tanh(torch.autograd.Function):
 
 
 def tanh(sums: Tensor) -> Tensor:
-    return _Tanh.apply(sums) if sums.numel() > _LARGE else sums.tanh()  # type: ignore[no-untyped-call,no-any-return]
+    return _Tanh.apply(sums) if sums.numel() > _LARGE else sums.tanh()  # type: ignore[no-untyped-call]

@@ -20,7 +20,8 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode, no checks on distributions, and attention with second derivatives."""
     if module.training:
         module.eval()
-    cuda, attention = torch.backends.cuda, torch.backends.mha
+    cuda: Any = torch.backends.cuda
+    attention = torch.backends.mha
     switches: list[tuple[Any, bool]] = [
         (Distribution.set_default_validate_args, Distribution._validate_args),
         (cuda.enable_flash_sdp, cuda.flash_sdp_enabled()),  # also that of the CPU

@@ -76,7 +76,7 @@ class MLPPolicy(nn.Module):
         has no `params`, and its `update_params(loss, step_size, first_order)` is taken too.
         """
         if isinstance(params, Real) or (isinstance(params, Tensor) and not params.ndim):
-            params, step_size, first_order = None, params, first_order or step_size is True  # type: ignore[assignment]
+            params, step_size, first_order = None, params, first_order or step_size is True
         updated = dict(self.named_parameters() if params is None else params)
         learning = {name: value for name, value in updated.items() if value.requires_grad}
         gradients = torch.autograd.grad(
@@ -155,7 +155,7 @@ def is_plain_mlp(module: nn.Module) -> bool:
     """Whether `module` is one of these, of ReLU or tanh, with no subclass, hook or new part."""
     hooks = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
     parts = list(module.modules())
-    return (
+    return bool(
         type(module) in (CategoricalMLPPolicy, MultiCategoricalMLPPolicy, NormalMLPPolicy)
         and module.nonlinearity in (torch.relu, F.relu, torch.tanh, F.tanh)
         and all(type(part) in (_Linear, nn.Linear) for part in parts[1:])

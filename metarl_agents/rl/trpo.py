@@ -39,7 +39,7 @@ class Surrogate(NamedTuple):
         return cls(outputs.log_prob(actions).view_as(shares), shares * advantages, outputs, shares)
 
     def detached(self) -> "Surrogate":
-        outputs = self.outputs._make(part.detach() for part in self.outputs)
+        outputs = type(self.outputs)(*(part.detach() for part in self.outputs))
         return self._replace(log_probs=self.log_probs.detach(), outputs=outputs)
 
     def objective(self) -> Tensor:
@@ -103,7 +103,9 @@ def trpo_step(
             "the policy gradient is not finite; check the scale of the env's observations, "
             "or lower the step size"
         )
-    norms = [float(part.norm()) for part in gradient.split([p.numel() for p in learning])]
+    norms = [
+        float(part.norm()) for part in gradient.split_with_sizes([p.numel() for p in learning])
+    ]
     scale = _flat(map(torch.full_like, learning, units(norms) if units else repeat(1.0)))
     if fisher_blocks is not None:
         fishers = tuple(Fisher(block(), learning) for block in fisher_blocks)
@@ -157,13 +159,15 @@ class Fisher:
         self._metrics: list[Tensor] = []
         self._probes: list[Tensor] = []
         for term in terms:
-            free = term.outputs._make(part.detach().requires_grad_() for part in term.outputs)
+            free = type(term.outputs)(*(part.detach().requires_grad_() for part in term.outputs))
             slopes = torch.autograd.grad(term.detached().kl(free), free, create_graph=True)
             for part, leaf, slope in zip(term.outputs, free, slopes, strict=True):
                 if part.requires_grad:
-                    (probe,) = torch.autograd.grad(term.objective(), part, retain_graph=True)
+                    (probe,) = torch.autograd.grad(
+                        term.objective(), part, None, True, materialize_grads=True
+                    )
                     self._outputs.append(part)
-                    self._probes.append(probe.requires_grad_())
+                    self._probes.append(probe.detach().requires_grad_())
                     self._metrics += torch.autograd.grad(slope.sum(), leaf, retain_graph=True)
         self._pulled = _gradient(self._outputs, parameters, self._probes, create_graph=True)
         self.gradient = self._pulled.detach()
@@ -224,6 +228,6 @@ def _flat(tensors: Iterable[Tensor]) -> Tensor:
 @torch.no_grad()
 def _assign(parameters: Sequence[Tensor], flat: Tensor) -> None:
     for parameter, part in zip(
-        parameters, flat.split([p.numel() for p in parameters]), strict=True
+        parameters, flat.split_with_sizes([p.numel() for p in parameters]), strict=True
     ):
         parameter.copy_(part.view(parameter.shape))

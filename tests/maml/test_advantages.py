@@ -82,6 +82,19 @@ def test_a_constant_reward_still_counts_where_it_pays_for_staying_alive():
     assert np.corrcoef(first, episodes.alive[0].sum(0))[0, 1] > 0.8
 
 
+def test_the_last_reward_explains_rewards_that_drift():
+    episodes = ragged(1, shape=(1, 30, 40))
+    steps, alive = episodes.rewards, np.ones_like(episodes.alive)
+    episodes = replace(episodes, rewards=steps.cumsum(1), alive=alive)
+    plain, helped = (
+        np.corrcoef(estimate_advantages(episodes, 0, 1, last_reward=flag).ravel(), steps.ravel())[
+            0, 1
+        ]
+        for flag in (False, True)
+    )
+    assert plain < 0.5 < 0.97 < helped
+
+
 def test_a_baseline_with_more_features_than_steps_does_not_absorb_the_rewards():
     episodes = ragged(200, shape=(1, 1, 30))
     rewards = episodes.rewards

@@ -124,6 +124,17 @@ def test_inner_and_outer_steps_each_get_their_own_settings(
     assert [bool(term.weights.any()) for term in block()] == [True] * len(scored) + [False]
 
 
+def test_an_entropy_penalty_lessens_the_noise_in_the_first_step_alone(make_trainer):
+    def log_stds(penalty):
+        env = gym.make("metarl_envs:metarl/Navigation2D-v0", horizon=5)
+        trainer = make_trainer(env, inner_step_size=0.5, step_decay=1.0, entropy_penalty=penalty)
+        return [trainer.adapt(env, n)._batch.policies.own["sigma"] for n in (1, 2)]
+
+    (plain, _), (first, second) = log_stds(0.0), log_stds(4.0)
+    torch.testing.assert_close(first, plain - 0.5 * 4)
+    assert (second - first).abs().max() < 0.5
+
+
 def test_the_trust_region_shrinks_on_schedule(make_trainer):
     trainer = make_trainer(max_kl=0.01, kl_decay=0.01, decay_iterations=2, iterations=4, **SMALL)
     for limit in (1e-2, 1e-3, 1e-4, 1e-4):
@@ -262,7 +273,7 @@ def test_a_state_that_does_not_fit_is_refused_whole(make_trainer, change):
         ({"tasks": 0}, "tasks"),
         ({"tasks": 2**15, "episodes": 2**15}, "tasks × episodes"),
         ({"hidden_sizes": 64}, "hidden_sizes"),
-        ({"hidden_sizes": (4096,) * 3}, "the limit is"),
+        ({"hidden_sizes": (1024,) * 2, "tasks": 1000}, "the limit is"),
         ({"first_order": "false"}, "first_order"),
         ({"first_order": True, "estimator": "lvc"}, "second-order term"),
         ({"fixed_exploration": True, "hidden_sizes": (), "learn_step_sizes": False}, "nothing"),
