@@ -79,6 +79,7 @@ class Run:
         self.picture: bytes | None = None
         self.behaviours: list[Behaviour] = []
         self._noted_at: int | None = None
+        self._named = replace(record.env)
         self._stored_statistics: running.State = {}
         self._generators: GlobalGenerators | None = None
         if not algorithm.built_in:
@@ -127,8 +128,8 @@ class Run:
         """Find out what the env is now. It may have been changed since the run was made."""
         if not isinstance(self.source.env, SpacesOnly):
             named = describe_env(self.source.env)
-            if other_names(self.record.env, named):
-                self.record = replace(self.record, env=named)
+            if other_names(self._named, named):
+                self.record, self._named = replace(self.record, env=named), named
         now = behaviours_of(self.record.env, self.source)
         if not self.behaviours or (now and not self.iteration):
             self.behaviours = now

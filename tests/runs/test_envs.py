@@ -27,8 +27,9 @@ def test_env_steps_are_those_that_the_env_played(agent):
         env.step = lambda action, step=env.step: steps.append(1) or step(action)
         return env
 
-    rows = []
-    agent(make, lanes=3).learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
+    rows, made_agent = [], agent(make, lanes=3)
+    steps.clear()  # a team's constructor plays a little, to check the channel
+    made_agent.learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
     assert all(logged == played > 0 for logged, played in rows)
     assert 1 < len(made) <= 3
 
@@ -143,7 +144,10 @@ def test_a_teams_running_statistics_resume_exactly(agent, files, tmp_path):
     for length in (2, 6):
         agent(Counting(agent.env())).learn(length, out=tmp_path / "parts")
     assert files(tmp_path / "parts") == files(tmp_path / "whole")
-    assert whole.statistics()["paid.0.count"] >= 3 * whole.env_steps > 0
+    # The games that score the team in training count as steps, but leave the statistics alone.
+    assert (
+        3 * whole.metrics[3]["env_steps"] < whole.statistics()["paid.0.count"] < 3 * whole.env_steps
+    )
 
 
 def test_an_agent_does_not_adapt_without_the_normaliser_of_its_observations(maml, mdp):
