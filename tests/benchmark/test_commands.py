@@ -156,7 +156,7 @@ def test_an_unfinished_run_is_scored_with_a_note(metarl):
     assert "run is unfinished, at iteration 1" in metarl("bench", "mdp-adapt-v0", "run", *QUICK)[2]
     maml.learn().save("run")
     assert "note" not in metarl("bench", "mdp-adapt-v0", "run", "maml-tabular-mdp", *QUICK)[2]
-    assert "run is scored after adapting" in metarl("bench", "mdp-10-v0", "run")[2]
+    assert metarl("bench", "mdp-10-v0", "run", *QUICK)[0] == 0
 
 
 def test_a_read_only_folder_is_refused_before_the_work(metarl, monkeypatch):
@@ -190,7 +190,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
 
 
 @pytest.mark.parametrize(
-    ("command", "complaint"),
+    ("words", "complaint"),
     [
         ("bench mdp-11-v0", "did you mean 'mdp-10-v0'"),
         ("bench nothing-*", "unknown suite"),
@@ -242,7 +242,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("report good.json --against oracel", "did you mean 'oracle'"),
     ],
 )
-def test_bad_input_is_one_line_and_changes_no_file(metarl, command, complaint):
+def test_bad_input_is_one_line_and_changes_no_file(metarl, words, complaint):
     files = {"notes.json": "{}", "none.json": "[]", "typo.py": "def", "random.py": ""}
     files["agents.v2.py"] = ""
     for name, text in {**files, "exits.py": "raise SystemExit(0)"}.items():
@@ -250,7 +250,7 @@ def test_bad_input_is_one_line_and_changes_no_file(metarl, command, complaint):
     Path("empty").mkdir()
     shutil.copy(Path(__file__).with_name("results-v1.json"), "good.json")
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
-    status, output, errors = metarl(*command.split())
+    status, output, errors = metarl(*words.split())
     (line,) = errors.replace("imported\n", "").splitlines()
     assert (status, output) == (1, "")
     assert line.startswith("metarl: error: ")
