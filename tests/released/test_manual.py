@@ -12,6 +12,13 @@ import pytest
 PROGRAMS = Path(__file__).parent / "programs"
 ARGUMENTS = {"example-maml_cartpole": ["1"], "example-rial_simple_reference": ["--iterations", "1"]}
 NEEDS = {"example-rial_simple_reference": "mpe2"}
+LONG = {"example-rial_simple_reference", "example-rial_quick_start", "rial-dial"}
+"""These run with the libraries' tests. The README's program also trains RIAL at full length."""
+
+
+def case(program):
+    marks = [pytest.mark.libraries] if program.stem in LONG else []
+    return pytest.param(program, id=program.stem, marks=marks)
 
 
 def run(program, folder, monkeypatch):
@@ -23,7 +30,7 @@ def run(program, folder, monkeypatch):
 
 
 @pytest.mark.usefixtures("registries_restored")
-@pytest.mark.parametrize("program", sorted(PROGRAMS.glob("*.txt")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("program", [*map(case, sorted(PROGRAMS.glob("*.txt")))])
 def test_a_released_program_runs(program, tmp_path, monkeypatch):
     if program.stem in NEEDS:
         pytest.importorskip(NEEDS[program.stem])
