@@ -39,6 +39,7 @@ class Batch:
     inner_weights: Tensor  # (tasks, steps): advantages over the number of steps
     outer_weights: Tensor  # the same, for the outer step
     mean_return: float
+    mean_length: float
     partial: bool = False  # whether some steps were left out
 
     @property
@@ -143,6 +144,7 @@ def make_batch(
         tensor(packed(inner)[..., 0] * emphasis),
         tensor(packed(outer)[..., 0] * shares),
         float(episodes.returns().mean()),
+        float(lengths.mean()) / episodes.alive.shape[2],
     )
 
 

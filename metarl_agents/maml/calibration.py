@@ -56,7 +56,9 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
         sizes = torch.minimum(scaled(sizes), most)
     units = _HIDDEN_UNIT * torch.stack([layer.square().mean().sqrt() for layer in layers])
     features = hidden if set(last) & set(adapting) else units > 0  # what shapes the inner step
-    return torch.stack([sizes, units.where(features, _LAST_UNIT * natural.sqrt())])
+    # The more the inner step decides, the more of the last layer's meta-gradient is noise.
+    unit = _LAST_UNIT / min(max(kl, 0.04), 1) ** 0.5
+    return torch.stack([sizes, units.where(features, unit * natural.sqrt())])
 
 
 def _layer_of(name: str, policies: TaskPolicies) -> Tensor:

@@ -55,6 +55,8 @@ class FamilyConfig:
     """Gradient steps of adaptation, each on new episodes."""
     inner_kl: float | None = None
     """Measure the step sizes on the first episodes, so that a step has this KL divergence."""
+    episode_kl: bool = False
+    """Take inner_kl as the sum over an episode's steps, instead of their mean."""
     inner_step_size: float = 1.0
     """Size of the first inner step; beside inner_kl, a factor on the measured sizes."""
     step_decay: float = 1.0

@@ -140,7 +140,8 @@ class MetaParameters:
         if self.config.inner_kl is None or self.extras[CALIBRATION].any():
             return
         start, adapting = self.start(batch.count, self.names), batch.played_by.adapting
-        found = calibrate(start, batch, adapting, self.config.inner_kl)
+        kl = self.config.inner_kl / (batch.mean_length if self.config.episode_kl else 1)
+        found = calibrate(start, batch, adapting, kl)
         if found.isfinite().all():
             self.extras[CALIBRATION] = found
 

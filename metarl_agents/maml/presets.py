@@ -17,7 +17,6 @@ _REFERENCE: dict[str, Settings] = {
 }
 
 _COMMON: Settings = {
-    "inner_kl": 0.5,
     "extra_step_kl": 0.02,
     "learn_step_sizes": True,
     "robust_baseline": True,
@@ -42,8 +41,8 @@ _TABULAR: Settings = {
 }
 _BANDIT = _TABULAR | {"tasks": 200}
 _KINDS: dict[str, Settings] = {
-    "discrete": {},
-    "continuous": {"inner_kl": 0.1, "reward_baseline": True},
+    "discrete": {"inner_kl": 0.7, "episode_kl": True},
+    "continuous": {"inner_kl": 0.3, "episode_kl": True, "reward_baseline": True},
     "tabular": _TABULAR,
     "random MDP": _TABULAR | {"discount": 0.1, "gae_lambda": 1.0, "uniform_bonus": 0.3},
     "bandit": _BANDIT,

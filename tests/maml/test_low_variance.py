@@ -51,7 +51,7 @@ class TinyMDP:
             for step, pair in enumerate(path):
                 weights[pair] += chance * sum(self.rewards[later] for later in path[step:])
         pairs, weights = torch.arange(4).view(1, 4, 1), weights.view(1, 4)
-        return Batch(policies, STATES, None, torch.ones(1, 2), pairs, weights, weights, 0.0)
+        return Batch(policies, STATES, None, torch.ones(1, 2), pairs, weights, weights, 0.0, 1.0)
 
     def relative_error(self, estimator):
         """From the exact ∇ V(θ + α ∇V(θ))."""

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from metarl_agents import MAML, evaluate
-from metarl_agents.benchmark import AdaptationSuite, TrialSuite
+from metarl_agents.benchmark import AdaptationSuite, TrialSuite, control
 
 
 class Arms(gym.Env):
@@ -111,6 +111,14 @@ def test_an_adapted_policy_acts_legally_and_well(kind):
         rewards.append(env.step(policy.act(observation, episode < 10, info=info))[1])
     assert rewards[:10] == [1] * 10
     assert np.mean(rewards) > 0.55
+
+
+def test_the_control_s_step_size_is_tuned_where_none_is_stored(make_trainer):
+    env = Arms()
+    env.steps = 10
+    plain, best = (make_trainer(env, discount=0.0, tasks=3) for _ in range(2))
+    assert control.tuned(best).step()["return_after_adaptation"] > 9
+    assert plain.step()["return_after_adaptation"] < 7
 
 
 def test_a_policy_adapted_under_masks_asks_for_them():
