@@ -1,4 +1,4 @@
-"""CPU time of a reference epoch on the riddle, and of `team.act`: `python benchmarks/comm_speed.py`."""
+"""CPU time of a reference epoch on the riddle, and of `team.act`."""
 
 import time
 

@@ -92,12 +92,9 @@ class SoftChannel:
 
         hard = seats.observations.copy()
         hard.ravel()[places[used & (symbols == heard)]] -= 1
-        places, sources = (
-            torch.from_numpy(each[used].astype(np.int64)).to(soft.device)
-            for each in (places, sources)
-        )
+        to, of = torch.from_numpy(np.array([places[used], sources[used]], np.int64)).to(soft.device)
         flat = torch.from_numpy(hard).to(soft.device).flatten()
-        flat = flat.index_add(0, places, soft.flatten().index_select(0, sources))
+        flat = flat.index_add(0, to, soft.flatten().index_select(0, of))
         self._heard = flat.view_as(observations)
         return self._heard, np.bincount(links[0], minlength=len(hard)) > 0
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl_agents.comm.layout import Indices, Mask, Seats
+from metarl_agents.comm.layout import Floats, Indices, Mask, Seats
 from metarl_agents.comm.network import Network
 from metarl_envs.checks import fits
 
@@ -64,7 +64,7 @@ class Histories:
         waiting, places = np.unique(self._states[waits], return_inverse=True)
         self._states[waits], self._states[at] = len(examples) + places, rows
 
-        def tensor(array: np.ndarray) -> Tensor:  # type: ignore[type-arg]
+        def tensor(array: Indices | Floats) -> Tensor:
             return torch.from_numpy(array).to(observations.device)
 
         call = Call(

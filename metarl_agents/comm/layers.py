@@ -54,7 +54,8 @@ class RunningNorm(nn.Module):
         if self.training:
             self.seen.append(values.detach())
         # The large floor keeps an input that was constant so far from being blown up.
-        return nn.functional.batch_norm(values, *self.moments, self.weight, self.bias, eps=1e-2)
+        mean, variance = self.moments.unbind()
+        return nn.functional.batch_norm(values, mean, variance, self.weight, self.bias, eps=1e-2)
 
     def track(self, counts: Tensor) -> None:
         """Move toward the moments of the rows `seen`, each of which occurred `counts` times."""
@@ -83,7 +84,7 @@ class Standardiser(nn.Module):
 
     def forward(self, logits: Tensor, agents: Indices, step: int) -> Tensor:
         step, rows = min(step, len(self.moments) - 1), torch.from_numpy(agents).to(logits.device)
-        mean, variance = self.moments[step]
+        mean, variance = self.moments[step].unbind()
         if self.training:
             speakers = torch.from_numpy(np.arange(len(mean))[:, None] == agents).to(logits)
             counts = speakers.sum(1, keepdim=True)

@@ -32,8 +32,8 @@ class Seats(NamedTuple):
     legal: Mask | None
     """(rows, messages, actions); None if all are."""
 
-    def actions(self) -> Mask | None:
-        """The legal actions (rows, actions)."""
+    def actions(self) -> Any:
+        """The legal actions (rows, actions), or None."""
         return None if self.legal is None else self.legal.any(1)
 
     def messages(self, actions: Indices) -> Mask | None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -67,6 +67,29 @@ class AgentNetwork(nn.Module):
         values = values if self.head_norm is None else self.head_norm(values)
         return self.output(values.relu()), torch.cat(states, 1) if depth > 1 else states[0]
 
+    def rescale(self, layout: Layout, rng: np.random.Generator) -> None:
+        """Give new weights their sizes.
+
+        The embeddings of the steps after the first are zero, so that a protocol hangs on the date
+        only if that pays.
+        """
+        embedding = self.embedding.weight
+        if self.norm is not None:
+            self.norm.reset_parameters()
+            embedding *= (layout.context_size / layout.observation_size) ** 0.5  # as all inputs
+            embedding[:, layout.numbers] = 0
+            # Large enough that inputs interact at once, as a code of several steps needs.
+            for layer, gain in ((self.cells, 3), (self.head, 2.5), (self.output, 0.3)):
+                for weight in layer.parameters():
+                    weight *= gain
+        else:  # as large as `nn.Embedding`'s
+            own = [self.encoder.embedding.weight] if isinstance(self.encoder, Encoder) else []
+            for weight in (embedding, *own):
+                weight.copy_(torch.from_numpy(rng.standard_normal(weight.shape)))
+        embedding[:, layout.later_steps] = 0
+        if isinstance(self.config, DIALConfig):
+            self.output.weight[layout.messages] *= self.config.message_spread
+
 
 class Network(nn.Module):
     """A team's networks: one that all agents share, or one each."""
@@ -82,7 +105,8 @@ class Network(nn.Module):
         inputs = 2 * layout.observation_size + layout.context_size + layout.output_size
         fits("the networks", count * config.width * (inputs + 7 * config.depth * config.width))
         encoders = [encoder, *(copy.deepcopy(encoder) for _ in range(count - 1))]
-        self.members = nn.ModuleList(AgentNetwork(layout, each) for each in encoders)
+        members = nn.ModuleList(AgentNetwork(layout, each) for each in encoders)
+        self.members = cast(Sequence[AgentNetwork], members)
         self.standardiser = None
         if isinstance(config, DIALConfig) and config.standardise and layout.message_size:
             shape = max(config.clock, 1), len(layout.agents), layout.message_size
@@ -105,7 +129,9 @@ class Network(nn.Module):
             both: Sequence[Tensor] = next(iter(self.members))(observations, context, hidden, rng)
             return both
         sizes = np.bincount(agents, minlength=len(self.members)).tolist()
-        parts = zip(*(each.split(sizes) for each in (observations, context, hidden)), strict=True)
+        parts = zip(
+            *(each.split_with_sizes(sizes) for each in (observations, context, hidden)), strict=True
+        )
         results = [
             member(*rows, rng)
             for member, rows, size in zip(self.members, parts, sizes, strict=True)
@@ -115,37 +141,14 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def initialise(self, rng: np.random.Generator, encoder: Mapping[str, Any] | None) -> None:
-        """New weights; a user's encoder gets the state `encoder` again.
-
-        The embeddings of the steps after the first are zero, so that a protocol hangs on the date
-        only if that pays.
-        """
-        layout, config = self.layout, self.layout.config
+        """New weights; a user's encoder gets the state `encoder` again."""
         for module in self.modules():
             if isinstance(module, Linear | GRUCell | RunningNorm | Standardiser):
                 module.initialise(rng)
         for member in self.members:
-            drawn = [member.embedding]
-            if encoder is None:
-                drawn.append(member.encoder.embedding)
-            else:
+            if isinstance(member.encoder, nn.Sequential) and encoder is not None:
                 member.encoder[0].load_state_dict(encoder)
-            if member.norm is not None:
-                member.norm.reset_parameters()
-                member.embedding.weight[:, layout.numbers] = 0
-                # Large enough that inputs interact at once, as a code of several steps needs.
-                member.embedding.weight *= (layout.context_size / layout.observation_size) ** 0.5
-                for cell in member.cells:
-                    cell.weight_ih *= 3
-                    cell.weight_hh *= 3
-                member.head.weight *= 2.5
-                member.output.weight *= 0.3
-            else:  # as large as `nn.Embedding`'s
-                for layer in drawn:
-                    layer.weight.copy_(torch.from_numpy(rng.standard_normal(layer.weight.shape)))
-            member.embedding.weight[:, layout.later_steps] = 0
-            if isinstance(config, DIALConfig):
-                member.output.weight[layout.messages] *= config.message_spread
+            member.rescale(self.layout, rng)
 
     def train(self, mode: bool = True) -> Self:
         """Either way, the norms forget the rows that they have seen."""
@@ -172,6 +175,8 @@ def _features(encoder: nn.Module, layout: Layout) -> int:
     wanted = f"encoder must be an nn.Module from (rows, {layout.observation_size}) to (rows, any)"
     if not isinstance(encoder, nn.Module):
         raise TypeError(f"{wanted}, got {encoder!r}")
+    if any(map(nn.parameter.is_lazy, encoder.parameters())):
+        raise ValueError(f"{wanted}, but it has lazy layers; call it once first")
     try:
         with torch.no_grad():
             rows = torch.zeros(2, layout.observation_size, dtype=torch.float32, device="cpu")

@@ -98,7 +98,9 @@ def play(
     histories, device = Histories(network, wave.count, rng), next(network.parameters()).device
     previous = np.full((*wave.playing.shape, 2), NOTHING_YET, np.int64)
     steps: list[Step] = []
-    rewards, running, masked = [], [], False
+    rewards: list[NDArray[np.float64]] = []
+    running: list[Any] = []
+    masked = False
     if not wave.playing.any():
         raise ValueError("the env has no agents after reset, so there is no game to play")
     while wave.playing.any() and len(rewards) != config.max_steps:
@@ -110,7 +112,8 @@ def play(
         if len(at[0]):
             masks = None if wave.masks is None else wave.masks[at]
             masked |= masks is not None
-            seats = layout.seats(len(rewards), *at, wave.observations[at], previous[at], masks)
+            seen = wave.observations[at]
+            seats = layout.seats(len(rewards), at[0], at[1], seen, previous[at], masks)
             heard = behaviour.hear(seats, torch.from_numpy(seats.observations).to(device))
             outputs, call = histories.advance(seats, *heard, running[-1])
             greedy, chosen = behaviour.choose(seats, outputs)

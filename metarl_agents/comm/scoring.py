@@ -31,42 +31,43 @@ def exact_return(network: Network, games: Games) -> float | None:
     return None if value is None else float(value)
 
 
-def score(network: Network, games: Games, split: str, exact: bool) -> dict[str, float]:
+def score(
+    network: Network, games: Games, split: str, exact: bool, scramble: bool = False
+) -> dict[str, float]:
     """`greedy_return`, its interval if it is sampled, and its share of a known optimum.
 
     Sampled games depend on the seed and on `split` alone, so the games that choose the best team
-    are the same each time, and are not those that report it.
+    are the same each time, and are not those that report it. `scramble` adds `scrambled_return`.
     """
-    if exact and (mean := exact_return(network, games)) is not None:
-        found = {"greedy_return": mean}
-    else:
-        mean, (low, high) = mean_of(_returns(network, games, split))
-        found = {"greedy_return": mean, "ci95_low": low, "ci95_high": high}
-    if games.native and (oracle := float(games.source.env.optimal_value or 0)):
-        found |= {"oracle_return": oracle, "score": mean / oracle}
-    return found
-
-
-def scrambled_return(network: Network, games: Games, split: str) -> float:
-    """The mean return when each message is replaced by one from another game."""
-    layout = network.layout
-    counts = [spaces.joint_size for spaces in layout.spaces]
-    alphabets = Alphabets(Team(network).channel, layout.agents, counts)
-    scrambler = Scrambler(alphabets, generator(layout.config.seed, "comm", "scramble"))
+    layout, scrambler = network.layout, None
+    if scramble and layout.message_size:
+        counts = [spaces.joint_size for spaces in layout.spaces]
+        alphabets = Alphabets(Team(network).channel, layout.agents, counts)
+        scrambler = Scrambler(alphabets, generator(layout.config.seed, "comm", "scramble"))
 
     def record(step: int, actions: Indices, speaking: Any, masks: Any) -> Indices:
-        scrambler.record(step, actions, speaking)
+        if scrambler is not None:
+            scrambler.record(step, actions, speaking)
         return actions
 
-    _returns(network, games, split, record)
-    return float(_returns(network, games, split, scrambler.scrambled).mean())
+    value = exact_return(network, games) if exact else None
+    if value is None or scrambler is not None:
+        mean, (low, high) = mean_of(_returns(network, games, split, record))
+        found = {"greedy_return": mean, "ci95_low": low, "ci95_high": high}
+    if value is not None:
+        mean, found = value, {"greedy_return": value}
+    if games.native and (oracle := float(games.source.env.optimal_value or 0)):
+        found |= {"oracle_return": oracle, "score": mean / oracle}
+    if scrambler is not None:
+        mean = float(_returns(network, games, split, scrambler.scrambled).mean())
+    return found | ({"scrambled_return": mean} if scramble else {})
 
 
 @torch.no_grad()
-def _returns(network: Network, games: Games, split: str, tap: Tap | None = None) -> Reals:
+def _returns(network: Network, games: Games, split: str, tap: Tap) -> Reals:
     def tapped(wave: Wave, step: int, actions: Indices) -> Indices:
         speaking = wave.playing & network.layout.in_turn(wave.observations)
-        return actions if tap is None else tap(step, actions, speaking, wave.masks)
+        return tap(step, actions, speaking, wave.masks)
 
     with running.kept(games.source.env):
         waves = games.waves(generator(network.layout.config.seed, "comm", split))

@@ -114,14 +114,9 @@ class CommTrainer:
 
     def summary(self) -> dict[str, float]:
         """The returns of `team()`. Any that is sampled is so on games not used to choose it."""
-        network, games, steps = self.chosen(), self.scored_games, self.source.steps
+        steps = self.source.steps
         try:
-            found = scoring.score(network, games, "test", exact=True)
-            if self.layout.message_size:
-                return found | {
-                    "scrambled_return": scoring.scrambled_return(network, games, "test")
-                }
-            return found | {"scrambled_return": found["greedy_return"]}
+            return scoring.score(self.chosen(), self.scored_games, "test", True, scramble=True)
         finally:
             self.source.steps = steps
 
@@ -215,8 +210,8 @@ class CommTrainer:
         better = best is None or mean > best or (mean == best and not exact)
         if better and self.network.plain and not self.best.plain and self.layout.message_size:
             # Else a team that is merely ahead in silence would end the search for a language.
-            scrambled = scoring.scrambled_return(self.network, self.scored_games, "validation")
-            better = scrambled < found.get("ci95_low", mean)
+            both = scoring.score(self.network, self.scored_games, "validation", False, True)
+            better = both["scrambled_return"] < both["ci95_low"]
         if config.keep_best and better:
             self.best.load_state_dict(self.network.state_dict())
             self.best_return, self.optimal = mean, exact and found.get("score") == 1

@@ -228,7 +228,7 @@ def test_a_users_encoder_is_what_reads_observations(learner, echo, blind, tmp_pa
         load(tmp_path, echo())
 
 
-@pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0)])
+@pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0), nn.LazyLinear(4)])
 def test_an_encoder_that_does_not_fit_is_told_what_would(echo, encoder):
     with pytest.raises(ValueError, match=r"from \(rows, 2\) to \(rows, any\)"):
         RIAL(echo(), num_messages=1, encoder=encoder)

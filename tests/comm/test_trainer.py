@@ -7,6 +7,7 @@ import pytest
 import torch
 from pettingzoo.utils import BaseParallelWrapper
 
+from metarl_agents.comm import scoring
 from metarl_agents.comm.config import DIALConfig, RIALConfig
 from metarl_agents.comm.dial import DIALTrainer
 from metarl_agents.comm.rial import RIALTrainer
@@ -183,7 +184,8 @@ def test_every_second_tryout_of_the_default_is_plain(algorithm):
 @pytest.mark.parametrize(("scrambled", "wins"), [(-9.0, True), (9.0, False)])
 def test_a_plain_tryout_wins_only_if_its_messages_count(monkeypatch, scrambled, wins):
     trainer = make(preset="default", tryout_epochs=1, tryouts=2)
-    monkeypatch.setattr("metarl_agents.comm.scoring.scrambled_return", lambda *_: scrambled)
+    score = scoring.score
+    monkeypatch.setattr(scoring, "score", lambda *a: score(*a) | {"scrambled_return": scrambled})
     trainer.step()
     trainer.best_return = -2.0
     trainer.step()
