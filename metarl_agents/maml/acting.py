@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from gymnasium.spaces import Tuple
 from numpy.typing import NDArray
-from torch.distributions import ComposeTransform, Distribution, Independent, TransformedDistribution
 
 from metarl_agents.maml.per_task import TaskPolicies
-from metarl_agents.rl.distributions import choose, sample, thresholds
+from metarl_agents.rl.distributions import centre, choose, sample, thresholds
 from metarl_agents.rl.outputs import Sampled
 from metarl_agents.rl.spaces import MASK_KEY, Inputs, Mask
 
@@ -44,7 +43,7 @@ class TaskActor:
 
     def likeliest(self, observations: Inputs, masks: Mask | None) -> NDArray[Any]:
         if self._all.network.form is Sampled:
-            return self._from_each(observations, lambda each: _centre(each).numpy(force=True))
+            return self._from_each(observations, lambda each: centre(each).numpy(force=True))
         values, choices = self.outputs(observations, masks)[0], self.spaces.choices
         if self.spaces.discrete or not choices:
             return values.argmax(-1) if choices else values
@@ -149,15 +148,6 @@ def _finite(array: NDArray[Any]) -> NDArray[Any]:
             "or lower the inner step size"
         )
     return array
-
-
-def _centre(distribution: Distribution) -> torch.Tensor:
-    """The mode; of a transformed distribution, which has none, that of its base, transformed."""
-    if isinstance(distribution, TransformedDistribution):
-        return ComposeTransform(distribution.transforms)(_centre(distribution.base_dist))  # type: ignore[no-any-return]
-    return (
-        _centre(distribution.base_dist) if type(distribution) is Independent else distribution.mode
-    )
 
 
 def _states(inputs: Inputs) -> NDArray[np.intp] | None:

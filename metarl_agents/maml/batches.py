@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from metarl_agents.rl.kernels import distinct_rows
 from metarl_agents.rl.outputs import Outputs
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.trpo import Surrogate
-from metarl_envs.streams import generator
 
 if TYPE_CHECKING:
     from metarl_agents.maml.per_task import TaskPolicies
@@ -159,27 +159,8 @@ def in_blocks(batches: Sequence[Batch]) -> list[list[Batch]]:
     return [[batch[start : start + most] for batch in batches] for start in starts]
 
 
-def distinct_rows(rows: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """`examples` and `which` such that `rows[examples][which]` equals `rows`.
-
-    Sorting a hash of each row is many times quicker than `np.unique(axis=0)`. Should two rows
-    share a hash, every row stands for itself, which is slower to use but still exact.
-    """
-    hashes = rows.view(np.uint32) @ _multipliers(rows.shape[1])
-    keys = np.unique(hashes)
-    which = keys.searchsorted(hashes)
-    examples = np.empty(len(keys), np.intp)
-    examples[which] = every = np.arange(len(rows))
-    return (examples, which) if (rows[examples].take(which, 0) == rows).all() else (every, every)
-
-
 def _compact(keys: NDArray[Any]) -> NDArray[Any]:
     """Keys that are equal where these are, and small enough to count in an array."""
     if keys.max() < 8 * keys.size:
         return keys
     return np.unique(keys, return_inverse=True)[1].reshape(keys.shape)
-
-
-@cache
-def _multipliers(size: int) -> NDArray[np.uint64]:
-    return generator(0, "row hash").integers(2**64, size=size, dtype=np.uint64)

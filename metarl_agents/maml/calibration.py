@@ -22,7 +22,7 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     sizes are scaled together until the step's KL divergence is `kl`, to second order.
 
     That model holds for the last layer only. So a hidden layer gets no larger a size than the last,
-    and changes by at most a small share of its norm.
+    and changes by at most a small share of its norm, or by all of it if the last does not adapt.
     """
     names, played = start.adapting, start.on(batch)
     gradients = played.gradient((batch.inner_weights * played.log_probs).sum())
@@ -50,12 +50,15 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     # A hidden layer's gradient grows with the last layer, which may start far below its final size.
     scales = torch.stack([layer.norm() for layer in layers]) * informative.sqrt()
     grown = scales[~hidden].norm() / (scaled(natural * ~hidden) * moving).norm()
-    most = _HIDDEN_CHANGE * grown.nan_to_num(1).clamp(max=1) * scales / norms
+    last_adapts = not set(last).isdisjoint(adapting)
+    most = (
+        (_HIDDEN_CHANGE * grown.nan_to_num(1).clamp(max=1) if last_adapts else 1) * scales / norms
+    )
     most, sizes = most.where(hidden & (norms > 0), torch.inf), natural
     for _ in range(10):  # What the hidden layers may not do falls to the last.
         sizes = torch.minimum(scaled(sizes), most)
     units = _HIDDEN_UNIT * torch.stack([layer.square().mean().sqrt() for layer in layers])
-    features = hidden if set(last) & set(adapting) else units > 0  # what shapes the inner step
+    features = hidden if last_adapts else units > 0  # what shapes the inner step
     # The more the inner step decides, the more of the last layer's meta-gradient is noise.
     unit = _LAST_UNIT / min(max(kl, 0.04), 1) ** 0.5
     return torch.stack([sizes, units.where(features, unit * natural.sqrt())])

@@ -82,10 +82,8 @@ class Learner(ABC):
 
     def prepare(self) -> None:
         """Called when the policy is new, or has other parameters: add to `meta.extras` here."""
-        fits(
-            "the tasks' policies",
-            self.config.tasks * sum(map(torch.numel, self.policy.parameters())),
-        )
+        size = sum(each.numel() for each in self.policy.parameters())
+        fits("the tasks' policies", self.config.tasks * size)
 
     def initial_policies(self, count: int, differentiable: bool = False) -> TaskPolicies:
         return self.meta.start(count, self._adapting, differentiable)

@@ -146,8 +146,10 @@ class MetaParameters:
             self.extras[CALIBRATION] = found
 
     @torch.no_grad()
-    def soften(self) -> None:
+    def soften(self, iteration: int) -> None:
         """Shrink a last layer whose logits are far apart: by small steps that would take long."""
+        if iteration and (CALIBRATION not in self.extras or self.extras[CALIBRATION].any()):
+            return  # The policy is not new.
         last = [self.tensors[name] for name in self.network.last_layer]
         logits = self.network.run(
             self.start(1, self.names), self.network.probes[None, :, : self.spaces.input_size]

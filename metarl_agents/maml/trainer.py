@@ -28,8 +28,8 @@ class MAMLTrainer(Learner):
         config = self.config
         rng = generator(config.seed, "maml", "train", self.iteration)
         with self.working(commit=True):
-            if getattr(config, "uniform_bonus", 0) and self.spaces.choices and not self.iteration:
-                self.meta.soften()
+            if getattr(config, "uniform_bonus", 0) and self.spaces.choices:
+                self.meta.soften(self.iteration)
             tasks = self.envs.sample_tasks(config.tasks, rng)
             policies = self.initial_policies(config.tasks)
             batches = [self.weigh(policies, self.play(tasks, policies, rng))]

@@ -8,7 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, Independent, Normal
+from torch.distributions import (
+    Categorical,
+    ComposeTransform,
+    Distribution,
+    Independent,
+    Normal,
+    TransformedDistribution,
+)
 from torch.distributions.kl import register_kl
 
 if TYPE_CHECKING:
@@ -118,6 +125,16 @@ def choose(
         below = thresholds(log_probs[..., start : start + count]) <= rng.random(picks.shape[:-1])
         picks[..., index], start = below.sum(0), start + count
     return picks
+
+
+def centre(distribution: Distribution) -> Tensor:
+    """The mode; of a transformed distribution, which has none, that of its base, transformed."""
+    if isinstance(distribution, TransformedDistribution):
+        moved: Tensor = ComposeTransform(distribution.transforms)(centre(distribution.base_dist))
+        return moved
+    if isinstance(distribution, Independent):
+        return centre(distribution.base_dist)
+    return distribution.mode
 
 
 def sample(distribution: Distribution, rng: np.random.Generator) -> NDArray[Any]:

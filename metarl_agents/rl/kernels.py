@@ -1,9 +1,14 @@
-"""Quicker stand-ins for two of torch's operations on large CPU tensors, with equal results."""
+"""Quicker stand-ins for `bmm`, `tanh` and `np.unique` on large inputs, with equal results."""
 
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+from metarl_envs.streams import generator
 
 _LARGE = 2**16  # entries, past which the layout and the kernel matter more than a call
 
@@ -53,3 +58,22 @@ class _Tanh(torch.autograd.Function):
 
 def tanh(sums: Tensor) -> Tensor:
     return _Tanh.apply(sums) if sums.numel() > _LARGE else sums.tanh()  # type: ignore[no-untyped-call]
+
+
+def distinct_rows(rows: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """`examples` and `which` such that `rows[examples][which]` equals `rows`.
+
+    Sorting a hash of each row is many times quicker than `np.unique(axis=0)`. Should two rows
+    share a hash, every row stands for itself, which is slower to use but still exact.
+    """
+    hashes = rows.view(np.uint32) @ _multipliers(rows.shape[1])
+    keys = np.unique(hashes)
+    which = keys.searchsorted(hashes)
+    examples = np.empty(len(keys), np.intp)
+    examples[which] = every = np.arange(len(rows))
+    return (examples, which) if (rows[examples].take(which, 0) == rows).all() else (every, every)
+
+
+@cache
+def _multipliers(size: int) -> NDArray[np.uint64]:
+    return generator(0, "row hash").integers(2**64, size=size, dtype=np.uint64)

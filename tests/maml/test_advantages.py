@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from metarl_agents.maml import batches
-from metarl_agents.maml.batches import distinct_rows, make_batch
+from metarl_agents.maml.batches import make_batch
+from metarl_agents.rl import kernels
 from metarl_agents.rl.advantages import discounted_sums, estimate_advantages, gae
+from metarl_agents.rl.kernels import distinct_rows
 from metarl_agents.rl.rollouts import Episodes
 
 
@@ -142,6 +143,6 @@ def test_distinct_rows_equal_numpy_s():
 
 
 def test_rows_that_share_a_hash_are_not_merged(monkeypatch):
-    monkeypatch.setattr(batches, "_multipliers", lambda size: np.ones(size, np.uint64))
+    monkeypatch.setattr(kernels, "_multipliers", lambda size: np.ones(size, np.uint64))
     examples, which = distinct_rows(np.eye(3, dtype=np.float32))
     np.testing.assert_array_equal(examples[which], range(3))

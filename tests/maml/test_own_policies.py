@@ -154,6 +154,13 @@ def test_a_network_that_starts_all_but_deterministic_comes_to_explore(make_train
     assert entropy() > 1.3 > 0.5 > entropy(uniform_bonus=0.0)
 
 
+def test_hidden_layers_take_the_whole_step_when_the_last_is_frozen(make_trainer):
+    policy = Mine()
+    policy.head.requires_grad_(False)
+    row = make_trainer(policy=policy, tasks=20).step()
+    assert row["return_after_adaptation"] > row["return_before_adaptation"] + 3
+
+
 def squashed(outputs):
     normal = Normal(outputs, torch.full_like(outputs, 0.5))
     return TransformedDistribution(Independent(normal, 1), [TanhTransform()])
