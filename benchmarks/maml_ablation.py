@@ -2,7 +2,7 @@
 
     python benchmarks/maml_ablation.py
 
-It takes about 4 CPU minutes.
+It takes about 12 CPU minutes.
 """
 
 import numpy as np
@@ -15,11 +15,12 @@ VARIANTS = [
     ("mdp-adapt-v0", {}),
     ("mdp-adapt-v0", {"learn_step_sizes": False}),
     ("mdp-adapt-v0", {"average_visits": False}),
-    ("mdp-adapt-v0", {"learn_step_sizes": False, "average_visits": False}),
+    ("mdp-adapt-v0", {"uniform_bonus": 0.0}),
     ("mdp-adapt-v0", {"discount": 0.95}),
     ("mdp-adapt-v0", {"first_order": True}),
-    ("mdp-adapt-v0", {"estimator": "lvc"}),
-    ("mdp-adapt-v0", {"preset": "reference"}),
+    ("navigation-adapt-v0", {"entropy_penalty": 0.0}),
+    ("navigation-adapt-v0", {"hidden_gains": ()}),
+    ("navigation-adapt-v0", {"reward_baseline": False}),
     ("navigation-adapt-v0", {"fixed_exploration": False}),
 ]
 

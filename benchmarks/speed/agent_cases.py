@@ -26,6 +26,15 @@ def maml(env_id: str, sizes: dict[str, int], wrapped: bool = False, **settings: 
     return _learning(metarl_agents.MAML(env, **settings), 5)
 
 
+def maml_own_network() -> Work:
+    """The reference network as a module of the user's, which gets no low-rank steps."""
+    from metarl_agents import CategoricalMLPPolicy
+
+    class Own(CategoricalMLPPolicy): ...
+
+    return maml(MDP, {}, preset="reference", policy=Own(10, 5, (100, 100)))
+
+
 def comm(name: str, count: int, wrapped: bool = False, **settings: Any) -> Work:
     from pettingzoo.utils import BaseParallelWrapper
 
@@ -106,6 +115,8 @@ def cases() -> Iterator[Case]:
     reference = partial(maml, MDP, preset="reference")
     yield case("MAML reference, 300 tasks", "iterations", reference, {}, tasks=300)
     yield case("MAML reference, 100 states", "iterations", reference, {"num_states": 100})
+    yield case("MAML reference, 500 states", "iterations", reference, {"num_states": 500})
+    yield case("MAML reference, own network", "iterations", maml_own_network)
     yield case("MAML reference, wrapped env", "iterations", reference, {}, wrapped=True)
     for name in ("RIAL", "DIAL"):
         for preset in ("reference", "default"):

@@ -8,13 +8,16 @@ import torch
 from gymnasium.spaces import Tuple
 from numpy.typing import NDArray
 
+from metarl_agents.maml.network import CONTEXT
 from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.distributions import centre, choose, sample, thresholds
 from metarl_agents.rl.outputs import Sampled
+from metarl_agents.rl.policies import NumpyNormal
 from metarl_agents.rl.spaces import MASK_KEY, Inputs, Mask
 
 # Up to this many inputs, running the network once on every one-hot observation pays off.
 _MOST_TABULATED_STATES = 128
+_FEW_TASKS = 4  # For so few, as on a slow env's lanes, the calls cost more than the arithmetic.
 
 
 class TaskActor:
@@ -22,19 +25,23 @@ class TaskActor:
 
     def __init__(self, policies: TaskPolicies, rng: np.random.Generator) -> None:
         self.spaces, self._rng = policies.network.spaces, rng
-        self._all = self._policies = policies
-        self._tasks = np.arange(policies.count)[:, None]
+        self._all = policies
+        self.start(slice(None), 1)
 
     def start(self, tasks: slice, lanes: int) -> None:
-        self._policies, self._tasks = self._all[tasks], np.arange(self._all.count)[tasks, None]
+        self._policies = each = self._all[tasks]
+        self._tasks, network = np.arange(self._all.count)[tasks, None], each.network
+        plain = network.way == "mlp" and not self.spaces.choices and CONTEXT not in each.shared
+        few = plain and each.count <= _FEW_TASKS
+        self._normal = NumpyNormal(network.module, each.per_task) if few else None
 
     def act(self, observations: Inputs, masks: Mask | None = None) -> NDArray[Any]:
         spaces = self.spaces
         if self._all.network.form is Sampled:
             return self._from_each(observations, lambda each: sample(each, self._rng))
         if not spaces.choices:
-            mean, log_std = self.outputs(observations)
-            return mean + np.exp(log_std) * self._rng.standard_normal(mean.shape)  # type: ignore[no-any-return]
+            mean, log_std = (self._normal or self.outputs)(observations)
+            return _finite(mean + np.exp(log_std) * self._rng.standard_normal(mean.shape))
         if spaces.discrete and masks is None and (states := _states(observations)) is not None:
             table = self._table.take(states + spaces.input_size * self._tasks, axis=1)
             return (table <= self._rng.random(states.shape)).sum(0)  # type: ignore[no-any-return]

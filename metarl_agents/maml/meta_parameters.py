@@ -13,9 +13,8 @@ from metarl_agents.maml.calibration import calibrate
 from metarl_agents.maml.config import FamilyConfig
 from metarl_agents.maml.network import CONTEXT, Network
 from metarl_agents.maml.per_task import TaskPolicies
-from metarl_agents.rl.policies import is_plain_mlp, policy_for
+from metarl_agents.rl.policies import is_plain_mlp, policy_for, sharpen
 from metarl_agents.rl.spaces import Spaces
-from metarl_envs.streams import generator
 
 SCALES, CALIBRATION, OWN_POLICY = "log_step_scales", "step_calibration", "<policy>"
 _SHARE, _MOST_RAISED = 0.5, 30
@@ -37,12 +36,7 @@ class MetaParameters:
             shape = config.hidden_sizes, function, config.initial_std
             with torch.device("cpu"):
                 policy = policy_for(spaces, *shape, config.seed, context_size)
-            rng = generator(config.seed, "biases")
-            for layer, gain in zip(list(policy.children())[:-1], config.hidden_gains, strict=False):
-                weight, bias = (each.detach() for each in layer.parameters())
-                # Without biases, every sharp feature would switch at the origin.
-                spread = float(weight.mul_(gain).square().mean().sqrt()) / 2
-                bias.copy_(torch.from_numpy(rng.normal(0, spread, len(bias))))
+            sharpen(policy, config.hidden_gains, config.seed)
             if config.fixed_exploration:
                 # With outputs of zero the first episodes are uniform, or pure noise, whatever the
                 # outer step does. So the meta-gradient is right to ignore how they were played.
@@ -64,9 +58,7 @@ class MetaParameters:
         self.policy.eval()
         self.tensors: dict[str, Tensor] = dict(self.policy.named_parameters()) | self.context
         # Weights, biases, then the rest: the order of the columns in stored runs.
-        names = sorted(
-            self.tensors, key=lambda n: (not n.endswith("weight"), not n.endswith("bias"))
-        )
+        names = sorted(self.tensors, key=lambda n: -2 * n.endswith("weight") - n.endswith("bias"))
         if not any(self.tensors[name].requires_grad or name == CONTEXT for name in names):
             raise ValueError("the policy has no parameter with requires_grad=True to adapt")
         shapes = {name: self.tensors[name].shape for name in names}

@@ -6,8 +6,10 @@ from itertools import pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.distributions import Categorical, Independent, Normal
 
@@ -149,6 +151,45 @@ class NormalMLPPolicy(MLPPolicy):
         """The action distribution at observations (…, input_size), under `params` if given."""
         std = bounded_log_std(self.sigma if params is None else params["sigma"]).exp()
         return Independent(Normal(self._outputs(input, params), std), 1)
+
+
+@torch.no_grad()
+def sharpen(policy: MLPPolicy, gains: Sequence[float], seed: int) -> None:
+    """Multiply the first hidden layers' weights by `gains`, and draw their biases.
+
+    Without biases, every sharp feature would switch at the origin.
+    """
+    rng = generator(seed, "biases")
+    for layer, gain in zip(list(policy.children())[:-1], gains, strict=False):
+        weight, bias = layer.parameters()
+        spread = float(weight.mul_(gain).square().mean().sqrt()) / 2
+        bias.copy_(torch.from_numpy(rng.normal(0, spread, len(bias))))
+
+
+class NumpyNormal:
+    """Several plain `NormalMLPPolicy`s in NumPy, whose calls cost a quarter of torch's.
+
+    `tensors(name)` gives that parameter for each policy, (policies, …).
+    """
+
+    def __init__(self, module: Any, tensors: Callable[[str], Tensor]) -> None:
+        self._relu = module.nonlinearity in (torch.relu, F.relu)
+        self._log_std = bounded_log_std(tensors("sigma")).numpy(force=True)[:, None]
+        self._layers = [
+            (
+                tensors(f"{name}.weight").mT.numpy(force=True),
+                tensors(f"{name}.bias").numpy(force=True)[:, None],
+            )
+            for name in module.layer_names
+        ]
+
+    def __call__(self, values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Means and log deviations at observations (policies, rows, input_size)."""
+        for index, (weight, bias) in enumerate(self._layers):
+            if index:
+                values = np.maximum(values, 0) if self._relu else np.tanh(values)
+            values = values @ weight + bias
+        return values, self._log_std
 
 
 def is_plain_mlp(module: nn.Module) -> bool:

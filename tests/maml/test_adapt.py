@@ -105,6 +105,18 @@ def test_the_table_of_one_hot_observations_acts_as_the_network_does(make_trainer
     np.testing.assert_array_equal(tabulated, plain)
 
 
+@pytest.mark.parametrize("nonlinearity", ["relu", "tanh"])
+def test_a_few_tasks_act_in_numpy_as_they_do_in_torch(make_trainer, monkeypatch, nonlinearity):
+    def actions():
+        trainer = make_trainer("Navigation2D", nonlinearity=nonlinearity, inner_kl=0.01)
+        policy = trainer.adapt_batch(lanes(NAVIGATION, 2, 2), 2, steps=1)
+        return policy._actor.act(np.linspace(-1, 1, 20, dtype="f").reshape(2, 5, 2))
+
+    quick = actions()
+    monkeypatch.setattr(acting, "_FEW_TASKS", 0)
+    np.testing.assert_allclose(quick, actions(), atol=1e-4)
+
+
 def test_continuous_actions_have_the_policy_s_mean_and_deviation_scaled_to_the_box(make_trainer):
     trainer = make_trainer("Navigation2D")
     known = {"mu.bias": torch.tensor([0.5, -0.2]), "sigma": torch.tensor([0.1, 0.2]).log()}

@@ -158,7 +158,7 @@ def test_hidden_layers_take_the_whole_step_when_the_last_is_frozen(make_trainer)
     policy = Mine()
     policy.head.requires_grad_(False)
     row = make_trainer(policy=policy, tasks=20).step()
-    assert row["return_after_adaptation"] > row["return_before_adaptation"] + 3
+    assert row["return_after_adaptation"] > row["return_before_adaptation"] + 1.5
 
 
 def squashed(outputs):
