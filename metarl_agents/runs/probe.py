@@ -52,7 +52,9 @@ def _same(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
 @cache
 def _weights(size: int) -> NDArray[np.float64]:
     """Two fixed, unlike ways to sum up any numbers."""
-    return np.sin(np.outer(np.arange(1, size + 1) ** 2, (1.0, 2**0.5))) + np.array([2.0, 0.0])
+    angles = np.outer(np.arange(1.0, size + 1) ** 2, (1.0, 2**0.5))
+    weights: NDArray[np.float64] = np.sin(angles) + np.array([2.0, 0.0])
+    return weights
 
 
 @contextmanager
