@@ -8,15 +8,17 @@ from torch import nn
 from metarl_agents.agents.base import Agent
 from metarl_agents.interface import Spec
 from metarl_agents.memory.acting import Clock, Trials
+from metarl_agents.memory.networks import Policy, prepare_memory
 from metarl_agents.memory.players import Player, SinglePlayer
 from metarl_agents.rl.spaces import Spaces
+from metarl_agents.rl.tasks import horizon_of
 from metarl_agents.runs.run import torch_threads
 from metarl_agents.runs.spaces import SpacesOnly
+from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import whole
 from metarl_envs.streams import generator
 
 if TYPE_CHECKING:
-    from metarl_agents.memory.networks import Policy
     from metarl_agents.memory.trainer import TrialTrainer
 
 
@@ -28,7 +30,7 @@ class MemoryAgent(Agent):
         return cast("TrialTrainer", self._run.trainer)
 
     @property
-    def policy(self) -> "Policy":
+    def policy(self) -> Policy:
         """The whole network."""
         return self.trainer.policy
 
@@ -36,6 +38,17 @@ class MemoryAgent(Agent):
     def memory(self) -> nn.Module | None:
         """The recurrent part of the network: the very module, if one was given."""
         return self.trainer.policy.memory
+
+    @memory.setter
+    def memory(self, memory: nn.Module) -> None:
+        own, width = self.memory, self.config.hidden_size
+        if own is None or prepare_memory(own, width) != prepare_memory(memory, width):
+            raise ValueError(
+                "a new memory must read and give the widths of the one that it replaces; "
+                f"for others, make the agent as {type(self).__name__}(env, memory=...)"
+            )
+        self.policy.memory = memory.to(self.config.device)
+        self._run.use_modules({"memory": memory})
 
     def agent(
         self, env: Any = None, *, episodes: int | None = None, seed: int | None = None
@@ -61,7 +74,7 @@ class MemoryAgent(Agent):
             )
         episodes = self.config.trial_episodes if episodes is None else episodes
         rng = generator(self.config.seed if seed is None else seed, "agent")
-        horizon = getattr(getattr(env, "unwrapped", None), "horizon", None)
+        horizon = horizon_of(env) if isinstance(getattr(env, "unwrapped", None), TaskEnv) else None
         trials = self._begin(spaces, 1, whole("episodes", episodes, 1), horizon, rng)
         return SinglePlayer(trials, torch_threads, needs_masks=trainer.scales.masked)
 
@@ -73,11 +86,11 @@ class MemoryAgent(Agent):
         return Player(self._begin(spaces, count, spec.episodes, horizon, rng), torch_threads)
 
     def _begin(
-        self, spaces: Spaces, count: int, episodes: int, horizon: Any, rng: np.random.Generator
+        self, spaces: Spaces, count: int, episodes: int, horizon: int | None, rng: np.random.Generator
     ) -> Trials:
         scales = self.trainer.scales
-        # Where episodes varied in length, the clock ran to the longest seen, not to a stated limit.
-        if not isinstance(horizon, int) or scales.shortest != scales.longest:
+        # Only our own envs' limits are their episodes' lengths. Otherwise go by training's longest.
+        if horizon is None or scales.shortest != scales.longest:
             horizon = scales.longest
         return self.trainer.begin(spaces, scales, Clock(count, episodes, horizon), rng)
 

@@ -111,7 +111,7 @@ class Estimates:
 
 
 class RL3Policy(Policy):
-    """logit = sharpness × (Q-value + optimism × useful doubt + what the shared network adds to it)."""
+    """logit = sharpness × (Q-value + optimism × useful doubt + the shared network's output)."""
 
     def __init__(
         self, width: int, memory: nn.Module | None, memory_size: int, rng: np.random.Generator

@@ -93,14 +93,18 @@ def test_a_summary_changes_nothing(tiny):
     assert list(agent.learn(1).metrics) == list(tiny(trial_episodes=20).learn(1).metrics)
 
 
-def test_frozen_layers_stay_and_a_replaced_one_learns(tiny):
+def test_frozen_layers_stay_and_a_replaced_one_learns(tiny, tmp_path):
     agent = tiny(memory_size=8).learn(1)
     agent.policy.encoder.requires_grad_(False)
-    agent.policy.memory = nn.GRU(8, 8)
+    agent.memory = nn.GRU(8, 8)
     before = weights(agent)
     after = weights(agent.learn(2))
     assert after["encoder.weight"].equal(before["encoder.weight"])
     assert not after["memory.weight_ih_l0"].equal(before["memory.weight_ih_l0"])
+    agent.save(tmp_path / "run")
+    assert_same(weights(load(tmp_path / "run", memory=nn.GRU(8, 8))), after)
+    with pytest.raises(ValueError, match="widths"):
+        agent.memory = nn.GRU(8, 9)
     with pytest.raises(AttributeError):
         agent.policy = nn.Identity()
 

@@ -1,0 +1,24 @@
+"""The examples of in-context learning, at small sizes."""
+
+import runpy
+from pathlib import Path
+
+import torch
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_transformer_learns_in_its_context(tmp_path):
+    main = runpy.run_path(str(EXAMPLES / "in_context_transformer.py"))["main"]
+    with torch.random.fork_rng():
+        # Whatever ignores its context earns 5.
+        assert main(tasks=2000, updates=60, out=str(tmp_path / "histories.npz")) > 6
+
+
+def test_gradient_and_memory_are_compared_at_one_budget(tmp_path, capsys):
+    main = runpy.run_path(str(EXAMPLES / "equal_budget.py"))["main"]
+    results = main(env_steps=40_000, seeds=(0,), num_tasks=20, out=str(tmp_path / "figure.png"))
+    assert [len(result.curve) for result in results] == [10, 10, 10]
+    assert all(40_000 <= result.env_steps < 45_000 for result in results)
+    assert "RL³" in capsys.readouterr().out
+    assert (tmp_path / "figure.png").stat().st_size
