@@ -40,7 +40,7 @@ class Batch:
     outer_weights: Tensor  # the same, for the outer step
     mean_return: float
     mean_length: float
-    partial: bool = False  # whether some steps were left out
+    partial: bool = False  # whether steps were left out, here or in an earlier batch
 
     @property
     def count(self) -> int:
@@ -66,11 +66,11 @@ class Batch:
         own = {k: v[tasks] for k, v in self._tensors().items() if k not in shared}
         return replace(self, played_by=self.played_by[tasks], **own)
 
-    def thinned(self, most: int | None, rng: np.random.Generator) -> "Batch":
+    def thinned(self, most: int, rng: np.random.Generator) -> "Batch":
         """A random `most` of each task's rows, weighted so that sums keep their expectation."""
         rows = self.shares.shape[1]
-        if most is None or rows <= most or self.observations.ndim == 2:
-            return self
+        if rows <= most or self.observations.ndim == 2:
+            return replace(self, partial=True)
         kept = torch.from_numpy(rng.choice(rows, most, replace=False).astype(np.int64))
         kept = kept.to(self.shares.device)
         fields = {name: value[:, kept] for name, value in self._tensors().items()}
@@ -146,6 +146,12 @@ def make_batch(
         float(episodes.returns().mean()),
         float(lengths.mean()) / episodes.alive.shape[2],
     )
+
+
+def thinned(batches: Sequence[Batch], most: int | None, rng: np.random.Generator) -> list[Batch]:
+    """At most `most` steps of each task in each batch, or nothing if that would save nothing."""
+    rows = [batch.shares.shape[1] for batch in batches if batch.observations.ndim == 3]
+    return [b.thinned(most, rng) for b in batches] if most and max(rows, default=0) > most else []
 
 
 def in_blocks(batches: Sequence[Batch]) -> list[list[Batch]]:

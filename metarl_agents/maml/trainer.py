@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from metarl_agents.maml.batches import Batch, in_blocks, make_batch
+from metarl_agents.maml.batches import Batch, in_blocks, make_batch, thinned
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.maml.learner import Learner, mean_returns
 from metarl_agents.maml.per_task import Changes, Pass, TaskPolicies
@@ -94,19 +94,16 @@ class MAMLTrainer(Learner):
     def outer_step(self, batches: Sequence[Batch], rng: np.random.Generator) -> dict[str, float]:
         """One TRPO step on θ, differentiating through the inner steps."""
         config = self.config
-        few = [batch.thinned(config.fisher_steps, rng) for batch in batches]
-        blocks, on_few = (
-            [partial(self.surrogates, b) for b in in_blocks(x)] for x in (batches, few)
-        )
+        few = thinned(batches, config.fisher_steps, rng)
         gain, kl, backtracks = trpo_step(
             self.meta.learned().values(),
-            blocks,
+            [partial(self.surrogates, block) for block in in_blocks(batches)],
             config.kl_limit(self.iteration),
             cg_iterations=config.cg_iterations,
             cg_damping=config.cg_damping,
             line_search_steps=config.line_search_steps,
             backtrack_ratio=config.backtrack_ratio,
-            fisher_blocks=on_few if any(batch.partial for batch in few) else None,
+            fisher_blocks=[partial(self.surrogates, b) for b in in_blocks(few)] if few else (),
             units=self.meta.units,
         )
         return {"surrogate_gain": gain, "kl": kl, "backtracks": float(backtracks)}

@@ -71,7 +71,7 @@ def trpo_step(
     cg_damping: float = 1e-3,
     line_search_steps: int = 15,
     backtrack_ratio: float = 0.8,
-    fisher_blocks: Sequence[Block] | None = None,
+    fisher_blocks: Sequence[Block] = (),
     units: Callable[[list[float]], Sequence[float]] | None = None,
 ) -> Outcome:
     """Move `parameters` along the natural gradient, in place. If no length helps, they stay.
@@ -88,7 +88,7 @@ def trpo_step(
 
     def prepared(block: Block) -> tuple[list[Surrogate], Tensor, Fisher | None]:
         terms = list(block())
-        fisher = Fisher(terms, learning) if fisher_blocks is None else None
+        fisher = None if fisher_blocks else Fisher(terms, learning)
         gradient = (
             _gradient(map(Surrogate.objective, terms), learning)
             if fisher is None
@@ -107,7 +107,7 @@ def trpo_step(
         float(part.norm()) for part in gradient.split_with_sizes([p.numel() for p in learning])
     ]
     scale = _flat(map(torch.full_like, learning, units(norms) if units else repeat(1.0)))
-    if fisher_blocks is not None:
+    if fisher_blocks:
         fishers = tuple(Fisher(block(), learning) for block in fisher_blocks)
 
     def product(vector: Tensor) -> Tensor:

@@ -80,6 +80,20 @@ def test_resuming_is_bit_identical_and_summary_and_adapt_change_nothing(make_tra
     assert same_state(straight.state_dict(), resumed.state_dict())
 
 
+def test_numpy_s_32_bit_integers_on_windows_change_nothing(make_trainer, monkeypatch):
+    def rows():
+        envs = "TabularMDP", corridor(), gym.make(MDP, num_states=40)
+        return [make_trainer(env, fisher_steps=20, **SMALL).step() for env in envs]
+
+    def narrow(*arguments, arange=np.arange, **keywords):
+        values = arange(*arguments, **keywords)
+        return values.astype(np.int32) if values.dtype == np.int64 and not keywords else values
+
+    expected = rows()
+    monkeypatch.setattr(np, "arange", narrow)
+    assert rows() == expected
+
+
 def test_seeds_differ_and_no_global_generator_is_touched(make_trainer):
     def global_states():
         legacy = np.random.get_state()  # noqa: NPY002
