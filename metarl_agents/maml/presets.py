@@ -11,9 +11,9 @@ from metarl_envs.families.tabular.distributions import TabularMDP
 Settings = dict[str, Any]
 
 # Plain MAML at the sizes of pytorch-maml-rl, for comparisons. They are not the paper's.
-_REFERENCE: dict[str, Settings] = {
-    "discrete": {"tasks": 30, "hidden_sizes": (100, 100), "nonlinearity": "relu", "discount": 0.95},
-    "continuous": {"hidden_sizes": (64, 64), "scale_actions": False},
+_REFERENCE: dict[bool, Settings] = {  # by whether actions are discrete
+    True: {"tasks": 30, "hidden_sizes": (100, 100), "nonlinearity": "relu", "discount": 0.95},
+    False: {"hidden_sizes": (64, 64), "scale_actions": False},
 }
 
 _COMMON: Settings = {
@@ -40,43 +40,26 @@ _TABULAR: Settings = {
     "cg_iterations": 6,
 }
 _BANDIT = _TABULAR | {"tasks": 200}
+_CONTINUOUS = {"inner_kl": 0.3, "episode_kl": True, "reward_baseline": True}
+_ROOM = _TABULAR | {"iterations": 150, "discount": 0.9, "gae_lambda": 0.6, "uniform_bonus": 0.3}
+_PLANE = _CONTINUOUS | {"tasks": 12, "episodes": 40, "discount": 0.0, "outer_discount": 0.9}
+_FIXED = {"fixed_exploration": True, "limit_initial_kl": False}
+_SHARP = {"hidden_sizes": (32, 32), "hidden_gains": (16.0, 2.0), "initial_std": 1.5}
+_LARGE_STEPS = {"inner_kl": 2.0, "episode_kl": False, "entropy_penalty": 1.5, "max_kl": 1.5}
+_QUICK = {"iterations": 80, "cg_iterations": 6, "fisher_steps": 200}
 _KINDS: dict[str, Settings] = {
     "discrete": {"inner_kl": 0.7, "episode_kl": True},
-    "continuous": {"inner_kl": 0.3, "episode_kl": True, "reward_baseline": True},
+    "continuous": _CONTINUOUS,
     "tabular": _TABULAR,
     "random MDP": _TABULAR | {"discount": 0.1, "gae_lambda": 1.0, "uniform_bonus": 0.3},
     "bandit": _BANDIT,
     "noisy bandit": _BANDIT | {"average_visits": False},
-    "grid": _TABULAR
-    | {
-        "iterations": 150,
-        "hidden_sizes": (128,),
-        "discount": 0.9,
-        "gae_lambda": 0.6,
-        "uniform_bonus": 0.3,
-        "fixed_exploration": True,
-        "max_kl": 0.05,
-        "limit_initial_kl": False,
-    },
-    "navigation": {
-        "iterations": 80,
-        "tasks": 12,
-        "episodes": 40,
-        "hidden_sizes": (32, 32),
-        "hidden_gains": (16.0, 2.0),
-        "initial_std": 1.5,
-        "fixed_exploration": True,
-        "inner_kl": 2.0,
-        "entropy_penalty": 1.5,
-        "reward_baseline": True,
-        "discount": 0.0,
-        "outer_discount": 0.9,
-        "max_kl": 1.5,
-        "limit_initial_kl": False,
-        "cg_iterations": 6,
-        "fisher_steps": 200,
-    },
+    "room": _ROOM,
+    "grid": _ROOM | _FIXED | {"hidden_sizes": (128,), "max_kl": 0.05},
+    "plane": _PLANE,
+    "navigation": _PLANE | _FIXED | _SHARP | _LARGE_STEPS | _QUICK,
 }
+_ANY_NETWORK = {"grid": "room", "navigation": "plane"}  # The others suit any network as they are.
 # Those whose prior, which no env declares, calls for settings of its own.
 _TUNED = {TabularMDP: "random MDP", Navigation2D: "navigation"}
 
@@ -90,6 +73,7 @@ _VARIANTS: dict[str, dict[str, Settings]] = {
         "tabular": _CONTEXT,
         "random MDP": _CONTEXT,
         "grid": _CONTEXT,
+        "room": _CONTEXT,
         "navigation": _EXPLORING | {"context_size": 16, "hidden_gains": (16.0,), "max_kl": 0.3},
     },
     "promp": {
@@ -115,15 +99,14 @@ def kind_of(env: Any) -> str:
 
 
 def preset_for(env: Any, preset: str, recipe: str = "maml") -> Settings:
-    """The "default" or "reference" settings for `env`. A config takes those that it has."""
-    one_of("preset", preset, ("default", "reference"))
+    """A config takes those that it has. "own-policy" is the default for a module of the user's."""
+    one_of("preset", preset, ("default", "own-policy", "reference"))
     if not isinstance(env, gym.Env):
         raise TypeError(f"MAML needs one Gymnasium env, as made by gym.make, got {env!r}")
     if preset == "reference":
-        sizes = _REFERENCE[
-            "continuous" if isinstance(env.action_space, gym.spaces.Box) else "discrete"
-        ]
+        sizes = _REFERENCE[not isinstance(env.action_space, gym.spaces.Box)]
         return {"iterations": 500, "inner_step_size": 0.1, "scale_pictures": True} | sizes
     kind, variant = kind_of(env), _VARIANTS.get(recipe, {})
+    kind = _ANY_NETWORK.get(kind, kind) if preset == "own-policy" else kind
     settings = _COMMON | _KINDS[kind] | variant.get("any", {}) | variant.get(kind, {})
     return {"scale_pictures": True, "decay_iterations": settings.get("iterations", 100)} | settings
