@@ -1,4 +1,4 @@
-"""In-context RL: a small transformer imitates a learner's histories, and then learns in its context.
+"""In-context RL: a small transformer imitates a learner's histories, then learns in its context.
 
 This is Algorithm Distillation (Laskin et al. 2022) on a bandit. It takes no gradient step when it
 is scored: what it knows of a new task is only the pulls and rewards in its context.

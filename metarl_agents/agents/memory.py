@@ -86,7 +86,12 @@ class MemoryAgent(Agent):
         return Player(self._begin(spaces, count, spec.episodes, horizon, rng), torch_threads)
 
     def _begin(
-        self, spaces: Spaces, count: int, episodes: int, horizon: int | None, rng: np.random.Generator
+        self,
+        spaces: Spaces,
+        count: int,
+        episodes: int,
+        horizon: int | None,
+        rng: np.random.Generator,
     ) -> Trials:
         scales = self.trainer.scales
         # Only our own envs' limits are their episodes' lengths. Otherwise go by training's longest.

@@ -11,7 +11,7 @@ from metarl_agents.benchmark.failures import AgentError, BrokenRule, blame
 from metarl_agents.interface import RiddleSpec, meets
 from metarl_agents.results.statistics import Floats
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
-from metarl_envs.adapters.actions import choice
+from metarl_envs.actions import choice
 from metarl_envs.checks import fits
 from metarl_envs.games.switch.values import enumerable
 from metarl_envs.streams import generator

@@ -81,11 +81,11 @@ class AgentNetwork(nn.Module):
             # Large enough that inputs interact at once, as a code of several steps needs.
             for layer, gain in ((self.cells, 3), (self.head, 2.5), (self.output, 0.3)):
                 for weight in layer.parameters():
-                    weight *= gain
+                    weight.mul_(gain)
         else:  # as large as `nn.Embedding`'s
             own = [self.encoder.embedding.weight] if isinstance(self.encoder, Encoder) else []
-            for weight in (embedding, *own):
-                weight.copy_(torch.from_numpy(rng.standard_normal(weight.shape)))
+            for table in (embedding, *own):
+                table.copy_(torch.from_numpy(rng.standard_normal(table.shape)))
         embedding[:, layout.later_steps] = 0
         if isinstance(self.config, DIALConfig):
             self.output.weight[layout.messages] *= self.config.message_spread

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.games import Games, Wave
-from metarl_envs.adapters.actions import choices
+from metarl_envs.actions import choices
 from metarl_envs.adapters.game_channel import alphabets_for, channel_of
 from metarl_envs.games.channel import Agent, Channel, Indices, Mask, Scrambler
 from metarl_envs.streams import generator

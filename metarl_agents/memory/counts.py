@@ -54,14 +54,15 @@ class Counts:
         keys = (bits ^ (bits >> 16)) @ self._hash | np.uint64(1)  # 0 marks a free place
         same = self._keys == keys
         new = ~same.any(axis=0)
-        if not new.any():
-            return same.argmax(axis=0)
-        if self.known[new].max() == len(self._keys):
-            self._grow(states=1)
-        self._keys[self.known[new], new] = keys[new]
-        self.values[:, self.known[new], new] = self.mean_values[:, new]
-        self.known += new
-        return (self._keys == keys).argmax(axis=0)
+        if new.any():
+            if self.known[new].max() == len(self._keys):
+                self._grow(states=1)
+            self._keys[self.known[new], new] = keys[new]
+            self.values[:, self.known[new], new] = self.mean_values[:, new]
+            self.known += new
+            same = self._keys == keys
+        numbers: Indices = same.argmax(axis=0)
+        return numbers
 
     def bar(self, states: Indices, legal: NDArray[np.bool_]) -> None:
         """Plan in `states` with only the actions that are `legal`, (actions, trials)."""

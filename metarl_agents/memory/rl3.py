@@ -161,7 +161,7 @@ class RL3Policy(Policy):
         """From the features of the likely action, and their highest and mean over all."""
         choices = inputs[0].shape[2:-1]
         features = inputs[0].flatten(2, -2).permute(2, 3, 0, 1).contiguous()
-        parts = outputs.detach().movedim(2, 0).split(list(choices))
+        parts = torch.split(outputs.detach().movedim(2, 0), list(choices))
         likely = reduce(lambda a, b: (a[:, None] + b).flatten(0, 1), parts).softmax(0)[:, None]
         pooled = torch.cat([(likely * features).sum(0), features.amax(0), features.mean(0)])
         values: Tensor = self.critic(torch.cat([pooled.movedim(0, 2), hidden], dim=-1))

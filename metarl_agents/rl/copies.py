@@ -84,7 +84,7 @@ class Copies:
         if self._most < _TRIALS or self._after(first, self._proof) != settled:
             return False
         self._copies = [first, *(copy_of(env) for _ in trials[1:])]
-        if len(distinct) > 1 and not _hold_own_tasks(*self._copies[:2], distinct):
+        if len(distinct) > 1 and not _hold_own_tasks(first, self._copies[1], distinct):
             return False
         together = _episodes(self._copies, trials)
         self._settled = self._after(first, self._proof)

@@ -144,7 +144,7 @@ class GameLanes:
             rewards[game] = sum(map(float, paid.values())) / max(len(paid), 1)
             self._done[game] |= {agent for each in flags for agent in each if each[agent]}
             self._look(game, seen, infos)
-        return self._frame(rewards, running & ~self._playing.any(1))
+        return self._frame(rewards, running & (self._playing.sum(1) == 0))
 
     def _blank(self) -> None:
         self._playing = np.zeros((len(self._players), len(self._seats)), np.bool_)

@@ -93,9 +93,10 @@ class Pool:
         self.local.close(keep=1)
 
     def _recipe(self) -> Callable[[], Share]:
-        name = getattr(getattr(self._first.unwrapped, "spec", None), "id", None)
-        tables = ({name: t[name]} if name in t else {} for t in (gym.registry, DISTRIBUTIONS))
-        return partial(_remote_share, self._make, *tables)
+        name = getattr(getattr(self._first.unwrapped, "spec", None), "id", "")
+        specs = {name: gym.registry[name]} if name in gym.registry else {}
+        kinds = {name: DISTRIBUTIONS[name]} if name in DISTRIBUTIONS else {}
+        return partial(_remote_share, self._make, specs, kinds)
 
     def _call(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
         own, *others = self._slices

@@ -192,8 +192,9 @@ def _play(
     observe = getattr(actor, "observe", None)
     steps: list[tuple[NDArray[Any], ...]] = []
     all_masks: list[Mask | None] = []
+    began = np.zeros(count, np.intp)  # the step at which each lane's episode began
     while frame.playing.any():
-        if len(steps) == trials[0].episodes * max_steps:
+        if len(steps) >= max_steps and len(steps) - began[frame.playing].min() >= max_steps:
             raise ValueError(
                 f"an episode did not end within max_steps={max_steps}; raise that setting, "
                 "or end episodes sooner with gymnasium.wrappers.TimeLimit"
@@ -206,6 +207,8 @@ def _play(
         rewards, ends = frame.rewards.reshape(shape), frame.ends.reshape(shape)
         steps.append((seen, actions, rewards, alive, ends))
         all_masks.append(masks)
+        if trials[0].episodes > 1:
+            began[frame.ends] = len(steps)
         if observe is not None:
             arrivals = frame.observations if frame.arrivals is None else frame.arrivals
             observe(Step(seen, actions, rewards, arrivals.reshape(seen.shape), ends))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from metarl_agents.rl.running import layers
+from metarl_envs.checks import takes_keyword
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.wrappers.resample import refuse_resampling
-from metarl_envs.wrappers.task_stream import takes_keyword
 
 _SETTERS = ("set_task", "reset_task")
 

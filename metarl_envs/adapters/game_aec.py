@@ -7,7 +7,7 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
-from metarl_envs.adapters.actions import choice
+from metarl_envs.actions import choice
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.adapters.game_spaces import Described
 

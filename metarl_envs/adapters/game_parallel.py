@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from metarl_envs import rendering
-from metarl_envs.adapters.actions import choice
+from metarl_envs.actions import choice
 from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
 from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame

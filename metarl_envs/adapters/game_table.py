@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.actions import choices
+from metarl_envs.actions import choices
 from metarl_envs.adapters.autoreset import Mask, Observations
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import whole

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.actions import choice, choices
+from metarl_envs.actions import choice, choices
 from metarl_envs.adapters.autoreset import AutoresetVectorEnv, Mask, Observations, Outcome
 from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
 from metarl_envs.games.protocol import (

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
 
 from metarl_envs import rendering
-from metarl_envs.adapters.actions import action_reader
+from metarl_envs.actions import action_reader
 from metarl_envs.adapters.noise import Noise
 from metarl_envs.adapters.task_api import TaskAPI
 from metarl_envs.adapters.task_vector import TaskVectorEnv

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from metarl_envs.adapters.actions import action_reader, choices
+from metarl_envs.actions import action_reader, choices
 from metarl_envs.adapters.autoreset import (
     AutoresetVectorEnv,
     Mask,

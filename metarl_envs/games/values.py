@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.actions import choices
+from metarl_envs.actions import choices
 from metarl_envs.games.channel import Alphabets, Indices
 from metarl_envs.games.protocol import State, alphabets_of, per_game
 from metarl_envs.limits import MAX_ENUMERATED

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from metarl_envs.adapters.actions import choice
+from metarl_envs.actions import choice
 from metarl_envs.adapters.game_channel import (
     action_count,
     alphabet_sizes,

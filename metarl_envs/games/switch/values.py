@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from metarl_envs.adapters.actions import choices
+from metarl_envs.actions import choices
 from metarl_envs.checks import fits, whole
 from metarl_envs.games.switch.rules import State, SwitchRules
 from metarl_envs.games.values import Strategy as Strategy
