@@ -175,8 +175,6 @@ def _features(encoder: nn.Module, layout: Layout) -> int:
     wanted = f"encoder must be an nn.Module from (rows, {layout.observation_size}) to (rows, any)"
     if not isinstance(encoder, nn.Module):
         raise TypeError(f"{wanted}, got {encoder!r}")
-    if any(map(nn.parameter.is_lazy, encoder.parameters())):
-        raise ValueError(f"{wanted}, but it has lazy layers; call it once first")
     try:
         with torch.no_grad():
             rows = torch.zeros(2, layout.observation_size, dtype=torch.float32, device="cpu")

@@ -228,10 +228,18 @@ def test_a_users_encoder_is_what_reads_observations(learner, echo, blind, tmp_pa
         load(tmp_path, echo())
 
 
-@pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0), nn.LazyLinear(4)])
+@pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0)])
 def test_an_encoder_that_does_not_fit_is_told_what_would(echo, encoder):
     with pytest.raises(ValueError, match=r"from \(rows, 2\) to \(rows, any\)"):
         RIAL(echo(), num_messages=1, encoder=encoder)
+
+
+def test_a_module_with_lazy_layers_is_refused_until_it_has_been_called(echo):
+    encoder = nn.Sequential(nn.LazyLinear(4))
+    with pytest.raises(ValueError, match="the encoder has lazy layers"):
+        RIAL(echo(), num_messages=1, encoder=encoder)
+    encoder(torch.zeros(1, 2))
+    assert RIAL(echo(), num_messages=1, encoder=encoder).learn(1).iteration == 1
 
 
 @pytest.mark.parametrize(
