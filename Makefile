@@ -22,12 +22,16 @@ lint: .venv/ready-dev
 test-lowest: .venv-lowest/ready
 	.venv-lowest/bin/pytest -n auto --maxprocesses 4
 
-test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-rllib/ready
-	.venv/bin/pytest -m libraries tests/runs
-	.venv-libraries/bin/pytest -m libraries tests/libraries \
-		--ignore tests/libraries/test_multi_agent.py --ignore tests/libraries/test_rllib.py
-	.venv-multi-agent/bin/pytest -m libraries -n 2 tests/libraries/test_multi_agent.py
-	.venv-rllib/bin/pytest -m libraries tests/libraries/test_rllib.py
+# These libraries pin versions that the others, or the mujoco extra, cannot share.
+MULTI_AGENT = tests/libraries/test_multi_agent.py
+PINNING = tests/libraries/test_metaworld.py tests/libraries/test_rllib.py
+
+test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready
+	.venv/bin/pytest -m libraries -n 2 tests/runs tests/released -k "not another_library"
+	.venv-libraries/bin/pytest -m libraries -n 2 tests/libraries tests/released \
+		-k "not program_runs" $(addprefix --ignore ,$(MULTI_AGENT) $(PINNING))
+	.venv-multi-agent/bin/pytest -m libraries -n 2 $(MULTI_AGENT)
+	.venv-pinning/bin/pytest -m libraries -n 2 $(PINNING)
 
 bench: .venv/ready-dev .venv-jax/ready
 	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python
@@ -41,9 +45,12 @@ bench: .venv/ready-dev .venv-jax/ready
 	.venv/bin/python $(PIP) --editable ".[dev]"
 	touch $@
 
-.venv-libraries/ready .venv-multi-agent/ready .venv-rllib/ready: .venv-%/ready: pyproject.toml constraints.txt
+.venv-libraries/ready: EXTRAS = libraries
+.venv-multi-agent/ready: EXTRAS = benchmarl,skrl
+.venv-pinning/ready: EXTRAS = metaworld,rllib
+.venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(PIP) --editable ".[$*,test]"
+	$(@D)/bin/python $(PIP) --editable ".[$(EXTRAS),test]"
 	touch $@
 
 .venv-lowest/ready: pyproject.toml constraints.txt .ci/lowest.py

@@ -1,4 +1,7 @@
-"""Print pip constraints that hold each dependency at the lowest version pyproject.toml allows."""
+"""Print pip constraints that hold each dependency at the lowest version pyproject.toml allows.
+
+Torch stays at the small build that constraints.txt names.
+"""
 
 import tomllib
 from itertools import chain
@@ -7,4 +10,5 @@ from pathlib import Path
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 extras = [project["optional-dependencies"][name] for name in ("dask", "sb3", "tensorboard")]
 for requirement in chain(project["dependencies"], *extras):
-    print(requirement.replace(">=", "=="))
+    if not requirement.startswith("torch"):
+        print(requirement.replace(">=", "=="))

@@ -129,7 +129,8 @@ class RL3Policy(Policy):
         self.context = Linear(shared, width, rng, gain=0.7)
         self.actor = Linear(width, 1, rng, gain=0.01)
         self.sharpness = nn.Parameter(torch.zeros((), dtype=torch.float32))
-        self.optimism = nn.Parameter(torch.zeros((), dtype=torch.float32))
+        # From 0, noise does the exploring, and the gradient towards a bonus is slight.
+        self.optimism = nn.Parameter(torch.tensor(0.5, dtype=torch.float32))
         self.critic = nn.Sequential(
             Linear(3 * _FEATURES + shared, _CRITIC_WIDTH, rng, gain=1.0),
             nn.ReLU(),
@@ -147,9 +148,9 @@ class RL3Policy(Policy):
             recalled, state = recall(self.memory, self.encoder(summary).relu(), state, cleared)
             shared = torch.cat([shared, recalled], dim=-1)
         hidden = self.features(features).add_(self.context(shared)).relu_()
-        # The 3s let these two numbers move faster than a weight.
+        # The 3 lets the sharpness move faster than a weight.
         sharpness = 4 * self.cooling * (3 * self.sharpness).exp()
-        optimistic = features[..., 0] + 3 * self.optimism * features[..., -1]
+        optimistic = features[..., 0] + self.optimism * features[..., -1]
         logits = (optimistic + self.actor(hidden)[..., 0]) * sharpness
         if len(choices) > 1:  # each part of a MultiDiscrete action gets its marginal
             joint = logits.unflatten(0, choices)
