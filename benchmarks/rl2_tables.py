@@ -15,7 +15,7 @@ from metarl_agents.baselines import baseline
 from metarl_agents.benchmark import SUITES, Record, compare, evaluate
 from metarl_agents.report.published import PUBLISHED, RL2
 from metarl_envs.checks import one_of
-from metarl_envs.families.tabular.bayes import MAX_PULLS, bayes_optimal_value
+from metarl_envs.exact.bandit import MAX_PULLS, bayes_optimal_value
 
 PAPER_TASKS = 1000
 PAPER_ROUNDING = 0.05

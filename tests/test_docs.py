@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -34,3 +35,19 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_reference_lists_what_each_module_exports():
+    listed = {}
+    rows = re.findall(
+        r"^\| `(\S+)` \| (.*?) \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.M
+    )
+    for module, names in rows:
+        listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
+    assert len(listed) > 10
+    for name, names in listed.items():
+        if name.endswith(("sb3", "supersuit")):  # these need extras
+            continue
+        module = import_module(name)
+        assert all(hasattr(module, each) for each in names), name
+        assert names >= set(getattr(module, "__all__", ())) - {"MAX_PULLS"}, name

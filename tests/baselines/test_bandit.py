@@ -9,8 +9,8 @@ from metarl_agents.baselines import baseline
 from metarl_agents.baselines.gittins import gittins_indices
 from metarl_agents.benchmark import evaluate
 from metarl_agents.interface import Step
+from metarl_envs.exact.bandit import bayes_optimal_value
 from metarl_envs.families.distributions import BernoulliBandit
-from metarl_envs.families.tabular.bayes import bayes_optimal_value
 
 
 @pytest.mark.parametrize(("arms", "value"), [(5, 6.659988), (10, 6.713951), (50, 6.713951)])
