@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal, Self, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self
 
 from metarl_agents.comm.presets import PRESETS, settings_for
-from metarl_envs.checks import flag, known_keys, one_of, real, whole
+from metarl_agents.rl.configs import MAX_DEPTH, MAX_WIDTH, check_fields
+from metarl_envs.checks import known_keys, whole
 from metarl_envs.limits import MAX_ACTIONS, MAX_HORIZON, MAX_LANES
-
-MAX_WIDTH = 4_096
-MAX_DEPTH = 32
 
 Outside = Literal["act", "wait", "skip"]
 Optimizer = Literal["rmsprop", "adam"]
@@ -132,22 +130,8 @@ class CommConfig:
     """For this many epochs of each tryout, the clock tells only the first step from the rest."""
 
     def __post_init__(self) -> None:
-        values = vars(self)
-        for field in fields(self):
-            name, value = field.name, values[field.name]
-            if name == "max_steps" and value is None:
-                continue
-            if name in _WHOLE_NUMBERS:
-                values[name] = whole(name, value, *_WHOLE_NUMBERS[name])
-            elif name in _REAL_NUMBERS:
-                values[name] = real(name, value, *_REAL_NUMBERS[name])
-            elif isinstance(field.default, bool):
-                values[name] = flag(name, value)
-            elif get_origin(field.type) is Literal:
-                one_of(f"value of {name}", value, get_args(field.type))
-        values |= _channel(self.num_messages, self.hears)
-        if not isinstance(values["device"], str):
-            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
+        check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
+        vars(self).update(_channel(self.num_messages, self.hears))
         if self.tryouts and not self.keep_best:
             raise ValueError(
                 "tryouts would be thrown away with keep_best=False; use keep_best=True or tryouts=0"
@@ -216,12 +200,9 @@ def _channel(sizes: Any, hears: Any) -> dict[str, Any]:
 
 
 _WHOLE_NUMBERS = {
-    "seed": (0, None),
-    "iterations": (0, None),
     "turn": (0, None),
     "toggle_column": (0, None),
     "batch_size": (1, MAX_LANES),
-    "max_steps": (1, MAX_HORIZON),
     "width": (1, MAX_WIDTH),
     "depth": (1, MAX_DEPTH),
     "clock": (0, MAX_HORIZON),

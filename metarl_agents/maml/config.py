@@ -5,11 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, Self
 
 from metarl_agents.maml.presets import preset_for
-from metarl_envs.checks import flag, known_keys, one_of, real, whole
-from metarl_envs.limits import MAX_HORIZON, MAX_LANES
+from metarl_agents.rl.configs import MAX_DEPTH, MAX_WIDTH, check_fields
+from metarl_envs.checks import known_keys, real, whole
+from metarl_envs.limits import MAX_LANES
 
-MAX_WIDTH = 4_096
-MAX_DEPTH = 32
 MAX_INNER_STEPS = 1_000
 
 
@@ -88,18 +87,8 @@ class FamilyConfig:
     """lvc, ProMP's low-variance estimator, also credits the episodes before adaptation."""
 
     def __post_init__(self) -> None:
+        check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
         values = vars(self)
-        for name, bounds in _WHOLE_NUMBERS.items():
-            if name in values and not (values[name] is None and name in _OPTIONAL):
-                values[name] = whole(name, values[name], *bounds)
-        for name, span in _REAL_NUMBERS.items():
-            if name in values and not (values[name] is None and name in _OPTIONAL):
-                values[name] = real(name, values[name], *span)
-        for field in fields(self):
-            if field.type is bool:
-                values[field.name] = flag(field.name, values[field.name])
-        one_of("nonlinearity", self.nonlinearity, ("relu", "tanh"))
-        one_of("estimator", self.estimator, ("maml", "lvc"))
         whole("tasks × episodes", self.tasks * self.episodes, 1, MAX_LANES)
         sizes = values["hidden_sizes"]
         if isinstance(sizes, str) or not isinstance(sizes, Sequence):
@@ -116,8 +105,6 @@ class FamilyConfig:
         if not (isinstance(patterns, Sequence) and all(isinstance(p, str) for p in patterns)):
             raise TypeError(f"inner_parameters must be names such as ['mu.*'], got {patterns!r}")
         values["inner_parameters"] = tuple(patterns)
-        if not isinstance(values["device"], str):
-            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
         if self.fixed_exploration and not (self.hidden_sizes or self.learn_step_sizes):
             raise ValueError(
                 "fixed_exploration=True leaves a linear policy nothing to meta-learn; "
@@ -228,13 +215,9 @@ class ProMPConfig(FamilyConfig):
     """Iterations over which the rate shrinks."""
 
 
-_OPTIONAL = ("outer_discount", "inner_kl", "extra_step_kl", "fisher_steps")
 _WHOLE_NUMBERS = {
-    "seed": (0, None),
-    "iterations": (0, None),
     "tasks": (1, MAX_LANES),
     "episodes": (1, MAX_LANES),
-    "max_steps": (1, MAX_HORIZON),
     "inner_steps": (1, MAX_INNER_STEPS),
     "decay_iterations": (1, None),
     "cg_iterations": (1, 1_000),

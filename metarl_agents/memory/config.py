@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 
+from metarl_agents.rl.configs import MAX_WIDTH, check_fields
 from metarl_agents.rl.spaces import Spaces
 from metarl_agents.rl.tasks import horizon_of
-from metarl_envs.checks import flag, known_keys, one_of, real, whole
+from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.limits import MAX_HORIZON, MAX_LANES
 
-MAX_WIDTH = 4_096
 _LAST_SHARE = 0.03
 _ASSUMED_HORIZON = 3
 """For the length of a run on an env that declares none. Such envs tend to be slow."""
@@ -72,18 +72,7 @@ class MemoryConfig(ABC):
     """Longer gradients are shortened to this."""
 
     def __post_init__(self) -> None:
-        values = vars(self)
-        unset = {name for name in Pace._fields if values[name] is None}
-        for name, (low, high) in _WHOLE_NUMBERS.items():
-            if name not in unset:
-                values[name] = whole(name, values[name], low, high)
-        for name, (least, most) in _REAL_NUMBERS.items():
-            if name not in unset:
-                values[name] = real(name, values[name], least, most)
-        for name in ("scale_actions", "clear_memory"):
-            values[name] = flag(name, values[name])
-        if not isinstance(values["device"], str):
-            raise TypeError(f"device must be a name such as 'cpu' or 'cuda', got {self.device!r}")
+        check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
 
     @abstractmethod
     def automatic(self, horizon: int, length: float) -> Pace:
@@ -167,11 +156,8 @@ class RL3Config(MemoryConfig):
 
 
 _WHOLE_NUMBERS = {
-    "seed": (0, None),
-    "iterations": (0, None),
     "trial_episodes": (1, MAX_HORIZON),
     "tasks": (1, MAX_LANES),
-    "max_steps": (1, MAX_HORIZON),
     "hidden_size": (1, MAX_WIDTH),
     "memory_size": (0, MAX_WIDTH),
     "decay_iterations": (1, None),
