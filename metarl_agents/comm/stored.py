@@ -10,7 +10,8 @@ from torch import Tensor
 
 from metarl_agents.comm.network import Network
 from metarl_agents.comm.targets import ReturnScale
-from metarl_envs.checks import flag, known_keys, real, whole
+from metarl_agents.rl.states import check_tensors
+from metarl_envs.checks import flag, real, whole
 
 if TYPE_CHECKING:
     from metarl_agents.comm.trainer import CommTrainer
@@ -43,33 +44,17 @@ def state_of(trainer: "CommTrainer") -> dict[str, Any]:
 def restore(trainer: "CommTrainer", state: Mapping[str, Any]) -> None:
     """Nothing changes unless all of `state` fits."""
     tensors = _tensors(trainer, trainer.best)
-    if unknown := [name for name in state if ".encoder.0." in name and name not in tensors]:
-        raise ValueError(f"this agent has an encoder with {unknown[0]}; pass the same as encoder=")
-    values = "iteration", "best_return", "optimal", "masked", "scale"
-    known_keys("entry of the state", state, [*tensors, *values])
     if slim := not any(name.startswith(trainer.training_only) for name in state):
         tensors = {name: own for name, own in tensors.items() if name.startswith("team.")}
-    for name, own in tensors.items():
-        given = state.get(name)
-        found = f"{given.dtype} {tuple(given.shape)}" if isinstance(given, Tensor) else given
-        if found != (wanted := f"{own.dtype} {tuple(own.shape)}"):
-            raise ValueError(f"{name} must be {wanted}, got {found}")
-        if not state[name].isfinite().all():
-            raise ValueError(f"{name} must be finite, got NaN or infinity")
-    best, scale = state.get("best_return"), state["scale"]
-    (
-        trainer.iteration,
-        trainer.best_return,
-        trainer.optimal,
-        trainer.layout.masked,
-        trainer.scale,
-    ) = (
-        whole("iteration", state.get("iteration"), 0),
-        None if best is None else real("best_return", best, -math.inf),
-        flag("optimal", state.get("optimal")),
-        flag("masked", state.get("masked")),
-        ReturnScale(**scale | {"means": np.array(scale["means"], np.float64)}),
-    )
+    values = "iteration", "best_return", "optimal", "masked", "scale"
+    check_tensors({name: state[name] for name in state if name not in values}, tensors)
+    iteration, best = whole("iteration", state.get("iteration"), 0), state.get("best_return")
+    best = None if best is None else real("best_return", best, -math.inf)
+    optimal, masked = (flag(name, state.get(name)) for name in ("optimal", "masked"))
+    scale = ReturnScale(**state["scale"] | {"means": np.array(state["scale"]["means"], np.float64)})
+
+    trainer.iteration, trainer.best_return, trainer.optimal = iteration, best, optimal
+    trainer.layout.masked, trainer.scale = masked, scale
     for name, own in tensors.items():
         own.copy_(state[name])
     if slim:

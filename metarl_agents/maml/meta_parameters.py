@@ -15,6 +15,7 @@ from metarl_agents.maml.network import CONTEXT, Network
 from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.policies import is_plain_mlp, policy_for, sharpen
 from metarl_agents.rl.spaces import Spaces
+from metarl_agents.rl.states import check_tensors
 
 SCALES, CALIBRATION, OWN_POLICY = "log_step_scales", "step_calibration", "<policy>"
 _SHARE, _MOST_RAISED = 0.5, 30
@@ -156,27 +157,14 @@ class MetaParameters:
         state: dict[str, Any] = {name: t.detach().cpu().clone() for name, t in tensors.items()}
         return state if self.built_in else state | {OWN_POLICY: type(self.policy).__name__}
 
-    def check_state(self, state: Mapping[str, Any]) -> None:
+    @torch.no_grad()
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if self.built_in and OWN_POLICY in state:
             raise ValueError(
                 f"this run trained its own {state[OWN_POLICY]} as the policy, and a folder holds "
                 "no code; give a new one to load, as policy="
             )
-        expected = {**self.policy.state_dict(), **self.extras}
-        if set(state) - {OWN_POLICY} != set(expected):
-            raise ValueError(f"the state must have {sorted(expected)}, got {sorted(state)}")
-        for name, own in expected.items():
-            value = state[name]
-            if not isinstance(value, Tensor) or value.shape != own.shape:
-                given = tuple(value.shape) if isinstance(value, Tensor) else type(value).__name__
-                raise ValueError(
-                    f"{name} must be a tensor of shape {tuple(own.shape)}, got {given}"
-                )
-            if name in self.tensors | self.extras and not value.isfinite().all():
-                raise ValueError(f"{name} must be finite, got NaN or infinity")
-
-    @torch.no_grad()
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.check_state(state)
-        for name, own in {**self.policy.state_dict(), **self.extras}.items():
+        tensors = {**self.policy.state_dict(), **self.extras}
+        check_tensors({name: state[name] for name in state if name != OWN_POLICY}, tensors)
+        for name, own in tensors.items():
             own.copy_(state[name])

@@ -21,6 +21,7 @@ from metarl_agents.rl.distributions import distribution_for
 from metarl_agents.rl.ppo import PPO, clipped_surrogate
 from metarl_agents.rl.rollouts import Episodes, TaskEnvs
 from metarl_agents.rl.spaces import Spaces
+from metarl_agents.rl.states import check_tensors
 from metarl_envs.checks import fits, whole
 from metarl_envs.streams import generator
 
@@ -130,15 +131,9 @@ class TrialTrainer(ABC):
         """Restore a `state_dict`. One that does not fit is refused, and nothing changes."""
         iteration = whole("iteration", state["iteration"], 0)
         scales = self.scales.restored(state["scales"])
-        weights = state["policy"]
-        wanted = {name: value.shape for name, value in self.policy.state_dict().items()}
-        given = {name: getattr(value, "shape", None) for name, value in weights.items()}
-        if unlike := sorted(name for name, _ in wanted.items() ^ given.items()):
-            raise ValueError(f"the state is of another policy: it differs in {unlike[0]}")
-        if not all(value.isfinite().all() for value in weights.values()):
-            raise ValueError("the policy's weights must be finite, got NaN or infinity")
+        check_tensors(state["policy"], self.policy.state_dict(), "policy.")
         self._optimiser().load_state_dict(state.get("optimiser", {}))
-        self.policy.load_state_dict(weights)
+        self.policy.load_state_dict(state["policy"])
         self.scales, self.iteration = scales, iteration
 
     def measure(self, played: Episodes) -> Scales:

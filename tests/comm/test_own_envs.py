@@ -228,6 +228,17 @@ def test_a_users_encoder_is_what_reads_observations(learner, echo, blind, tmp_pa
         load(tmp_path, echo())
 
 
+def test_an_encoder_that_holds_an_infinite_mask_opens_again(tmp_path):
+    def encoder():
+        module = nn.Linear(3, 4)
+        module.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(3))
+        return module
+
+    agent = RIAL(switch_riddle_v0.parallel_env(), encoder=encoder(), batch_size=4).learn(1)
+    agent.save(tmp_path)
+    assert load(tmp_path, encoder=encoder()).summary() == agent.summary()
+
+
 @pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0)])
 def test_an_encoder_that_does_not_fit_is_told_what_would(echo, encoder):
     with pytest.raises(ValueError, match=r"from \(rows, 2\) to \(rows, any\)"):

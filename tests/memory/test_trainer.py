@@ -152,6 +152,17 @@ def test_a_reward_that_is_not_finite_leaves_the_agent_as_it_was(tiny, arms):
     assert_same(agent.trainer.state_dict(), before)
 
 
+def test_a_memory_that_holds_an_infinite_mask_opens_again(tiny, tmp_path):
+    def memory():
+        module = nn.GRU(8, 8)
+        module.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(3))
+        return module
+
+    agent = tiny(memory=memory()).learn(1)
+    agent.save(tmp_path)
+    assert_same(weights(load(tmp_path, memory=memory())), weights(agent))
+
+
 def test_a_state_that_does_not_fit_changes_nothing(tiny):
     agent = tiny().learn(1)
     before = agent.trainer.state_dict()
