@@ -92,9 +92,8 @@ class Standardiser(nn.Module):
             sums = speakers @ torch.stack([centred, centred.square()])
             self.seen.append((step, counts, sums.detach()))
             mean, variance = self._moved(step, sums, counts, 1)
-        return (logits - mean.index_select(0, rows)) * (variance + 1e-5).rsqrt().index_select(
-            0, rows
-        )
+        centred = logits - mean.index_select(0, rows)
+        return centred * (variance + 1e-5).rsqrt().index_select(0, rows)
 
     def track(self, weight: float) -> None:
         """Take in all that was `seen`, the running moments counting as `weight` rows."""

@@ -9,6 +9,7 @@ from metarl_agents.comm.config import CommConfig, RIALConfig
 from metarl_agents.comm.presets import links, own_channel
 from metarl_agents.rl.games import Games
 from metarl_envs.checks import fits, known_keys
+from metarl_envs.games.channel import Alphabets, Channel
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -54,18 +55,19 @@ class Layout:
         said = config.num_messages
         said = said if isinstance(said, dict) else dict.fromkeys(names, said)
         known_keys("agent", [*said, *(name for link in config.hears for name in link[:2])], names)
-        self.message_counts = np.array([said.get(name, 1) for name in names], np.int64)
-        sizes = np.array([spaces.joint_size for spaces in self.spaces], np.int64)
-        self.action_counts, spare = np.divmod(sizes, self.message_counts)
-        for at in np.flatnonzero(spare):
-            raise ValueError(
-                f"actions are read as message * num_actions + action, but the {sizes[at]} actions "
-                f"of {names[at]} are no multiple of num_messages={self.message_counts[at]}"
-            )
         self.columns = np.full((len(names), len(names)), -1, np.int64)
         """Where each listener's observation shows each speaker's message, or -1."""
         for listener, speaker, column in config.hears or links(own_channel(games.source.env)):
             self.columns[names.index(listener), names.index(speaker)] = column
+        sizes = {agent: said.get(str(agent), 1) for agent in self.agents}
+        hears = {
+            listener: {self.agents[at]: int(row[at]) for at in np.flatnonzero(row >= 0)}
+            for listener, row in zip(self.agents, self.columns, strict=True)
+        }
+        channel = Channel(sizes, hears, None if config.outside == "act" else config.turn)
+        self.alphabets = Alphabets(channel, self.agents, [each.joint_size for each in self.spaces])
+        self.message_counts = self.alphabets.num_messages
+        self.action_counts = self.alphabets.num_actions
 
         self.num_actions = int(self.action_counts.max())
         self.num_messages = 1 if getattr(config, "mute", False) else int(self.message_counts.max())

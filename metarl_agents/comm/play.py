@@ -17,8 +17,11 @@ from metarl_agents.comm.layout import NOTHING_YET, Indices, Mask, Seats, best, i
 from metarl_agents.comm.network import Network
 from metarl_agents.rl.games import Wave
 
+Relay = Callable[[int, Indices, Mask, Mask | None], Indices]
+"""From the step, the actions, who speaks and the masks, to the actions that the env gets."""
 
-class Step(NamedTuple):
+
+class PlayedStep(NamedTuple):
     seats: Seats
     outputs: Tensor
     greedy: Indices
@@ -33,7 +36,7 @@ class Step(NamedTuple):
 class Played:
     """A wave of games. A step in which no agent took part is left out of `steps`."""
 
-    steps: list[Step]
+    steps: list[PlayedStep]
     rewards: NDArray[np.float64]
     """(steps, games)"""
     running: Mask
@@ -91,13 +94,13 @@ def play(
     wave: Wave,
     behaviour: Behaviour,
     rng: np.random.Generator | None = None,
-    tap: Callable[[int, Indices], Indices] | None = None,
+    relay: Relay | None = None,
 ) -> Played:
-    """Play the games to their ends. `rng` turns dropout on, and `tap` may change the actions."""
+    """Play the games to their ends. `rng` turns dropout on, and `relay` may change the actions."""
     layout, config = network.layout, network.layout.config
     histories, device = Histories(network, wave.count, rng), next(network.parameters()).device
     previous = np.full((*wave.playing.shape, 2), NOTHING_YET, np.int64)
-    steps: list[Step] = []
+    steps: list[PlayedStep] = []
     rewards: list[NDArray[np.float64]] = []
     running: list[Any] = []
     masked = False
@@ -119,6 +122,9 @@ def play(
             greedy, chosen = behaviour.choose(seats, outputs)
             previous[at] = chosen = chosen * seats.choosing[:, None]
             actions[at] = np.where(seats.choosing, layout.env_actions(seats, chosen), actions[at])
-            steps.append(Step(seats, outputs, greedy * seats.choosing[:, None], chosen, call))
-        rewards.append(wave.step(actions if tap is None else tap(len(rewards), actions)))
+            steps.append(PlayedStep(seats, outputs, greedy * seats.choosing[:, None], chosen, call))
+        if relay is not None:
+            speaking = wave.playing & layout.in_turn(wave.observations)
+            actions = relay(len(rewards), actions, speaking, wave.masks)
+        rewards.append(wave.step(actions))
     return Played(steps, np.array(rewards, np.float64), np.array(running), masked, behaviour)

@@ -1,7 +1,5 @@
 """The greedy team's return: exact where the env can tell it, else the mean of seeded games."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +7,15 @@ import torch
 
 from metarl_agents.comm.layout import Indices
 from metarl_agents.comm.network import Network
-from metarl_agents.comm.play import Greedy, play
+from metarl_agents.comm.play import Greedy, Relay, play
 from metarl_agents.comm.presets import stated_length
 from metarl_agents.comm.targets import Reals
 from metarl_agents.comm.team import Team
 from metarl_agents.rl import running
-from metarl_agents.rl.games import Games, Wave
-from metarl_envs.games.channel import Alphabets, Scrambler
+from metarl_agents.rl.games import Games
+from metarl_envs.games.channel import Scrambler
 from metarl_envs.intervals import mean_of
 from metarl_envs.streams import generator
-
-Tap = Callable[[int, Indices, Any, Any], Indices]
-"""From the step, the actions, who speaks and the masks, to the actions that the env gets."""
 
 
 def exact_return(network: Network, games: Games) -> float | None:
@@ -41,9 +36,7 @@ def score(
     """
     layout, scrambler = network.layout, None
     if scramble and layout.message_size:
-        counts = [spaces.joint_size for spaces in layout.spaces]
-        alphabets = Alphabets(Team(network).channel, layout.agents, counts)
-        scrambler = Scrambler(alphabets, generator(layout.config.seed, "comm", "scramble"))
+        scrambler = Scrambler(layout.alphabets, generator(layout.config.seed, "comm", "scramble"))
 
     def record(step: int, actions: Indices, speaking: Any, masks: Any) -> Indices:
         if scrambler is not None:
@@ -64,12 +57,8 @@ def score(
 
 
 @torch.no_grad()
-def _returns(network: Network, games: Games, split: str, tap: Tap) -> Reals:
-    def tapped(wave: Wave, step: int, actions: Indices) -> Indices:
-        speaking = wave.playing & network.layout.in_turn(wave.observations)
-        return tap(step, actions, speaking, wave.masks)
-
+def _returns(network: Network, games: Games, split: str, relay: Relay) -> Reals:
     with running.kept(games.source.env):
         waves = games.waves(generator(network.layout.config.seed, "comm", split))
-        played = (play(network, w, Greedy(network), tap=partial(tapped, w)) for w in waves)
+        played = (play(network, wave, Greedy(network), relay=relay) for wave in waves)
         return np.concatenate([each.rewards.sum(0) for each in played])

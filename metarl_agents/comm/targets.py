@@ -10,6 +10,7 @@ from torch import Tensor
 
 from metarl_agents.comm.layout import Floats, Indices, Layout, Mask, Seats, best
 from metarl_agents.comm.play import Played
+from metarl_agents.rl.advantages import discounted_sums
 
 Reals = NDArray[np.float64]
 
@@ -50,11 +51,8 @@ class ReturnScale:
         """Running averages, moved toward the discounted returns of `waves`."""
         steps, returns = [], []
         for wave in waves:
-            later = wave.rewards.copy()
-            for step in reversed(range(len(later) - 1)):
-                later[step] += discount * later[step + 1]
             steps.append(wave.running.nonzero()[0])
-            returns.append(later[wave.running])
+            returns.append(discounted_sums(wave.rewards[None], discount)[0][wave.running])
         at, values = np.concatenate(steps), np.concatenate(returns)
         counts, rate = np.bincount(at), max(1 / (self.updates + 1), _SLOWEST_RATE)
         found = np.bincount(at, values) / counts
@@ -134,16 +132,14 @@ def errors(layout: Layout, played: Played, later: Sequence[Tensor], scale: Retur
     values = outputs.gather(1, torch.from_numpy(columns).to(outputs.device))
     if layout.config.duelling:
         values = values + outputs[:, -1:]
-    misses = (values - torch.from_numpy(wanted[:, None]).to(values)) * torch.from_numpy(counted).to(
-        values
-    )
+    misses = values - torch.from_numpy(wanted[:, None]).to(values)
+    misses = misses * torch.from_numpy(counted).to(values)
     if not layout.config.team_value:
         return misses.flatten()
     # Each agent's error is the team's, so n of them are as one that is √n times as large.
     count = played.rewards.shape[1]
     groups = np.concatenate([step.seats.step * count + step.seats.games for step in played.steps])
     sizes = torch.from_numpy(np.bincount(groups).clip(1)).to(misses)
-    sums = misses.new_zeros(len(sizes), 2).index_add(
-        0, torch.from_numpy(groups).to(sizes.device), misses
-    )
+    index = torch.from_numpy(groups).to(misses.device)
+    sums = misses.new_zeros(len(sizes), 2).index_add(0, index, misses)
     return (sums * sizes.rsqrt()[:, None]).flatten()

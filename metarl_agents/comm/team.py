@@ -57,13 +57,7 @@ class Team:
     @property
     def channel(self) -> Channel:
         """The channel that the team was trained with."""
-        layout, agents = self._layout, self.agents
-        hears = {
-            listener: {agents[at]: int(columns[at]) for at in np.flatnonzero(columns >= 0)}
-            for listener, columns in zip(agents, layout.columns, strict=True)
-        }
-        sizes = dict(zip(agents, layout.message_counts.tolist(), strict=True))
-        return Channel(sizes, hears, None if layout.config.outside == "act" else layout.config.turn)
+        return self._layout.alphabets.channel
 
     def reset(self) -> None:
         """Forget the last game. Call this before each one."""

@@ -138,9 +138,8 @@ class CommTrainer:
         config, weights = self.config, [p for p in self.network.parameters() if p.requires_grad]
         self.optimizer: torch.optim.Optimizer
         if config.optimizer == "adam":
-            fused = torch.__version__ >= "2.4"  # a third of the time
-            betas = config.momentum, SMOOTHING
-            self.optimizer = torch.optim.Adam(weights, betas=betas, fused=fused or None)
+            betas = config.momentum, SMOOTHING  # fused, it takes a third of the time
+            self.optimizer = torch.optim.Adam(weights, betas=betas, fused=True)
             names = "exp_avg", "exp_avg_sq"
         else:
             self.optimizer = torch.optim.RMSprop(
