@@ -1,10 +1,7 @@
 """`metarl bench`."""
 
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +16,7 @@ from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
 from metarl_agents.cli.named_suites import EnvFlags, resolve_suites
 from metarl_agents.cli.outputs import prepare_folder, prepare_output
 from metarl_agents.cli.scoring import Scoring
+from metarl_agents.cli.stopping import stoppable
 from metarl_agents.executors import connect
 from metarl_agents.importing import import_object
 from metarl_agents.report.formats import Format, check_one_column
@@ -114,12 +112,12 @@ def bench(
     try:
         with ExitStack() as stack:
             stack.enter_context(redirect_stdout(sys.stderr))
-            stack.enter_context(_stoppable(resumes=out is not None))
+            stack.enter_context(stoppable(resumes=out is not None))
             executor = None if scheduler is None else stack.enter_context(connect(scheduler))
-            team = stack.enter_context(Workers(count, executor, optional=workers is None))
+            pool = stack.enter_context(Workers(count, executor, optional=workers is None))
             for each, group in zip(suites, entries, strict=True):
                 request = request_for(each, num_tasks, seed, split, record is not None)
-                scoring.score(each, group, request, team)
+                scoring.score(each, group, request, pool)
             scoring.finish()
     finally:  # what was finished is printed, whatever came of the rest
         if results := scoring.results:
@@ -128,27 +126,3 @@ def bench(
         elif format == "json":
             print("[]")
     return int(scoring.failed)
-
-
-class _Terminated(BaseException):
-    """Not a `SystemExit`, which would pass for an agent's own."""
-
-
-@contextmanager
-def _stoppable(resumes: bool) -> Iterator[None]:
-    """Unwind on SIGTERM as on Ctrl-C, so that results are printed and workers end."""
-    advice = ["the same command resumes"] if resumes else []
-
-    def terminate(number: int, frame: object) -> None:
-        raise _Terminated
-
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
-        try:
-            yield
-        except KeyboardInterrupt:
-            raise KeyboardInterrupt(*advice) from None
-        except _Terminated:
-            print("; ".join(["metarl: terminated", *advice]), file=sys.stderr)
-            raise SystemExit(128 + signal.SIGTERM) from None

@@ -2,10 +2,9 @@
 
 import argparse
 import shlex
-import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -243,21 +242,3 @@ def _module(text: str) -> Any:
     if ":" not in text:
         raise ValueError(f"--modules takes NAME=FILE.py:NAME or NAME=MODULE:NAME, got {text!r}")
     return import_object(text)
-
-
-@contextmanager
-def resumable() -> Iterator[None]:
-    """Unwind on SIGTERM as on Ctrl-C, so that workers end and the terminal gets its cursor back."""
-    advice = "the same command resumes"
-
-    def terminate(number: int, frame: object) -> None:
-        print(f"metarl: terminated; {advice}", file=sys.stderr)
-        raise SystemExit(128 + number)
-
-    before = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(advice) from None
-    finally:
-        signal.signal(signal.SIGTERM, before)

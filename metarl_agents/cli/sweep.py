@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_values
-from metarl_agents.cli.request import Options, read_request, resumable
+from metarl_agents.cli.request import Options, read_request
+from metarl_agents.cli.stopping import stoppable
 from metarl_agents.executors import connect
 from metarl_agents.runs.grid import seed_configs
 from metarl_agents.runs.record import first_of_format_1
@@ -54,7 +55,7 @@ def sweep(arguments: list[str]) -> int:
         for run, job in plan
     ]
     cluster = nullcontext() if options.scheduler is None else connect(options.scheduler)
-    with resumable(), cluster as executor:
+    with stoppable(resumes=True), cluster as executor:
         result = run_sweep(out, plan, options.workers, executor, progress=True)
     print(result)
     return 1 if result.failed else 0

@@ -4,7 +4,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from metarl_agents.cli.request import Options, read_request, resumable
+from metarl_agents.cli.request import Options, read_request
+from metarl_agents.cli.stopping import stoppable
 from metarl_agents.runs.environments import plan_run, source_of
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, CONFIG, PICTURE
 from metarl_agents.runs.record import first_of_format_1
@@ -31,7 +32,7 @@ def train(arguments: list[str]) -> None:
     algorithm = request.algorithm
     out = options.out or Path("runs", algorithm.name)
     source = source_of(request.env, request.env_args, request.lanes, options.workers)
-    with closing(source.env), closing(source), resumable():
+    with closing(source.env), closing(source), stoppable(resumes=True):
         record = plan_run(algorithm, source.env, options.preset, request.settings, request.env_args)
         old = first_of_format_1([expanded(out) / CONFIG])
         record = request.recorded(replace(record, lanes=request.lanes), old)

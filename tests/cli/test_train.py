@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from metarl_agents import MAML, load
+from metarl_agents import MAML, executors, load
 from metarl_agents.executors import run_on
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
@@ -263,3 +263,24 @@ class TestTrain:
     def test_presets_cannot_be_compared_under_a_config(self, metarl):
         metarl(f"train {TINY} --out a")
         assert "no effect" in metarl("sweep --config a --grid preset=default,reference").err
+
+
+_SMALL = "--tasks 2 --episodes 2 --iterations 1"
+
+
+def test_sigterm_stops_a_sweep_even_while_it_reads_a_finished_run(metarl, monkeypatch):
+    def run_here(calls, workers):
+        return executors.run_here(calls)
+
+    monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", run_here)
+    monkeypatch.setattr(
+        "metarl_agents.runs.sweep.read_run", lambda folder: signal.raise_signal(signal.SIGTERM)
+    )
+    done = metarl(f"sweep maml {_SMALL} --seeds 0 1 --out many")
+    assert done.status == 128 + signal.SIGTERM
+    assert "failed" not in done.err
+
+
+def test_a_command_runs_outside_the_main_thread(metarl):
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(metarl, f"train maml {_SMALL}").result().status == 0
