@@ -3,7 +3,6 @@
 import ast
 import functools
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
@@ -134,7 +133,12 @@ def read_value(text: str) -> Any:
 
 def read_values(text: str) -> list[Any]:
     """Values separated by commas, other than those inside brackets: `[32],[64,64]` is two."""
-    return [read_value(item.strip()) for item in re.split(r",(?![^\[]*\])", text)]
+    items: list[str] = []
+    depth = 0
+    for piece in text.split(","):
+        items.append(f"{items.pop()},{piece}" if depth > 0 else piece)
+        depth += sum(map(piece.count, "[({")) - sum(map(piece.count, "])}"))
+    return [read_value(item.strip()) for item in items]
 
 
 def read_pairs(

@@ -8,7 +8,7 @@ import pytest
 from metarl_agents.baselines import BASELINES
 from metarl_agents.benchmark import SUITES
 from metarl_agents.cli import COMMANDS
-from metarl_agents.cli.flags import read_value
+from metarl_agents.cli.flags import read_value, read_values
 from metarl_agents.registry import ALGORITHMS, shipped_agents
 from metarl_envs import DISTRIBUTIONS
 
@@ -50,6 +50,20 @@ def test_every_setting_is_a_flag_with_its_docstring(metarl, algorithm):
 )
 def test_a_value_is_read_as_json_or_python_or_text(text, value):
     assert read_value(text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("1, 2,tanh", [1, 2, "tanh"]),
+        ("[32],[64,64]", [[32], [64, 64]]),
+        ("(32,),(64,64)", [(32,), (64, 64)]),
+        ("[[0,1],[2,3]],[]", [[[0, 1], [2, 3]], []]),
+        ('{"a":2,"b":3},4', [{"a": 2, "b": 3}, 4]),
+    ],
+)
+def test_a_grid_is_split_only_at_commas_outside_brackets(text, values):
+    assert read_values(text) == values
 
 
 def test_help_and_list_load_nothing_heavy_and_suit_an_ascii_console():
