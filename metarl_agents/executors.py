@@ -22,7 +22,7 @@ from metarl_envs.extras import require_extra
 Key = TypeVar("Key")
 Completions = Generator[tuple[Key, Future[Any]], None, None]
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 def _loose_files() -> list[ModuleType]:
@@ -72,7 +72,7 @@ def local_worker() -> Iterator[Executor]:
     """One process on one thread. It ends with the block, or with this process."""
     lifeline, held = multiprocessing.Pipe(duplex=False)
     with lifeline, held:
-        options = {"initializer": _follow, "initargs": (lifeline,), "env": _ONE_THREAD}
+        options = {"initializer": _follow, "initargs": (lifeline,), "env": ONE_THREAD}
         pool = loky.ProcessPoolExecutor(1, **options)
         try:
             yield pool

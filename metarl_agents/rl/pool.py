@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.rl import running
 from metarl_agents.rl.lanes import Frame, LanesOf, Trial
+from metarl_agents.rl.registration import Registration
 from metarl_agents.rl.workers import Worker
-from metarl_envs import DISTRIBUTIONS
 
 
 class Share:
@@ -49,10 +48,8 @@ class Share:
             self._envs.pop().close()
 
 
-def _remote_share(make: Callable[[], Any], specs: dict[str, Any], kinds: dict[str, Any]) -> Share:
-    """A script may have registered the env's id, and a worker does not run that script."""
-    gym.registry.update(specs)
-    DISTRIBUTIONS.update(kinds)
+def _remote_share(make: Callable[[], Any], registration: Registration) -> Share:
+    registration.repeat()
     return Share(make)
 
 
@@ -73,7 +70,8 @@ class Pool:
         busy = min(self._processes, self._count)
         self._slices = [slice(number, None, self._processes) for number in range(busy)]
         while len(self._workers) < busy - 1:
-            self._workers.append(Worker(self._recipe()))
+            recipe = partial(_remote_share, self._make, Registration.of(self._first))
+            self._workers.append(Worker(recipe))
         return self._joined(self._call("reset", lambda i: (lanes_of, trials[i], self._start)))
 
     def step(self, actions: NDArray[Any]) -> Frame:
@@ -91,12 +89,6 @@ class Pool:
         while self._workers:
             self._workers.pop().close()
         self.local.close(keep=1)
-
-    def _recipe(self) -> Callable[[], Share]:
-        name = getattr(getattr(self._first.unwrapped, "spec", None), "id", "")
-        specs = {name: gym.registry[name]} if name in gym.registry else {}
-        kinds = {name: DISTRIBUTIONS[name]} if name in DISTRIBUTIONS else {}
-        return partial(_remote_share, self._make, specs, kinds)
 
     def _call(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
         own, *others = self._slices

@@ -11,7 +11,8 @@ from typing import Any
 import cloudpickle
 from loky.backend import get_context
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+from metarl_agents.executors import ONE_THREAD
+
 _PATIENCE_SECONDS = 1.0
 
 
@@ -33,7 +34,7 @@ class Worker:
         context = get_context("loky")  # unlike spawn, it does not run the user's script again
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(
-            target=_serve, args=(theirs, recipe), daemon=True, env=_ONE_THREAD
+            target=_serve, args=(theirs, recipe), daemon=True, env=ONE_THREAD
         )
         self._process.start()
         theirs.close()

@@ -1,57 +1,24 @@
 """One run of a sweep, as it travels to a worker. Only its methods import torch."""
 
-import os
 import pickle
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
 
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.registration import Registration
 from metarl_agents.runs.behaviour import Behaviour
 from metarl_agents.runs.environments import behaviours_of, is_built_in
 from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.snapshot import Snapshot
-from metarl_envs import DISTRIBUTIONS
 
 if TYPE_CHECKING:
     from metarl_agents.runs.run import Run
-
-
-def _process() -> tuple[str, int]:
-    return socket.gethostname(), os.getpid()
-
-
-@dataclass(frozen=True)
-class Registration:
-    """An env id that the user's script registered. A worker does not run that script."""
-
-    specs: dict[str, Any]
-    distributions: dict[str, Any]
-    made_in: tuple[str, int] = field(default_factory=_process)
-
-    @classmethod
-    def of(cls, env: Any) -> "Registration":
-        name = getattr(getattr(env.unwrapped, "spec", None), "id", "")
-        if name.startswith("metarl/") or name not in gym.registry:
-            return cls({}, {})
-        spec: Any = gym.registry[name]
-        if isinstance(spec.entry_point, str):  # so that a class in the user's file goes along
-            spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
-        return cls({name: spec}, {name: DISTRIBUTIONS[name]} if name in DISTRIBUTIONS else {})
-
-    def repeat(self) -> None:
-        if self.made_in != _process():
-            gym.registry.update(self.specs)
-            DISTRIBUTIONS.update(self.distributions)
 
 
 @dataclass(frozen=True)

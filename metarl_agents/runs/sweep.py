@@ -14,11 +14,12 @@ from typing import Any
 from metarl_agents.executors import pack, run_here, run_locally, run_on
 from metarl_agents.registry import Algorithm, find_algorithm
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.registration import Registration
 from metarl_agents.runs.behaviour import changes_between
 from metarl_agents.runs.environments import default_env, plan_run, source_of
 from metarl_agents.runs.folder import check_same_run, check_unused, claim, locked, read_run
 from metarl_agents.runs.grid import as_json, combinations, folder_names, seed_configs, values_of
-from metarl_agents.runs.jobs import Job, Registration, call_packed
+from metarl_agents.runs.jobs import Job, call_packed
 from metarl_agents.runs.modules import labelled, made, split_modules
 from metarl_agents.runs.outcomes import Outcome, Sweep
 from metarl_agents.runs.record import json_bytes

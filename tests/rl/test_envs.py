@@ -2,13 +2,16 @@
 
 import os
 import pickle
+import sys
 import threading
+from contextlib import closing
 from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
+from gymnasium.envs.registration import EnvSpec
 
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
@@ -226,6 +229,28 @@ def test_lanes_share_the_statistics_of_all_that_they_saw(play):
     assert state["obs_rms.0.count"] == pytest.approx(len(seen), abs=1e-3)
     assert state["obs_rms.0.mean"] == pytest.approx(np.mean(seen, 0), abs=1e-4)
     assert state["obs_rms.0.var"] == pytest.approx(np.var(seen, 0), abs=1e-4)
+
+
+def test_workers_make_an_env_that_the_script_registered_by_its_name(play, monkeypatch):
+    class Scripted(gym.Env):
+        observation_space = action_space = spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            return 0, {}
+
+        def step(self, action):
+            return 0, 1.0, True, False, {}
+
+        def sample_tasks(self, count):
+            return [0] * count
+
+        def set_task(self, task):
+            pass
+
+    monkeypatch.setattr(sys.modules["__main__"], "Scripted", Scripted, raising=False)
+    monkeypatch.setitem(gym.registry, "Scripted-v0", EnvSpec("Scripted-v0", "__main__:Scripted"))
+    with closing(EnvSource(partial(gym.make, "Scripted-v0"), workers=2)) as source:
+        assert play(TaskEnvs(source))[1].rewards.all()
 
 
 def test_statistics_fit_only_the_same_wrappers():
