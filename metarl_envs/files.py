@@ -1,4 +1,4 @@
-"""What every stored format shares: whole-or-nothing writes, strict JSON, library versions."""
+"""What every stored format shares: whole-or-nothing writes, strict reads, library versions."""
 
 import functools
 import json
@@ -6,20 +6,36 @@ import os
 import secrets
 import shutil
 import time
+import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from metarl_envs.checks import whole
-from metarl_envs.limits import MAX_JSON_BYTES
+from metarl_envs.limits import MAX_FILE_BYTES, MAX_JSON_BYTES
 
 StrPath = str | os.PathLike[str]
 
 _BLOCK = 2**20
 _PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0)  # seconds
+# What zipfile and NumPy raise, depending on which bytes are wrong.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
 
 
 def expanded(path: StrPath) -> Path:
@@ -108,6 +124,30 @@ def check_format(data: Any, name: str, newest: int) -> None:
             f"format version {version} is newer than this metarl-suite reads ({newest}); "
             "upgrade metarl-suite"
         )
+
+
+def read_npz(
+    path: Path, what: str, name: str, newest: int, only: Sequence[str] = ()
+) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The arrays, or `only` some, and any JSON "metadata", which must be of the format `name`.
+
+    Nothing is unpickled. `what` is the kind of file, for errors.
+    """
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+            check_size("it", size, MAX_FILE_BYTES)
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as stored:
+                arrays = {key: stored[key] for key in only or stored.files}
+            if "metadata" not in arrays:
+                return arrays, None
+            metadata = json.loads(str(arrays.pop("metadata")))
+            check_format(metadata, name, newest)
+        except _DAMAGE as error:
+            raise ValueError(f"{path} is not a readable {what}: {error}") from error
+    return arrays, metadata
 
 
 @functools.cache

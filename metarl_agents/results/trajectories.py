@@ -3,17 +3,22 @@
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import known_keys
-from metarl_envs.files import StrPath, atomic_write, blaming, check_format, check_size, expanded
-from metarl_envs.limits import MAX_FILE_BYTES
+from metarl_envs.files import (
+    StrPath,
+    atomic_write,
+    blaming,
+    expanded,
+    read_npz,
+)
 
 FORMAT = "metarl-trajectories"
 FORMAT_VERSION = 1
@@ -67,7 +72,7 @@ class Trajectories:
     def save(self, path: StrPath) -> None:
         """Write a file that `np.load` opens. It replaces only another file of trajectories."""
         target, arrays = expanded(path), self.arrays()
-        check_replaceable(target)
+        _check_replaceable(target)
         header = {"format": FORMAT, "format_version": FORMAT_VERSION, **self.metadata}
         buffer = io.BytesIO()
         # `np.savez_compressed` has one level, which takes several times as long as this one.
@@ -95,26 +100,17 @@ def joined(parts: Sequence[Mapping[str, NDArray[Any]]]) -> dict[str, NDArray[Any
     return whole
 
 
-def _read(path: StrPath, names: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:
-    with blaming(path):
-        try:
-            with zipfile.ZipFile(path) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-            check_size("it", size, MAX_FILE_BYTES)
-            with np.load(path, allow_pickle=False) as file:
-                arrays = {name: file[name] for name in names or file.files}
-            header = json.loads(str(arrays.pop("metadata")))
-        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
-            raise ValueError(f"not a whole file of trajectories: {error}") from None
-        check_format(header, FORMAT, FORMAT_VERSION)
+def _read(path: Path, only: Sequence[str] = ()) -> tuple[dict[str, Any], dict[str, Any]]:
+    arrays, header = read_npz(path, "file of trajectories", FORMAT, FORMAT_VERSION, only)
+    if header is None:
+        raise ValueError(f"{path} is not a file of trajectories: it has no metadata")
     return arrays, header
 
 
-def check_replaceable(path: StrPath) -> None:
-    """Refuse a path that holds anything but trajectories."""
-    if expanded(path).exists() and expanded(path).stat().st_size:
+def _check_replaceable(path: Path) -> None:
+    if path.exists() and path.stat().st_size:
         try:
-            _read(expanded(path), ["metadata"])
+            _read(path, ["metadata"])
         except ValueError as error:
             raise FileExistsError(f"saving replaces only a file of trajectories: {error}") from None
 

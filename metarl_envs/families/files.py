@@ -2,8 +2,6 @@
 
 import io
 import json
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +12,11 @@ from metarl_envs.files import (
     StrPath,
     atomic_write,
     blaming,
-    check_format,
-    check_size,
     expanded,
     library_versions,
     read_json,
+    read_npz,
 )
-from metarl_envs.limits import MAX_FILE_BYTES
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.tasks.validation import TasksLike, as_tasks
 
@@ -52,8 +48,11 @@ def load_tasks(path: StrPath, env: Any = None) -> Tasks:
     A file that `save_tasks` did not write needs its `env`, unless it is tabular or navigation.
     """
     path = expanded(path)
-    by_hand = path.suffix.lower() == ".json"
-    contents, metadata = (read_json(path), None) if by_hand else _read_npz(path)
+    contents: Any
+    if path.suffix.lower() == ".json":
+        contents, metadata = read_json(path), None
+    else:
+        contents, metadata = read_npz(path, "task file", FORMAT, FORMAT_VERSION)
     with blaming(path):
         if metadata is not None:
             contents = as_tasks(contents)
@@ -61,33 +60,3 @@ def load_tasks(path: StrPath, env: Any = None) -> Tasks:
                 raise ValueError("it was edited: its tasks do not match its checksum")
         tasks: Tasks = (read_without_env if env is None else env.unwrapped.read_tasks)(contents)
     return tasks
-
-
-def _read_npz(path: Path) -> tuple[dict[str, Any], dict[str, Any] | None]:
-    with path.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-            check_size("it", size, MAX_FILE_BYTES)
-            file.seek(0)
-            arrays = dict(np.load(file, allow_pickle=False))
-            if "metadata" not in arrays:
-                return arrays, None
-            metadata = json.loads(str(arrays.pop("metadata")))
-            check_format(metadata, FORMAT, FORMAT_VERSION)
-        except _DAMAGE as error:
-            raise ValueError(f"{path} is not a readable task file: {error}") from error
-    return arrays, metadata
-
-
-# What zipfile and NumPy raise, depending on which bytes are wrong.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)

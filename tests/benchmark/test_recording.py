@@ -118,3 +118,13 @@ def test_a_damaged_or_foreign_file_is_neither_read_nor_replaced(tmp_path):
 def test_a_history_past_the_limit_is_refused_before_it_is_played():
     with pytest.raises(ValueError, match="recorded observations would hold"):
         evaluate("random", TrialSuite("x", "metarl/GridWorld-v0", episodes=9999), record=True)
+
+
+def test_a_damaged_table_of_contents_is_an_error_that_names_the_file(tmp_path):
+    path = tmp_path / "steps.npz"
+    evaluate("random", "grid-10-v0", num_tasks=2, record=True).trajectories.save(path)
+    data = bytearray(path.read_bytes())
+    data[data.rindex(b"PK\x01\x02") + 10] = 77  # the last member's method of compression
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"steps\.npz is not a readable file of trajectories"):
+        load_trajectories(path)
