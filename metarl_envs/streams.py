@@ -1,6 +1,9 @@
 """Named random streams, so that tasks, noise and agents never share numbers."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -17,3 +20,20 @@ def generator(seed: int, *keys: str | int) -> np.random.Generator:
 def frozen_samplers(rng: np.random.Generator) -> np.random.RandomState:
     """Samplers on `rng`'s bits that NumPy promises never to change; `Generator`'s own may."""
     return np.random.RandomState(rng.bit_generator)
+
+
+@contextmanager
+def reseeded(rng: Any, seed: int) -> Iterator[None]:
+    """Seed someone else's generator, NumPy's or Python's, and give it its state back afterwards."""
+    with ExitStack() as stack:
+        if isinstance(rng, np.random.Generator):
+            bits = rng.bit_generator
+            stack.callback(setattr, bits, "state", bits.state)
+            bits.state = type(bits)(seed).state
+        elif isinstance(rng, np.random.RandomState):
+            stack.callback(rng.set_state, rng.get_state(legacy=False))
+            rng.seed(seed)
+        else:
+            stack.callback(rng.setstate, rng.getstate())
+            rng.seed(seed)
+        yield

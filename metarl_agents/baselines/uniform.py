@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.yardsticks import lanes
 from metarl_agents.interface import Agent, Spec, Step
+from metarl_envs.adapters.spaces import action_count
 from metarl_envs.checks import real
 
 Masks = NDArray[np.bool_] | None
@@ -60,8 +61,7 @@ class UniformTeam:
     deterministic = False
 
     def __init__(self, env: Any, rng: Generator) -> None:
-        given = (env.action_space(agent) for agent in env.possible_agents)
-        self._counts = [int(np.prod(each.n if hasattr(each, "n") else each.nvec)) for each in given]
+        self._counts = [action_count(env.action_space(agent)) for agent in env.possible_agents]
         self._rng = rng
 
     def start(self, agent_index: int) -> NDArray[np.int64]:

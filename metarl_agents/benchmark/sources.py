@@ -16,7 +16,7 @@ from metarl_agents.rl.running import layers
 from metarl_envs import DISTRIBUTIONS, register_distribution
 from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import known_keys, one_of
-from metarl_envs.streams import generator
+from metarl_envs.streams import generator, reseeded
 
 _LEGACY: Any = np.random.mtrand._rand  # what `np.random.uniform` and the like draw from
 
@@ -99,17 +99,7 @@ def seeded(envs: list[Any], rng: np.random.Generator) -> Iterator[None]:
     """
     with ExitStack() as stack:
         for each in (random, _LEGACY, *(own for env in envs for own in _own_generators(env))):
-            seed = int(rng.integers(2**31))
-            if isinstance(each, np.random.Generator):
-                bits = each.bit_generator
-                stack.callback(setattr, bits, "state", bits.state)
-                bits.state = type(bits)(seed).state
-                continue
-            if isinstance(each, np.random.RandomState):
-                stack.callback(each.set_state, each.get_state(legacy=False))
-            else:
-                stack.callback(each.setstate, each.getstate())
-            each.seed(seed)
+            stack.enter_context(reseeded(each, int(rng.integers(2**31))))
         yield
 
 

@@ -19,7 +19,7 @@ from metarl_agents.benchmark.plans import Arrays, Batch, Request
 from metarl_agents.benchmark.recording import Tape
 from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import MemberSpec, meets
-from metarl_agents.measures.playing import Seat, speaking
+from metarl_agents.measures.playing import seated, speaking
 from metarl_agents.results.trajectories import joined
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.games import Games, Wave
@@ -57,20 +57,6 @@ class Measured(BaseParallelWrapper):  # type: ignore[type-arg]
         self._done |= {agent for each in flags for agent in each if each[agent]}
         value = self._meter.read([infos, *infos.values()], self._done.issuperset(self.env.agents))
         return seen, dict.fromkeys(rewards or actions, value), *flags, infos
-
-
-def _of_strategy(team: Strategy, games: Games, wave: Wave) -> Callable[[], Actions]:
-    seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
-
-    def act() -> Actions:
-        actions, live = np.zeros(wave.playing.shape, np.int64), np.asarray(wave.playing.any(axis=1))
-        for agent, seat in enumerate(seats):
-            masks = None if wave.masks is None else wave.masks[:, agent]
-            seen, playing = wave.observations[:, agent], wave.playing[:, agent]
-            actions[:, agent], seats[agent] = seat.step(seen, playing, masks, live)
-        return actions
-
-    return act
 
 
 def _of_members(build: Callable[[int], Any], games: Games, wave: Wave) -> Callable[[], Actions]:
@@ -151,11 +137,7 @@ class SampledGames:
                 waves = games.waves(request.stream(key, request.split, first))
                 stack.callback(waves.close)  # type: ignore[attr-defined]
                 while wave := _next_wave(waves):
-                    act = (
-                        _of_members(build, games, wave)
-                        if build
-                        else _of_strategy(team, games, wave)
-                    )
+                    act = _of_members(build, games, wave) if build else seated(team, games, wave)
                     log, step = _Log(wave, request.record), 0
                     while wave.playing.any():
                         log.play(sent(step, _allowed(act(), wave, games), wave))

@@ -93,20 +93,28 @@ def opened(team: Any, env: Any, count: int) -> Iterator[Games]:
             games.source.close()
 
 
+def seated(team: Any, games: Games, wave: Wave) -> Callable[[], Indices]:
+    """A function that gives the team's actions (games, agents) at each step of `wave`."""
+    seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
+
+    def act() -> Indices:
+        actions, live = np.zeros(wave.playing.shape, np.int64), np.asarray(wave.playing.any(axis=1))
+        for agent, seat in enumerate(seats):
+            masks = None if wave.masks is None else wave.masks[:, agent]
+            seen, playing = wave.observations[:, agent], wave.playing[:, agent]
+            actions[:, agent], seats[agent] = seat.step(seen, playing, masks, live)
+        return actions
+
+    return act
+
+
 def play(team: Any, games: Games, seed: int, relay: Relay | None = None) -> Floats:
     """The return (games,) of each game. The same seed deals the same games."""
     totals = []
     for wave in games.waves(generator(seed, "measures", "games")):
-        seats = [Seat.taken(team, games, agent, wave.count) for agent in range(len(games.agents))]
-        total, step = np.zeros(wave.count), 0
-        while (live := np.asarray(wave.playing.any(axis=1))).any():
-            actions = np.zeros(wave.playing.shape, np.int64)
-            for agent, seat in enumerate(seats):
-                masks = None if wave.masks is None else wave.masks[:, agent]
-                actions[:, agent], seats[agent] = seat.step(
-                    wave.observations[:, agent], wave.playing[:, agent], masks, live
-                )
-            total += wave.step(actions if relay is None else relay(step, wave, actions))
+        act, total, step = seated(team, games, wave), np.zeros(wave.count), 0
+        while wave.playing.any():
+            total += wave.step(act() if relay is None else relay(step, wave, act()))
             step += 1
         totals.append(total)
     return np.concatenate(totals)

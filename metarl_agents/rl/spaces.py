@@ -11,6 +11,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple, flatdim, flatten
 from numpy.typing import NDArray
 
+from metarl_envs.adapters.spaces import picture_scales
+
 Inputs = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
@@ -169,7 +171,7 @@ class Spaces:
 
     @cached_property
     def _divisors(self) -> Inputs | None:
-        divisors = _divisors(self.observations)
+        divisors = picture_scales(self.observations)
         return divisors if self.scale_pictures and (divisors != 1).any() else None
 
     def _scaled(self, rows: Inputs) -> Inputs:
@@ -187,14 +189,6 @@ def _layout(space: Space[Any]) -> object:
     if isinstance(space, Box):
         return space.shape, space.dtype == np.uint8
     return [(key, _layout(part)) for key, part in _parts(space).items()] or space
-
-
-def _divisors(space: Space[Any]) -> Inputs:
-    if parts := _parts(space):
-        return np.concatenate([_divisors(part) for part in parts.values()])
-    if isinstance(space, Box) and space.dtype == np.uint8:
-        return np.maximum(space.high, 1).astype(np.float32).ravel()
-    return np.ones(flatdim(space), np.float32)
 
 
 def _flatten_batch(space: Space[Any], batch: Any) -> Inputs:

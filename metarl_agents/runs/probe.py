@@ -20,7 +20,7 @@ from metarl_agents.runs.behaviour import BARE, Behaviour, envelope
 from metarl_agents.runs.constants import wrapper_constants
 from metarl_agents.runs.generators import GlobalGenerators
 from metarl_agents.runs.modules import digest
-from metarl_envs.streams import generator
+from metarl_envs.streams import generator, reseeded
 
 _TASKS = 7  # a prime, so that an env which deals its tasks in turn varies between repeats
 _STEPS = 18  # on each task; too few for a simulator to magnify rounding errors much
@@ -99,16 +99,9 @@ def _repeatable(env: Any) -> Iterator[None]:
             own = {k: v for k, v in vars(layer).items() if k.startswith("_np_random")}
             stack.callback(vars(layer).update, own)
         for found in Contents(env).objects.values():
-            if isinstance(found, np.random.Generator):
-                bits = found.bit_generator
-                stack.callback(setattr, bits, "state", bits.state)
-                bits.state = type(bits)(0).state
-            elif isinstance(found, np.random.RandomState):
-                stack.callback(found.set_state, found.get_state(legacy=False))
-                found.seed(0)
-            elif type(found) is random.Random:
-                stack.callback(found.setstate, found.getstate())
-                found.seed(0)
+            of_numpy = isinstance(found, np.random.Generator | np.random.RandomState)
+            if of_numpy or type(found) is random.Random:
+                stack.enter_context(reseeded(found, 0))
         yield
 
 

@@ -2,15 +2,14 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import NDArray
 
 from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action
 from metarl_envs.checks import known_keys, whole
 from metarl_envs.games.channel import Agent, Alphabets, Channel
 from metarl_envs.games.evidence import (
@@ -24,35 +23,6 @@ from metarl_envs.games.protocol import is_hashable
 from metarl_envs.streams import generator
 
 _FIRST_LOOK, _MOST_STEPS, _MOST_NUMBERS = 64, 8_192, 2**25
-
-
-def action_count(space: spaces.Space[Any]) -> int:
-    """How many actions there are. Those of a `MultiDiscrete` are numbered in row-major order."""
-    if isinstance(space, spaces.Discrete):
-        return int(space.n)
-    if isinstance(space, spaces.MultiDiscrete):
-        return math.prod(space.nvec.ravel().tolist())
-    raise TypeError(f"a channel needs Discrete or MultiDiscrete actions, got {space}")
-
-
-def numbered_action(space: Any, number: int) -> Any:
-    """The action of a space that `action_count` gives this number."""
-    if isinstance(space, spaces.Discrete):
-        return space.dtype.type(space.start + number)
-    parts = np.reshape(np.unravel_index(number, space.nvec.ravel()), space.shape)
-    return (space.start + parts).astype(space.dtype)
-
-
-def legal_actions(space: Any, observation: Any, info: Any) -> NDArray[np.bool_] | None:
-    """The `action_mask` of an observation or an info, with an entry for each numbered action."""
-    for holder in (observation, info):
-        if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
-            if isinstance(space, spaces.Discrete):
-                return np.asarray(mask, np.bool_)
-            sizes = space.nvec.ravel()
-            parts = np.split(np.hstack(mask).astype(np.bool_), sizes.cumsum()[:-1])
-            return np.logical_and.reduce(np.meshgrid(*parts, indexing="ij")).ravel()  # type: ignore[no-any-return]
-    return None
 
 
 def alphabet_sizes(env: Any, num_messages: int | Mapping[Agent, int]) -> dict[Agent, int]:

@@ -10,12 +10,8 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from metarl_envs.actions import choice
-from metarl_envs.adapters.game_channel import (
-    action_count,
-    alphabet_sizes,
-    legal_actions,
-    numbered_action,
-)
+from metarl_envs.adapters.game_channel import alphabet_sizes
+from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action, picture_scales
 from metarl_envs.checks import fits, known_keys
 from metarl_envs.games.channel import Agent, Alphabets, Channel
 from metarl_envs.streams import generator
@@ -134,18 +130,11 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
 
 
 def _flat_bounds(space: spaces.Space[Any]) -> tuple[Any, Any, Any]:
-    """Low and high of the flattened space, and the divisors that scale its pictures to [0, 1]."""
-    flat, scales = spaces.flatten_space(space), _picture_scales(space)
+    """Low and high of the flattened space, and the divisors that scale its pictures to [0, 1].
+
+    Once they are float32, a learner can no longer tell `uint8` pictures to scale them.
+    """
+    flat, scales = spaces.flatten_space(space), picture_scales(space)
     if not isinstance(flat, spaces.Box):
         raise TypeError(f"observations must flatten to a fixed number of values, got {space}")
     return (flat.low / scales).astype(np.float32), (flat.high / scales).astype(np.float32), scales
-
-
-def _picture_scales(space: spaces.Space[Any]) -> Any:
-    """Once they are float32, a learner can no longer tell `uint8` pictures to scale them."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces
-        return np.concatenate([_picture_scales(part) for part in parts])
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8:
-        return np.maximum(space.high, 1).astype(np.float32).ravel()
-    return np.ones(spaces.flatdim(space), np.float32)
