@@ -44,6 +44,10 @@ class Mixed:
 
     teams: Sequence[Any]
 
+    @property
+    def deterministic(self) -> bool:
+        return all(map(is_deterministic, self.teams))
+
     def start(self, agent: int) -> _Member:
         return _Member(self.teams[agent], self.teams[agent].start(agent))
 
@@ -69,7 +73,7 @@ def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0)
             check_team(team, batch.agents)
         for row, column in itertools.product(range(len(teams)), repeat=2):
             mixed = Mixed([teams[row], *[teams[column]] * (len(batch.agents) - 1)])
-            countable = batch.native and all(map(is_deterministic, mixed.teams))
+            countable = batch.native and mixed.deterministic
             value = batch.source.env.exact_value(mixed) if countable else None
             table[row, column] = play(mixed, batch, seed).mean() if value is None else value
     return table

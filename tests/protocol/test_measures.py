@@ -9,7 +9,8 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents import measures
-from metarl_agents.measures import Memoryless, measure
+from metarl_agents.baselines import BASELINES
+from metarl_agents.measures import Memoryless, Mixed, measure
 from metarl_agents.riddle.baselines import LastDay
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs import lewis_v0, switch_riddle_v0
@@ -190,3 +191,11 @@ def test_bad_input_is_named():
         measures.entropy(measures.transcribe(lewis(), env, 10), RECEIVER)
     with pytest.raises(ValueError, match="one label for each"):
         measure(lewis(), env, 10, meanings=lambda agent, seen: {"all": seen})
+
+
+def test_a_mixed_team_with_a_random_member_is_sampled_and_not_taken_for_exact():
+    env, rng = lewis_v0.parallel_env(), np.random.default_rng(0)
+    members = [BASELINES[name].team_for(env, rng) for name in ("optimal", "random")]
+    found = measure(Mixed(members), env, games=2000).team_return
+    assert found.half_width > 0
+    assert found.mean == pytest.approx(1 / 8, abs=0.03)
