@@ -86,10 +86,10 @@ def test_an_ant_that_jumps_too_high_ends_its_episode():
 def test_threads_change_no_bit(monkeypatch):
     rng, results = np.random.default_rng(0), []
     states, controls = rng.normal(0, 0.1, (16, 19)), rng.uniform(-1, 1, (16, 6))
-    for threads in "12":
+    for threads in ("1", "2", "2,1", "0"):
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
         results.append(Simulator("half_cheetah").step(states, controls))
-    assert np.array_equal(*results)
+    assert all(np.array_equal(results[0], other) for other in results[1:])
 
 
 def test_tasks_follow_their_priors():

@@ -26,6 +26,12 @@ def _simulator(robot: str, process: int) -> "Simulator":
     return Simulator(robot)
 
 
+def _thread_count() -> int:
+    """As OpenMP reads its variable: the first of a list, and all cores for anything but a count."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (int(first) if first.isdecimal() else 0) or os.cpu_count() or 1
+
+
 class Simulator:
     """A state is a row: the time, then `qpos`, then `qvel`. The model itself is never changed."""
 
@@ -34,7 +40,7 @@ class Simulator:
         assets = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
         self.model: Any = self._mujoco.MjModel.from_xml_path(str(assets / f"{robot}.xml"))
         self.seconds: float = SUBSTEPS * self.model.opt.timestep
-        self._threads = int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1)
+        self._threads = _thread_count()
         self._pools: dict[int, tuple[Any, list[Any]]] = {}
         self._lock = threading.Lock()
 
