@@ -124,7 +124,7 @@ _ROWS = (
     Baseline(
         "oracle",
         "is told the task and plays it optimally",
-        {"solved": "baselines.yardsticks:Oracle"},
+        {"solved": "baselines.oracle:Oracle"},
         needs_tasks=True,
     ),
     Baseline(

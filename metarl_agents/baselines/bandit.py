@@ -10,10 +10,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from metarl_agents.baselines.arguments import MAX_SETTING, task_count
 from metarl_agents.baselines.gamma import Floats, gamma_sampler
 from metarl_agents.baselines.gittins import MAX_HORIZON, MAX_PULLS, gittins_indices
 from metarl_agents.baselines.uniform import Dithered
-from metarl_agents.baselines.yardsticks import MAX_SETTING, lanes
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
 
@@ -22,7 +22,7 @@ class Arms:
     """Keeps the counts, (tasks, arms), and acts on `index(self)`."""
 
     def __init__(self, spec: Spec, rng: Generator, index: Callable[[Arms], Floats]) -> None:
-        shape = (lanes(spec), spec.distribution.dynamics().num_actions)
+        shape = (task_count(spec), spec.distribution.dynamics().num_actions)
         self.successes: Floats = np.zeros(shape, np.float32)
         self.pulls: Floats = np.zeros(shape, np.float32)
         self.elapsed = 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.baselines.yardsticks import lanes
+from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Spec, Step
 from metarl_envs.families.reading import read_tasks
 from metarl_envs.streams import generator
@@ -53,7 +53,8 @@ class PosteriorSampling:
 
     def __init__(self, spec: Spec, rng: Generator) -> None:
         self._dynamics, self._rng = spec.distribution.dynamics(), rng
-        self._candidates, self._tasks = Candidates.of(spec.distribution), np.arange(lanes(spec))
+        self._candidates = Candidates.of(spec.distribution)
+        self._tasks = np.arange(task_count(spec))
         self._log_weights = np.tile(self._candidates.log_prior, (len(self._tasks), 1, 1))
         self._guesses = self._drawn(self._log_weights)  # (tasks, places)
         self._finds = np.zeros(len(self._tasks), np.intp)  # in this episode
@@ -101,7 +102,7 @@ class BayesOptimal(PosteriorSampling):
         if route is None:
             raise ValueError("the Bayes-optimal route is too long a search; try posterior-sampling")
         self._moves = iter([move for episode in route for move in episode])
-        self._found = np.zeros(lanes(spec), np.bool_)
+        self._found = np.zeros(task_count(spec), np.bool_)
 
     def act(self, observation: Any) -> Any:
         actions, move = super().act(observation), next(self._moves, None)

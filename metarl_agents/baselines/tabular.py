@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from metarl_agents.baselines.arguments import MAX_SETTING, task_count
 from metarl_agents.baselines.gamma import Floats
 from metarl_agents.baselines.planning import Model, Plan, RollingPlan
 from metarl_agents.baselines.posterior import Indices, Posterior
 from metarl_agents.baselines.prior import fit_prior
 from metarl_agents.baselines.uniform import Dithered
-from metarl_agents.baselines.yardsticks import MAX_SETTING, lanes
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.checks import real, whole
 from metarl_envs.families.one_hot import hot_index
@@ -47,11 +47,11 @@ class Planner:
         if prior_mean is not None:
             centre = real("prior_mean", prior_mean, -MAX_SETTING, MAX_SETTING)
             prior = replace(prior, reward_mean=np.full_like(prior.reward_mean, centre))
-        self.posterior = Posterior(prior, lanes(spec), rng)
+        self.posterior = Posterior(prior, task_count(spec), rng)
         self._believed, self._every_step = believed, every_step
         self._horizon = whole("spec.horizon", spec.horizon, 1)
-        self._num_states, self._tasks = prior.groups.shape[1], np.arange(lanes(spec))
-        self._left, self._elapsed = np.full(lanes(spec), self._horizon), 0
+        self._num_states, self._tasks = prior.groups.shape[1], np.arange(task_count(spec))
+        self._left, self._elapsed = np.full(task_count(spec), self._horizon), 0
         self._models: list[Model] = []
         self._plans: list[Plan] = []
         self._rolling: defaultdict[int, RollingPlan] = defaultdict(RollingPlan)

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.baselines.yardsticks import lanes
+from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_envs.adapters.spaces import action_count
 from metarl_envs.checks import real
@@ -46,10 +46,10 @@ def _choices(count: int, rows: int, rng: Generator, masks: Masks) -> NDArray[np.
 
 class Uniform:
     def __init__(self, spec: Spec, rng: Generator) -> None:
-        self._space, self._lanes, self._rng = spec.action_space, lanes(spec), rng
+        self._space, self._tasks, self._rng = spec.action_space, task_count(spec), rng
 
     def act(self, observation: Any, masks: Masks = None) -> Any:
-        return uniform_actions(self._space, self._lanes, self._rng, masks)
+        return uniform_actions(self._space, self._tasks, self._rng, masks)
 
     def observe(self, step: Step) -> None:
         """It learns nothing."""

@@ -58,9 +58,9 @@ def evaluate(
     """
     suite = find_suite(suite)
     request = request_for(suite, num_tasks, seed, split, record)
-    with Workers(workers, executor) as team:
+    with Workers(workers, executor) as pool:
         job = Evaluation(agent, suite, request, name, settings, training_seed)
-        list(team.run([job], lambda: callback and callback(job.tasks_done / request.count)))
+        list(pool.run([job], lambda: callback and callback(job.tasks_done / request.count)))
     return job.result()
 
 

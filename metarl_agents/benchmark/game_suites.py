@@ -16,7 +16,7 @@ from metarl_agents.benchmark.failures import blame
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.teams import Measured, SampledGames, Scrambled
-from metarl_agents.benchmark.yardsticks import LastAnswer, behaviour
+from metarl_agents.benchmark.yardsticks import LastAnswer, checksum_of_play
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, MemberSpec, ScriptsTeam, meets
 from metarl_agents.measures.playing import channel_for, check_team
 from metarl_agents.registry import ALGORITHMS
@@ -145,7 +145,7 @@ class GameSuite(EnvSuite):
         """Of how the game answers random play, which shows its rules and its data."""
         request = Request(split, _PROBED, seed=0, record=True)
         play = SampledGames("random", BASELINES["random"].team_for, source, request)
-        checksum = behaviour(lambda: play(Batch(0, range(_PROBED))))
+        checksum = checksum_of_play(lambda: play(Batch(0, range(_PROBED))))
         self._check_pinned(split, checksum)
         return checksum
 

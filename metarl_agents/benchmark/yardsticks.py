@@ -40,7 +40,7 @@ class LastAnswer:
         return answer
 
 
-def behaviour(play: Callable[[], Any]) -> str:
+def checksum_of_play(play: Callable[[], Any]) -> str:
     """A checksum of some recorded random play; empty if the env does not repeat itself."""
     first, second = digest(play()), digest(play())
     return first if first == second else ""
@@ -54,7 +54,7 @@ def checksum_of(tasks: Any, envs: SuiteEnvs) -> str:
     spec, request = envs.spec("", 1, 1, None), replace(_FIXED, record=True)
     play = Trials("random", BASELINES["random"], spec, envs, request)
     probed = batches(tasks[:_PROBED], 1)
-    return digest([own, behaviour(lambda: [play.in_lockstep(batch) for batch in probed])])
+    return digest([own, checksum_of_play(lambda: [play.in_lockstep(batch) for batch in probed])])
 
 
 def optimal_values(given: Any, tasks: Any, envs: SuiteEnvs) -> Floats | None:

@@ -47,7 +47,7 @@ def protocol(
 ) -> None:
     """Print and draw what a team's messages are worth, what they say and what they cause.
 
-    A riddle team is also shown as a decision tree. Several teams give their cross-play.
+    In some games a team is also shown as a decision tree. Several teams give their cross-play.
 
     Args:
         agent: A team's run folder, a shipped team, or a scripted one such as best-known.

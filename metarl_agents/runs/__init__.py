@@ -1,1 +1,1 @@
-"""The training loop, the run folder and sweeps, for any algorithm in `algorithms.ALGORITHMS`."""
+"""The training loop, the run folder and sweeps, for any algorithm."""

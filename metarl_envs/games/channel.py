@@ -84,7 +84,7 @@ class Alphabets:
         return np.asarray(actions // self.num_actions)
 
     def with_messages(self, actions: NDArray[Any], messages: NDArray[Any]) -> Indices:
-        """The same deeds, with other messages."""
+        """`actions` with other messages in place of their own."""
         return np.asarray(messages * self.num_actions + actions % self.num_actions)
 
     def garbled(self, actions: NDArray[Any], rng: np.random.Generator) -> Indices:

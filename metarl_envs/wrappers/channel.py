@@ -97,9 +97,9 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
                 action, self._counts[agent], f"the action of {agent}"
             )
         received = alphabets.garbled(sent, self._rng) if self.channel.noise else sent
-        messages, deeds = (part.tolist() for part in np.divmod(received, alphabets.num_actions))
+        messages, inner = (part.tolist() for part in np.divmod(received, alphabets.num_actions))
         observations, rewards, terminated, truncated, infos = self.env.step(
-            {a: numbered_action(self.env.action_space(a), deeds[self._numbers[a]]) for a in actions}
+            {a: numbered_action(self.env.action_space(a), inner[self._numbers[a]]) for a in actions}
         )
         if self.channel.cost:
             cost = float(alphabets.costs(sent).sum())

@@ -12,14 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.checks import flag, real, whole
-from metarl_envs.families.protocol import PerLane, copy_rows
+from metarl_envs.families.protocol import copy_rows
 from metarl_envs.games.channel import Channel
+from metarl_envs.games.protocol import PerGame
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
 
-State = tuple[PerLane, PerLane, PerLane, PerLane]
+State = tuple[PerGame, PerGame, PerGame, PerGame]
 """A morning: days gone by, a bit for each earlier visitor, the switch, and today's occupant."""
 
-_LARGEST_SCENE_TABLE = 2**20
+_LARGEST_VIEW_TABLE = 2**20
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,9 @@ class SwitchRules:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """The narrowest type that holds every part of a batched state, an action, and a scene."""
-        scenes = self.num_agents * self.num_messages
-        return np.min_scalar_type(max(self.everyone, self.days + 1, scenes))
+        """The narrowest type that holds each part of a batched state, an action, and a view."""
+        views = self.num_agents * self.num_messages
+        return np.min_scalar_type(max(self.everyone, self.days + 1, views))
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any]]:
         """Occupants."""
@@ -119,15 +120,15 @@ class SwitchRules:
         return (self._prisoners,)
 
     @property
-    def mover(self) -> Callable[[State], PerLane]:
+    def mover(self) -> Callable[[State], PerGame]:
         return operator.itemgetter(3)
 
-    def start(self, occupant: PerLane) -> State:
+    def start(self, occupant: PerGame) -> State:
         """The first morning: no visitors yet, and the switch at 0."""
         zero = occupant * 0
         return zero, zero, zero, occupant
 
-    def step(self, state: State, action: PerLane, visitor: PerLane) -> tuple[State, Any, Any]:
+    def step(self, state: State, action: PerGame, visitor: PerGame) -> tuple[State, Any, Any]:
         """The next morning, the team's reward and whether the game is over.
 
         `action` is the occupant's, and `visitor` is tomorrow's occupant.
@@ -156,12 +157,12 @@ class SwitchRules:
 
         return RiddleScene(self, *state, None if action is None else self.step(state, action, 0)[1])
 
-    def sight(self, state: State, prisoner: PerLane) -> PerLane:
+    def sight(self, state: State, prisoner: PerGame) -> PerGame:
         """All that a prisoner learns today: 0 outside the room, else 1 + the switch."""
         _, _, switch, occupant = state
         return (occupant == prisoner) * (switch + 1)
 
-    def observe(self, state: State, prisoner: PerLane) -> NDArray[np.float32]:
+    def observe(self, state: State, prisoner: PerGame) -> NDArray[np.float32]:
         """Observations (..., size), for arrays in `state` that broadcast against `prisoner`."""
         seen = copy_rows(self._sights, self.sight(state, prisoner))
         if not self.self_knowledge:
@@ -173,18 +174,18 @@ class SwitchRules:
         known[..., -1] = (visited >> prisoner) & 1
         return np.concatenate([seen, known], axis=-1)
 
-    def observe_all(self, state: State, over: PerLane = None) -> NDArray[np.float32]:
+    def observe_all(self, state: State, over: PerGame = None) -> NDArray[np.float32]:
         """Everyone's observation, ([games,] prisoners, size); zeros in a game that is `over`."""
-        if self._scenes is None:
+        if self._views is None:
             rows = self.observe(self._columns(state), self._prisoners)
             if over is not None:
                 rows[over] = 0
             return rows
         _, _, switch, occupant = state
-        scene = 1 + occupant * self.num_messages + switch
+        view = 1 + occupant * self.num_messages + switch
         if over is not None:
-            scene *= over ^ True
-        return copy_rows(self._scenes, scene)
+            view *= over ^ True
+        return copy_rows(self._views, view)
 
     def full_state(self, state: State) -> NDArray[np.float32]:
         """Occupant and switch one-hot, who has visited (today too), and the share of days gone."""
@@ -209,12 +210,12 @@ class SwitchRules:
         return rows
 
     @cached_property
-    def _scenes(self) -> NDArray[np.float32] | None:
+    def _views(self) -> NDArray[np.float32] | None:
         """A blank, then `observe` for each occupant and switch, if that is all and is small."""
-        scenes = self.num_agents * self.num_messages
-        entries = scenes * self.num_agents * self.observation_size
-        if self.self_knowledge or entries > _LARGEST_SCENE_TABLE:
+        views = self.num_agents * self.num_messages
+        entries = views * self.num_agents * self.observation_size
+        if self.self_knowledge or entries > _LARGEST_VIEW_TABLE:
             return None
-        occupant, switch = np.divmod(np.arange(scenes), self.num_messages)
+        occupant, switch = np.divmod(np.arange(views), self.num_messages)
         table = self.observe(self._columns((0, 0, switch, occupant)), self._prisoners)
         return np.concatenate([np.zeros_like(table[:1]), table])

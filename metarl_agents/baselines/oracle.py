@@ -1,4 +1,4 @@
-"""The top of the score: optimal actions for a task that is known. And what all baselines share."""
+"""The top of the score: optimal actions for a task that is known."""
 
 from __future__ import annotations
 
@@ -8,16 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from metarl_agents.interface import Spec, Step
-from metarl_envs.checks import whole
 from metarl_envs.tasks.records import Tasks
-
-MAX_SETTING = 1e9
-"""For a bonus's scale and a prior's mean: the agents compute in float32, and square them."""
-
-
-def lanes(spec: Spec) -> int:
-    """The number of tasks that a batched agent plays."""
-    return whole("spec.num_tasks", spec.num_tasks, 1)
 
 
 class Oracle:
