@@ -1,8 +1,9 @@
 """What the benchmark tells an agent, and what it expects back.
 
 An agent needs no base class. It is any object that `Factory(spec, rng)` returns and that has `act`
-and `observe`. A factory with `batched = True` is built once for `spec.num_tasks` tasks, and every
-observation, action and reward then has a leading axis of tasks.
+and `observe`; `rng` is its own stream, apart from the env's. A factory with `batched = True` is
+built once for `spec.num_tasks` tasks, and every observation, action and reward then has a leading
+axis of tasks.
 
 A trained agent says what it can play by meeting `Learner`, `MakesPlayers` or `MakesTeam`.
 """
@@ -66,12 +67,6 @@ class Agent(Protocol):
 
     def observe(self, step: Step) -> None:
         """Learn from the action just taken."""
-
-
-class AgentFactory(Protocol):
-    """Usually the agent's class. `rng` is the agent's own stream, apart from the env's."""
-
-    def __call__(self, spec: Spec, rng: np.random.Generator, /) -> Agent: ...
 
 
 class Learner(Protocol):
@@ -151,13 +146,7 @@ class RiddleSpec(MemberSpec):
 
 
 class Member(Protocol):
-    """One member of a team, for one game. Only the game passes anything between members."""
+    """One member of a team, built from `(spec, rng)` for one game. It shares only the game."""
 
     def act(self, observation: Any) -> Any:
         """Return an action of `spec.action_space`. An `act` that takes `mask` is given it."""
-
-
-class MemberFactory(Protocol):
-    """Usually the member's class."""
-
-    def __call__(self, spec: MemberSpec, rng: np.random.Generator, /) -> Member: ...

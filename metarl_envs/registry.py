@@ -15,7 +15,6 @@ from metarl_envs.families.checking import try_out
 from metarl_envs.families.distributions import DISTRIBUTIONS
 from metarl_envs.families.protocol import Distribution
 
-RIDDLE_ID = "metarl/SwitchRiddle-v0"
 _ENV_ARGUMENTS = (
     *COMMON_ARGUMENTS,
     "distribution",
