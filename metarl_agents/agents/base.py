@@ -49,7 +49,7 @@ class Agent:
         playing = {key: settings.pop(key) for key in of_run}
         modules, settings = split_modules(found, settings)
         source = EnvSource(env, **playing)
-        record = plan_run(found, source.env, preset, settings)
+        record = plan_run(found, source.env, preset, settings, modules)
         lanes = None if playing.get("lanes") is None else source.lanes
         self._run = Run(found, replace(record, lanes=lanes), source, modules)
 

@@ -33,7 +33,8 @@ def train(arguments: list[str]) -> None:
     out = options.out or Path("runs", algorithm.name)
     source = source_of(request.env, request.env_args, request.lanes, options.workers)
     with closing(source.env), closing(source), stoppable(resumes=True):
-        record = plan_run(algorithm, source.env, options.preset, request.settings, request.env_args)
+        given = request.settings, request.modules, request.env_args
+        record = plan_run(algorithm, source.env, options.preset, *given)
         old = first_of_format_1([expanded(out) / CONFIG])
         record = request.recorded(replace(record, lanes=request.lanes), old)
         from metarl_agents.runs.loop import learn  # torch, once the input is known to be good

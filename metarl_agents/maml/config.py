@@ -18,6 +18,8 @@ class FamilyConfig:
 
     recipe: ClassVar[str] = "maml"
     """The row of the presets."""
+    preset_with_modules: ClassVar[str] = "own-policy"
+    """What "default" stands for beside a `policy=`."""
 
     seed: int = 0
     """Seeds the weights, the training tasks, the env's noise and the actions."""

@@ -35,7 +35,6 @@ class Learner(ABC):
 
     uses_lanes = True
     modules = ("policy",)
-    preset_with_modules = "own-policy"
     curves = ("return_after_adaptation", "return_before_adaptation")
     training_only: tuple[str, ...] = ()
 

@@ -150,6 +150,7 @@ def plan_run(
     env: Any,
     preset: str,
     settings: Mapping[str, Any],
+    modules: Mapping[str, Any],
     env_args: Mapping[str, Any] | None = None,
 ) -> RunRecord:
     """The record of a new run, with every setting filled in. `env_args` made `env`, if known."""
@@ -159,6 +160,8 @@ def plan_run(
                 f"{name} is an argument of the env, not a setting of {algorithm.title}; "
                 f"give it when making the env, or in a sweep's grid as env.{name}"
             )
+    if modules and preset == "default":
+        preset = getattr(algorithm.config, "preset_with_modules", preset)
     config = config_for(algorithm, env, preset, settings)
     return RunRecord(algorithm.name, describe_env(env, env_args), settings_of(config))
 

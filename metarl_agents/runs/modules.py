@@ -100,7 +100,7 @@ def _code_of(algorithm: Algorithm, modules: Iterable[Any]) -> str | None:
 def labelled(algorithm: Algorithm, modules: Mapping[str, Any]) -> dict[str, Any]:
     """The fields `modules` and `code` of a run's record."""
     for name, module in modules.items():
-        layers = getattr(module, "modules", list)() if not isinstance(module, type) else ()
+        layers: Any = getattr(module, "modules", list)() if not isinstance(module, type) else ()
         if any(getattr(layer, "has_uninitialized_params", bool)() for layer in layers):
             raise ValueError(f"the {name} has lazy layers of unknown size; call it once first")
     labels = {name: label(module) for name, module in modules.items()}

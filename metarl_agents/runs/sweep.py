@@ -76,7 +76,8 @@ def plan_sweep(
         shared["lanes"] = lanes and source.lanes
         recipe = source.make or source, Registration.of(source.env), modules
         for seed in seeds:
-            record = plan_run(algorithm, source.env, base, chosen | {"seed": seed}, arguments)
+            given = chosen | {"seed": seed}, modules, arguments
+            record = plan_run(algorithm, source.env, base, *given)
             job = Job(algorithm, replace(record, **shared), *recipe)
             plan.append((Outcome(varied, seed, out / name / f"seed-{seed}"), job))
         if source.make is not None:

@@ -28,7 +28,7 @@ def numbered_action(space: Any, number: int) -> Any:
 
 def legal_actions(space: Any, observation: Any, info: Any) -> NDArray[np.bool_] | None:
     """The `action_mask` of an observation or an info, with an entry for each numbered action."""
-    for holder in (observation, info):
+    for holder in (info, observation):
         if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
             if isinstance(space, spaces.Discrete):
                 return np.asarray(mask, np.bool_)

@@ -259,3 +259,10 @@ def test_promp_takes_five_adam_steps_on_each_batch(make_trainer):
     trainer.step()
     assert trainer.state_dict()["adam.steps.layer3.bias"] == 5
     assert 4e-3 < (trainer.policy.layer3.bias - before).abs().max() < 5.1e-3
+
+
+def test_a_module_of_ones_own_is_spared_the_large_steps_that_suit_fixed_exploration():
+    env = gym.make("metarl_envs:metarl/GridWorld-v0")
+    built_in, own = MAML(env).config, MAML(env, policy=Mine(25)).config
+    assert built_in.fixed_exploration and not own.fixed_exploration
+    assert own.limit_initial_kl and own.max_kl < built_in.max_kl
