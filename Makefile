@@ -62,5 +62,5 @@ bench: .venv/ready-dev .venv-jax/ready
 
 .venv-jax/ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(PIP) jaxmarl gymnax
+	$(@D)/bin/python $(PIP) jaxmarl gymnax optax
 	touch $@

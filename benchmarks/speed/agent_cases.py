@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 
 import metarl_agents
-from benchmarks.speed.env_cases import MDP, Case, case, counted
+from benchmarks.speed.env_cases import BANDIT, MDP, Case, case, counted
 from benchmarks.speed.timing import Work
 from metarl_envs import switch_riddle_v0
 
@@ -33,6 +33,16 @@ def maml_own_network() -> Work:
     class Own(CategoricalMLPPolicy): ...
 
     return maml(MDP, {}, preset="reference", policy=Own(10, 5, (100, 100)))
+
+
+def memory(name: str, env_id: str, episodes: int) -> Work:
+    agent = getattr(metarl_agents, name)(gym.make(env_id), trial_episodes=episodes)
+
+    def iteration() -> int:
+        before = agent.env_steps
+        return int(agent.learn(1).env_steps - before)
+
+    return iteration
 
 
 def comm(name: str, count: int, wrapped: bool = False, **settings: Any) -> Work:
@@ -118,6 +128,9 @@ def cases() -> Iterator[Case]:
     yield case("MAML reference, 500 states", "iterations", reference, {"num_states": 500})
     yield case("MAML reference, own network", "iterations", maml_own_network)
     yield case("MAML reference, wrapped env", "iterations", reference, {}, wrapped=True)
+    for name in ("RL2", "RL3"):
+        for label, env_id, episodes in (("10 pulls", BANDIT, 10), ("10 MDP episodes", MDP, 10)):
+            yield case(f"{name} default, {label}", "steps", memory, name, env_id, episodes)
     for name in ("RIAL", "DIAL"):
         for preset in ("reference", "default"):
             for count in (3, 4):

@@ -10,7 +10,15 @@ from gymnasium.vector import AutoresetMode
 
 from benchmarks.speed.timing import Work
 from metarl_agents.baselines import BASELINES
-from metarl_envs import DISTRIBUTIONS, SwitchRules, exact, switch_riddle_v0
+from metarl_envs import (
+    DISTRIBUTIONS,
+    SwitchRules,
+    colour_digit_v0,
+    exact,
+    lewis_v0,
+    multi_step_digits_v0,
+    switch_riddle_v0,
+)
 
 MDP, BANDIT = "metarl/TabularMDP-v0", "metarl/BernoulliBandit-v0"
 STEPS = 50
@@ -88,6 +96,11 @@ def games(lanes: int, mode: AutoresetMode = AutoresetMode.SAME_STEP, **arguments
     return _batched(switch_riddle_v0.vector_env(lanes, autoreset_mode=mode, **arguments), mode)
 
 
+def other_game(module: Any, lanes: int) -> Work:
+    mode = AutoresetMode.SAME_STEP
+    return _batched(module.vector_env(lanes, autoreset_mode=mode), mode)
+
+
 def parallel(count: int) -> Work:
     env = switch_riddle_v0.parallel_env(num_agents=count)
     env.reset(seed=0)
@@ -158,7 +171,8 @@ def cases() -> Iterator[Case]:
             num_states=states,
         )
     for env_id in DISTRIBUTIONS:
-        sizes = (1, 32, 1024, 16384, 65536) if env_id in (MDP, BANDIT) else (1024,)
+        robot = ".mujoco." in DISTRIBUTIONS[env_id].__module__
+        sizes = (1, 32, 1024, 16384, 65536) if env_id in (MDP, BANDIT) else (64 if robot else 1024,)
         for lanes in sizes:
             yield case(f"make_vec {env_id} {lanes}", "steps", vector, env_id, lanes)
     for states in (1024, 4096):
@@ -185,6 +199,9 @@ def cases() -> Iterator[Case]:
         yield case(f"riddle vector {lanes}", "days", games, lanes)
     for count in (7, 32):
         yield case(f"riddle vector 1024, {count} prisoners", "days", games, 1024, num_agents=count)
+    for module in (lewis_v0, colour_digit_v0, multi_step_digits_v0):
+        name = module.__name__.rpartition(".")[2]
+        yield case(f"{name} vector 1024", "steps", other_game, module, 1024)
     for count in (3, 32):
         yield case(f"riddle Parallel, {count} prisoners", "days", parallel, count)
         yield case(f"riddle AEC, {count} prisoners", "days", aec, count)
