@@ -5,10 +5,10 @@ PIP = -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint test-lowest test-libraries bench
 
 demo: .venv/ready
-	.venv/bin/metarl train maml --seed 0 --out runs/demo-maml
-	.venv/bin/metarl train rial --num-agents 3 --seed 0 --out runs/demo-rial
-	.venv/bin/metarl bench mdp-adapt-v0 runs/demo-maml untrained random oracle
-	.venv/bin/metarl bench switch-3-v0 runs/demo-rial last-day best-known
+	.venv/bin/metarl train maml --seed 0 --out runs/demo-mdp
+	.venv/bin/metarl train rial --env metarl/Lewis-v0 --seed 0 --out runs/demo-lewis
+	.venv/bin/metarl bench mdp-adapt-v0 runs/demo-mdp untrained random oracle
+	.venv/bin/metarl bench lewis-8-v0 runs/demo-lewis scrambled silent
 
 test: .venv/ready-dev
 	.venv/bin/pytest -n auto --maxprocesses 4

@@ -359,6 +359,21 @@ def test_an_endless_episode_is_an_error(play):
         play(TaskEnvs(Arms()), max_steps=1)
 
 
+def test_max_steps_holds_for_each_episode_of_a_trial(play):
+    class LongThenShort(Arms):
+        resets = 0
+
+        def step(self, action):
+            self.steps += 1
+            self.resets += (done := self.steps == (1 if self.resets % 2 else 3))
+            return self.look(), self.pay, done, False, {}
+
+    played = play(TaskEnvs(LongThenShort), episodes=2, max_steps=3)[1]
+    assert (played.episode_returns() == [3, 1]).all()
+    with pytest.raises(ValueError, match="max_steps=2"):
+        play(TaskEnvs(LongThenShort), episodes=2, max_steps=2)
+
+
 def test_a_mask_that_allows_nothing_is_an_error(play):
     class Stuck(Arms):
         def reset(self, seed=None, options=None):
