@@ -22,6 +22,7 @@ from metarl_agents.runs.snapshot import Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces, stand_in
 from metarl_envs import DISTRIBUTIONS, native_vector
 from metarl_envs.adapters.game_registry import GAMES, RULES
+from metarl_envs.adapters.game_spaces import ZERO_UNLESS_STATED
 from metarl_envs.adapters.task_api import COMMON_ARGUMENTS
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import one_of
@@ -191,9 +192,17 @@ def behaviours_of(record: EnvRecord, source: EnvSource) -> list[Behaviour]:
     return [] if (found := probe(source)) is None else [found]
 
 
+def in_full(record: EnvRecord) -> EnvRecord:
+    """With the arguments that a game leaves unsaid at 0."""
+    if record.id not in GAMES or not can_rebuild(record):
+        return record
+    arguments = dict.fromkeys(ZERO_UNLESS_STATED, 0) | record.arguments
+    return dataclasses.replace(record, arguments=arguments)
+
+
 def other_names(stored: EnvRecord, now: EnvRecord) -> str:
     """How two envs differ by name. An env cannot tell the arguments of a function that made it."""
-    theirs, ours = stored.identity(), now.identity()
+    theirs, ours = in_full(stored).identity(), in_full(now).identity()
     return differences({key: theirs.get(key) for key in ours}, ours)
 
 

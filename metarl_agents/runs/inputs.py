@@ -10,7 +10,7 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.lanes import game_spaces
 from metarl_agents.rl.spaces import Spaces
 from metarl_agents.runs.behaviour import BARE, Behaviour, changes_between
-from metarl_agents.runs.environments import describe_env, is_built_in, other_names
+from metarl_agents.runs.environments import describe_env, in_full, is_built_in, other_names
 from metarl_agents.runs.probe import probe
 from metarl_agents.runs.record import EnvRecord
 from metarl_agents.runs.run import Run
@@ -66,6 +66,7 @@ def _check_kind(own: Behaviour, other: Behaviour) -> None:
 
 def _shift(own: EnvRecord, other: EnvRecord) -> str:
     """What set the env of training apart."""
+    own, other = in_full(own), in_full(other)
     arguments = [f"{k}={v}" for k, v in own.arguments.items() if other.arguments.get(k, v) != v]
     place = f"on {own}" if str(own) != str(other) else ""
     given = f"with {', '.join(arguments)}" if arguments and own.id == other.id else ""

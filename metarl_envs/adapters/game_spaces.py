@@ -33,6 +33,9 @@ def game_frame(mode: str | None, rules: Any, state: State, actions: Any) -> Any:
     return rendering.frame(mode, PlainScene(rules, state, actions is not None))
 
 
+ZERO_UNLESS_STATED = ("noise", "cost")
+
+
 class Described:
     """The facts that an env passes on from its rules."""
 
@@ -63,6 +66,10 @@ class Described:
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The keywords that make this game again; `noise` and `cost` only where there is any."""
-        given = {f.name: getattr(self.rules, f.name) for f in dataclasses.fields(self.rules)}
-        return {k: v for k, v in given.items() if k not in ("noise", "cost") or v != 0}
+        """The keywords that make this game again, without a `noise` or `cost` at a default of 0."""
+        return {
+            field.name: value
+            for field in dataclasses.fields(self.rules)
+            for value in [getattr(self.rules, field.name)]
+            if field.name not in ZERO_UNLESS_STATED or value != 0 or field.default != 0
+        }

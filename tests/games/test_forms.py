@@ -1,6 +1,7 @@
 """Every game, through every adapter."""
 
 import pickle
+from dataclasses import make_dataclass
 
 import cloudpickle
 import numpy as np
@@ -155,6 +156,11 @@ def test_a_game_from_outside_is_served_by_id(relay, monkeypatch):
         register_game("metarl/Relay-v0", relay)
     with pytest.raises(ValueError, match="did you mean 'size'"):
         GAMES["mine/Relay-v0"](sise=4)
+
+
+def test_the_arguments_make_a_game_again_whose_default_is_not_free(relay):
+    costly = make_dataclass("Costly", [("cost", float, 0.5)], bases=(relay,), frozen=True)
+    assert costly(**ParallelGame(costly(cost=0)).arguments).cost == 0
 
 
 def test_rules_that_break_the_contract_are_told_where(relay):

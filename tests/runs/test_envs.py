@@ -11,10 +11,10 @@ from gymnasium import wrappers
 from gymnasium.wrappers.utils import RunningMeanStd
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import MAML, load
+from metarl_agents import MAML, RIAL, load
 from metarl_agents.registry import ALGORITHMS
 from metarl_agents.rl import running
-from metarl_envs import switch_riddle_v0
+from metarl_envs import lewis_v0, switch_riddle_v0
 
 pytestmark = pytest.mark.usefixtures("quick_ending")
 
@@ -227,3 +227,15 @@ def test_a_team_knows_other_rules_from_another_game(rial):
     for other in ({"num_agents": 4}, {"self_knowledge": True}, {"message_bits": 2}):
         with pytest.raises(ValueError, match="cannot be scored"):
             team.check_inputs(switch_riddle_v0.parallel_env(**other))
+
+
+@pytest.mark.parametrize("argument", ["noise", "cost"])
+def test_a_clear_channel_is_another_env_than_one_with_noise_or_cost(argument, tmp_path):
+    envs = {0: lewis_v0.parallel_env(), 0.5: lewis_v0.parallel_env(**{argument: 0.5})}
+    for own, other in [(0.5, 0), (0, 0.5)]:
+        team = RIAL(envs[own], batch_size=4, width=8, score_games=4).learn(1)
+        assert team.check_inputs(envs[own]) == ""
+        assert team.check_inputs(envs[other]) == f"trained with {argument}={own}"
+        team.save(tmp_path / str(own))
+        with pytest.raises(ValueError, match=f"{argument} is {own}, not {other}"):
+            load(tmp_path / str(own), env=envs[other])
