@@ -36,6 +36,14 @@ def import_object(text: str) -> Any:
     return found
 
 
+def imported_id(text: str) -> str:
+    """The ID of `MODULE:ID` or `FILE.py:ID`, once the module that registers it is imported."""
+    source, _, env_id = text.rpartition(":")
+    if source:
+        import_object(f"{source}:__name__")
+    return env_id
+
+
 def _cause(error: BaseException, folder: Path) -> str:
     """The error, and the deepest line that led to it in a file of `folder`."""
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")

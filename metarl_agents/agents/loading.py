@@ -47,7 +47,8 @@ def _check_modules(stored: dict[str, str], given: dict[str, Any], folder: Path) 
     for name in stored.keys() - given:
         raise ValueError(
             f"{folder} was trained with a {name} of your own ({stored[name]}), whose code a folder "
-            f"does not hold; pass one like it, as in load(path, {name}=...)"
+            f"does not hold; pass one like it, as load(path, {name}=...) or "
+            f"--modules {name}=FILE.py:NAME"
         )
     for name in given.keys() - stored:
         raise ValueError(f"{folder} was trained without {name}=; leave it out")

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from metarl_agents.importing import imported_id
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.running import layers
 from metarl_envs import DISTRIBUTIONS, register_distribution
@@ -29,9 +29,7 @@ class Registered:
     arguments: Mapping[str, Any]
 
     def __post_init__(self) -> None:
-        module, _, self.env_id = self.env_id.rpartition(":")
-        if module:
-            import_module(module)
+        self.env_id = imported_id(self.env_id)
         self._spec = gym.registry[one_of("env id", self.env_id, gym.registry)]
         self._distribution: Any = DISTRIBUTIONS.get(self.env_id)
         if is_dataclass(self._distribution):
@@ -52,7 +50,7 @@ def maker(env: Any, arguments: Mapping[str, Any], *, game: bool = False) -> Any:
     if isinstance(env, str) and not game:
         return Registered(env, arguments)
     if isinstance(env, str):
-        return partial(GAMES[one_of("game id", env, GAMES)], **arguments)
+        return partial(GAMES[one_of("game id", imported_id(env), GAMES)], **arguments)
     if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
         return partial(env, **arguments)
     if not hasattr(env, "step"):

@@ -57,7 +57,7 @@ def bench(
 
     Args:
         suite: A name from `metarl list`; your own suite as MODULE:NAME;
-            or an env or game, by id or as FILE.py:FUNCTION.
+            or an env or game, by id, FILE.py:ID or FILE.py:FUNCTION.
             Several: mdp-10-v0,mdp-25-v0 or 'bandit-k*'.
         agents: Each a built-in name, a run folder, a folder of runs,
             MODULE:FACTORY or FILE.py:FACTORY. LABEL=AGENT names it, and

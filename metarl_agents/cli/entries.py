@@ -3,6 +3,7 @@
 import glob
 import sys
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -36,7 +37,10 @@ class OwnCode:
         if not (folder / CONFIG).is_file():
             return {}
         record = read_record(folder / CONFIG)
-        wanted = {name: each for name, each in self.modules.items() if name in record.modules}
+        # Each run loads its weights into what it is given, so an object must not be shared.
+        wanted = {
+            name: deepcopy(self.modules[name]) for name in record.modules.keys() & self.modules
+        }
         return {"algorithm": None if registered(record.algorithm) else self.algorithm, **wanted}
 
 

@@ -11,9 +11,10 @@ from metarl_agents.benchmark import SUITES, AdaptationSuite, GameSuite, Suite, T
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.sources import maker, name_of_env
 from metarl_agents.benchmark.suites import find_suite
-from metarl_agents.importing import import_object
+from metarl_agents.importing import import_object, imported_id
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.adapters.game_registry import GAMES
+from metarl_envs.checks import one_of
 
 _TASKS, _GAMES = 100, 1000
 
@@ -43,7 +44,7 @@ class EnvFlags:
 
 def _is_game(env: Any, arguments: Mapping[str, Any]) -> bool:
     if isinstance(env, str):
-        return env in GAMES
+        return one_of("env id", env, [*GAMES, *gym.registry]) in GAMES
     try:
         return hasattr(EnvSource(maker(env, arguments)).env, "possible_agents")
     except Exception as error:
@@ -66,11 +67,11 @@ def resolve_suites(text: str, flags: EnvFlags, num_tasks: int | None) -> list[Su
 
 
 def _suite(text: str, flags: EnvFlags, num_tasks: int | None) -> Suite:
-    module, _, name = text.rpartition(":")
+    module, name = ":" in text, imported_id(text)
     is_id = name in gym.registry or name in GAMES or "/" in name or (module and "-" in name)
-    found = import_object(text) if ":" in text and not is_id else text
+    found = import_object(text) if module and not is_id else name
     if is_id or callable(found) or hasattr(found, "step"):
-        suite = flags.suite_of(name if name in GAMES else found, num_tasks)
+        suite = flags.suite_of(found, num_tasks)
     else:
         suite = find_suite(found)
         if flags != EnvFlags():

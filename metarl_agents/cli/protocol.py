@@ -10,10 +10,11 @@ from typing import Annotated, Any
 import tyro
 
 from metarl_agents.baselines import BASELINES
-from metarl_agents.cli.entries import resolve_agent
+from metarl_agents.cli.entries import OwnCode, resolve_agent
 from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
 from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.cli.request import env_source
+from metarl_agents.importing import import_object
 from metarl_agents.measures import cross_play, measure
 from metarl_agents.measures.playing import NoMessages, is_deterministic
 from metarl_agents.report.labels import printable
@@ -44,6 +45,8 @@ def protocol(
     max_leaves: int = 10,
     num_agents: Maybe[int] = None,
     out: Maybe[Path] = None,
+    algorithm: Maybe[str] = None,
+    modules: Pairs = [],  # noqa: B006
 ) -> None:
     """Print and draw what a team's messages are worth, what they say and what they cause.
 
@@ -52,7 +55,7 @@ def protocol(
     Args:
         agent: A team's run folder, a shipped team, or a scripted one such as best-known.
         others: More teams, to play with each other.
-        env: An id, MODULE:NAME or FILE.py:NAME. By default the game of the first team's
+        env: An id, FILE.py:ID or FILE.py:FUNCTION. By default the game of the first team's
             training, on held-out data if it has any.
         env_args: Arguments of the env.
         games: How many games are sampled.
@@ -60,13 +63,16 @@ def protocol(
         max_leaves: The largest decision tree to show.
         num_agents: The same as --env-args num_agents=N.
         out: The PNG to write. By default NAME-protocol.png or cross-play.png, here.
+        algorithm: The class, as FILE.py:CLASS, of runs of your own algorithm.
+        modules: The networks of runs that had their own, as in encoder=mine.py:Net.
     """
     whole("--games", games, 2, MAX_LANES)
     whole("--seed", seed, 0)
     names, arguments = [agent, *others], read_pairs("--env-args", env_args, read_value)
     if num_agents is not None and arguments.setdefault("num_agents", num_agents) != num_agents:
         raise ValueError("--num-agents and --env-args give different numbers; give one")
-    agents = [_agent(name) for name in names]
+    own = OwnCode(algorithm, read_pairs("--modules", modules, import_object))
+    agents = [_agent(name, own) for name in names]
     usual = "cross-play" if others else f"{expanded(agent).resolve().name}-protocol"
     with closing(_source(names, agents, env, arguments)) as source:
         teams = [_team(*each, source, seed) for each in zip(names, agents, strict=True)]
@@ -77,8 +83,8 @@ def protocol(
             _describe(teams[0], source, games, seed, max_leaves, picture)
 
 
-def _agent(name: str) -> Any:
-    agent = BASELINES[name] if name in BASELINES else resolve_agent(name)
+def _agent(name: str, own: OwnCode) -> Any:
+    agent = BASELINES[name] if name in BASELINES else resolve_agent(name, own)
     if not any(hasattr(agent, method) for method in ("team_for", "team", "respond")):
         raise ValueError(f"{name} is not a RIAL or DIAL team, nor any other")
     return agent
@@ -87,15 +93,20 @@ def _agent(name: str) -> Any:
 def _source(
     names: Sequence[str], agents: Sequence[Any], env: str | None, arguments: dict[str, Any]
 ) -> EnvSource:
-    """The game named, else that of the first trained team, else the first game there is."""
-    if env is not None:
-        return source_of(env_source(env), arguments)
+    """The game named, else that of the first trained team, else the first game there is.
+
+    The id of that team's training stands for its game, with the arguments that it had.
+    """
+    named = None if env is None else env_source(env)
     trained = [each for each in zip(names, agents, strict=True) if hasattr(each[1], "record")]
     if not trained:
-        return source_of(next(iter(GAMES)), arguments)
+        return source_of(next(iter(GAMES)) if named is None else named, arguments)
     name, record = trained[0][0], trained[0][1].record.env
+    if named is not None and not (named == record.id and can_rebuild(record)):
+        return source_of(named, arguments)
     if not can_rebuild(record):
-        raise ValueError(f"{name} was trained on {record}; name it with --env FILE.py:FUNCTION")
+        given = record.id if record.rebuildable else "FUNCTION"
+        raise ValueError(f"{name} was trained on {record}; name it with --env FILE.py:{given}")
     rules = GAMES[record.id](**as_keywords(record.arguments)).rules
     held_out = getattr(rules, "held_out", {})
     return source_of(record.id, as_keywords(record.arguments) | held_out | arguments)

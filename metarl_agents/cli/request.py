@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_agents.cli.flags import Maybe, Pairs, parse_with_settings, read_pairs, read_value
-from metarl_agents.importing import import_object
+from metarl_agents.importing import import_object, imported_id
 from metarl_agents.registry import ALGORITHMS, Algorithm, find_algorithm, registered
 from metarl_agents.runs.environments import (
     can_rebuild,
@@ -99,10 +99,8 @@ def _config_file(path: Path) -> Path:
 
 def env_source(text: str) -> Any:
     """An id, once the MODULE of MODULE:ID is imported; or the function or env of MODULE:NAME."""
-    module, colon, name = text.rpartition(":")
-    if not colon:
+    if (name := imported_id(text)) == text:
         return text
-    import_object(f"{module}:__name__")
     if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
         return name
     return import_object(text)

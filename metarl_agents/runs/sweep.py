@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from metarl_agents.executors import pack, run_here, run_locally, run_on
+from metarl_agents.importing import imported_id
 from metarl_agents.registry import Algorithm, find_algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.registration import Registration
@@ -64,6 +65,7 @@ def plan_sweep(
     if "env" in grid:
         raise ValueError("a sweep has one env; vary its arguments as env.NAME, or sweep each env")
     env = default_env(algorithm) if env is None else env
+    env = imported_id(env) if isinstance(env, str) else env
     plan = []
     for varied, name in zip(combined, folder_names(out, combined), strict=True):
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
