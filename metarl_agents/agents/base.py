@@ -56,6 +56,7 @@ class Agent:
     @property
     def trainer(self) -> Any:
         """The algorithm's own object. Its public attributes are the agent's too."""
+        self._run.check_weights()
         return self._run.trainer
 
     @property
@@ -190,7 +191,7 @@ class Agent:
             own = name in ("step", "state_dict", "load_state_dict")
             if own or self._run.algorithm.built_in or not hasattr(self._run.trainer, name):
                 raise AttributeError(f"{self._run.algorithm.title} has no attribute {name!r}")
-            return getattr(self._run.trainer, name)
+            return getattr(self.trainer, name)
 
     def __repr__(self) -> str:
         return f"<{self._run.algorithm.title} on {self.record.env}, iteration {self.iteration}>"

@@ -25,7 +25,7 @@ class MAML(Agent):
 
     @property
     def trainer(self) -> "MAMLTrainer":
-        return cast("MAMLTrainer", self._run.trainer)
+        return cast("MAMLTrainer", super().trainer)
 
     @property
     def policy(self) -> "nn.Module":

@@ -27,7 +27,7 @@ class MemoryAgent(Agent):
 
     @property
     def trainer(self) -> "TrialTrainer":
-        return cast("TrialTrainer", self._run.trainer)
+        return cast("TrialTrainer", super().trainer)
 
     @property
     def policy(self) -> Policy:

@@ -20,6 +20,7 @@ from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.environments import behaviours_of, describe_env, other_names
 from metarl_agents.runs.generators import GlobalGenerators
+from metarl_agents.runs.loans import loans_of
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
 from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.settings import settings_of
@@ -96,6 +97,19 @@ class Run:
     def use_modules(self, modules: Mapping[str, Any]) -> None:
         """Record which modules of the user's the trainer has."""
         self.record = replace(self.record, **own_modules.labelled(self.algorithm, modules))
+        self._loans = loans_of(modules)
+
+    def check_weights(self) -> None:
+        """Refuse to go on with a module that another run has overwritten."""
+        for loan in self._loans:
+            loan.check()
+
+    @contextmanager
+    def _writing_weights(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for loan in self._loans:
+                stack.enter_context(loan.writing())
+            yield
 
     @property
     def iteration(self) -> int:
@@ -172,7 +186,7 @@ class Run:
         """Train one iteration and log it."""
         before, statistics = self.source.steps, self.source.state_dict()
         try:
-            with self._in_trainer() as tally, torch.enable_grad():
+            with self._writing_weights(), self._in_trainer() as tally, torch.enable_grad():
                 values = json_numbers(f"{self.algorithm.title}.step", self.trainer.step())
         except BaseException:
             self.source.load_state_dict(statistics)
@@ -188,6 +202,7 @@ class Run:
 
     def scores(self) -> dict[str, Any]:
         """The trainer's summary, or else its last metrics. Scoring changes nothing in the run."""
+        self.check_weights()
         if not hasattr(self.trainer, "summary"):
             last = self.metrics[-1] if self.metrics else {}
             return {key: value for key, value in last.items() if key not in COUNTERS}
@@ -205,6 +220,7 @@ class Run:
 
     def snapshot(self, slim: bool = False) -> Snapshot:
         """The run as it stands; `slim` keeps what acting needs, and a sample of the metrics."""
+        self.check_weights()
         state = self.trainer.state_dict()
         if slim and (left_out := tuple(getattr(self.trainer, "training_only", ()))):
             state = {key: value for key, value in state.items() if not key.startswith(left_out)}
@@ -230,7 +246,7 @@ class Run:
     def restore(self, snapshot: Snapshot) -> None:
         """Take over a stored run's state and history, under this run's own settings."""
         try:
-            with torch_threads(), self._in_trainer():
+            with torch_threads(), self._writing_weights(), self._in_trainer():
                 state = put_together(snapshot.values, snapshot.arrays)
                 own = state.pop(OF_THE_RUN, {})
                 if snapshot.version == 1:

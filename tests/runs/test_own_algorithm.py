@@ -20,7 +20,8 @@ import pytest
 import torch
 from torch import nn
 
-from metarl_agents import Agent, load, sweep
+from metarl_agents import RL2, Agent, evaluate, load, sweep
+from metarl_agents.benchmark import TrialSuite
 from metarl_agents.registry import find_algorithm
 from metarl_agents.rl.rollouts import TaskEnvs
 
@@ -260,3 +261,28 @@ def test_a_sweep_gives_each_run_a_network_of_its_own(maml, tiny_sweep, state, tm
         assert state(load(run.folder, policy=copy.deepcopy(policy))) == state(alone)
     first = [maml(seed=seed, policy=Net).policy.layers[0].weight for seed in (0, 1)]
     assert not torch.equal(*first)
+
+
+def test_an_agent_whose_network_another_has_overwritten_says_so(mdp, tmp_path):
+    def trained(seed, memory):
+        return RL2(mdp, seed=seed, memory=memory, tasks=4, trial_episodes=2).learn(1)
+
+    shared = nn.GRU(4, 4)
+    first, second = trained(0, shared), trained(1, shared)
+    second.save(tmp_path / "second")
+    trained(2, nn.GRU(4, 4)).save(tmp_path / "third")
+    alike = load(tmp_path / "second", memory=shared)
+    assert second.agent()  # the same weights were put back
+    last = load(tmp_path / "third", memory=shared)
+    assert last.learn(1).memory is shared
+    for agent in (first, second, alike):
+        save, learn = partial(agent.save, tmp_path / "wrong"), partial(agent.learn, 1)
+        for use in (agent.agent, agent.summary, save, learn):
+            with pytest.raises(ValueError, match="the same memory object"):
+                use()
+        with pytest.raises(ValueError, match="the same memory object"):
+            evaluate(agent, TrialSuite("own-v0", mdp, episodes=2, num_tasks=2))
+    assert not (tmp_path / "wrong" / "config.json").exists()
+
+    frozen = nn.GRU(4, 4).requires_grad_(False)
+    assert all(agent.agent() for agent in [trained(0, frozen), trained(1, frozen)])
