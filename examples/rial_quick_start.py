@@ -11,6 +11,6 @@ team = rial.team()
 observations, infos = env.reset(seed=1)
 team.reset()
 while env.agents:
-    observations, rewards, _, _, infos = env.step(team.act(observations, infos))
+    observations, rewards, _, _, infos = env.step(team.act(observations, infos, env.agents))
     print(env.render())
 print(f"rewards: {rewards}")

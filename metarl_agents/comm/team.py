@@ -1,7 +1,7 @@
 """A trained team, playing through the PettingZoo API or answering an exact evaluator."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,16 +64,23 @@ class Team:
         self._memory = self.start(0)[np.zeros(self.num_agents, np.int64)]
 
     def act(
-        self, observations: Mapping[Any, Any], infos: Mapping[Any, Any] | None = None
+        self,
+        observations: Mapping[Any, Any],
+        infos: Mapping[Any, Any] | None = None,
+        agents: Iterable[Any] | None = None,
     ) -> dict[Any, Any]:
         """An action for each agent in `observations`, as `ParallelEnv.step` takes them.
 
-        Pass `infos` too if the env keeps its `action_mask` there.
+        Pass `infos` too if the env keeps its `action_mask` there. Where agents leave early, pass
+        `env.agents` as `agents`: the step in which one leaves still gives it an observation.
         """
         if not isinstance(observations, Mapping):
             raise TypeError(
                 f"act takes a dict of each agent's observation, got {type(observations).__name__}"
             )
+        if agents is not None:
+            playing = set(agents)
+            observations = {agent: seen for agent, seen in observations.items() if agent in playing}
         if not observations.keys() <= self._numbers.keys():
             known_keys("agent", observations, self.agents)
         layout, masks = self._layout, None
@@ -99,8 +106,8 @@ class Team:
             raise ValueError(
                 "this team was trained with an action_mask; call act(observations, infos)"
             )
-        agents = np.array(numbers, np.int64)
-        actions = self._step(self._memory, agents, agents, rows, masks).tolist()
+        seats = np.array(numbers, np.int64)
+        actions = self._step(self._memory, seats, seats, rows, masks).tolist()
         self._memory = self.wait(self._memory)
         return {
             self.agents[number]: _member(layout.spaces[number], action)

@@ -279,3 +279,11 @@ def test_the_wrong_kind_of_env_is_told_what_would_work(learner, relay):
     relay.action_space = lambda agent: spaces.Box(0, 1)
     with pytest.raises(TypeError, match="Discrete or MultiDiscrete actions"):
         learner(relay, num_messages=1)
+
+
+def test_an_agent_who_has_just_left_is_given_no_action(relay):
+    team = RIAL(relay, num_messages={"scout": 3}, **TINY).team()
+    first, infos = relay.reset(seed=0)
+    seen, *_, infos = relay.step(team.act(first, infos, relay.agents))
+    seen["scout"] = first["scout"]  # its last observation, as PettingZoo's own envs give one
+    assert list(team.act(seen, infos, relay.agents)) == ["runner"]
