@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Agent, Spec, Step
-from metarl_envs.adapters.spaces import action_count
+from metarl_envs.adapters.spaces import action_count, bits_as_choices
 from metarl_envs.checks import real
 
 Masks = NDArray[np.bool_] | None
@@ -21,6 +21,7 @@ Masks = NDArray[np.bool_] | None
 
 def uniform_actions(space: Space[Any], rows: int, rng: Generator, masks: Masks = None) -> Any:
     """A batch of actions. Gymnasium draws those of other spaces, such as an unbounded Box."""
+    space = bits_as_choices(space)
     if isinstance(space, spaces.Discrete):
         return (_choices(int(space.n), rows, rng, masks) + space.start).astype(space.dtype)
     if isinstance(space, spaces.MultiDiscrete):

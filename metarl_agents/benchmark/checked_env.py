@@ -13,6 +13,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, env_at_fault
 from metarl_agents.benchmark.meters import RETURN, Meter
 from metarl_agents.rl.spaces import MASK_KEY, Mask, Spaces
+from metarl_envs.adapters.spaces import bits_as_choices
 from metarl_envs.checks import takes_keyword
 from metarl_envs.limits import MAX_HORIZON
 
@@ -62,7 +63,7 @@ class CheckedEnv:
 
     def __init__(self, env: Any, metric: str, reduce: str) -> None:
         self.env, self._metric, self._reduce = env, metric, reduce
-        self._actions, self._seed = env.action_space, None
+        self._actions, self._seed = bits_as_choices(env.action_space), None
         discrete = isinstance(self._actions, Discrete | MultiDiscrete)
         # Only for its rule on masks, which does not depend on the space of observations.
         self._spaces = Spaces(Discrete(1), self._actions) if discrete else None

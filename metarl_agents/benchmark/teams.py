@@ -75,7 +75,8 @@ def _of_members(build: Callable[[int], Any], games: Games, wave: Wave) -> Callab
             spaces = games.spaces[seat]
             row = wave.observations[game, seat, : spaces.input_size].copy()
             chosen = acts[game, seat](unflatten(spaces.observations, row))
-            indices = np.ravel(legal(chosen, spaces.actions, None) - spaces.actions.start)  # type: ignore[attr-defined]
+            space = spaces.action_values
+            indices = np.ravel(legal(chosen, space, None) - space.start)
             actions[game, seat] = np.ravel_multi_index(tuple(indices), spaces.choices)
         return actions
 

@@ -11,7 +11,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple, flatdim, flatten
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.spaces import picture_scales
+from metarl_envs.adapters.spaces import bits_as_choices, picture_scales
 
 Inputs = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -37,7 +37,7 @@ class Spaces:
             )
         if not (self.choices or (isinstance(self.actions, Box) and self._dtype.kind == "f")):
             raise TypeError(
-                "actions must be Discrete, MultiDiscrete or a floating-point Box, "
+                "actions must be Discrete, MultiDiscrete, MultiBinary or a floating-point Box, "
                 f"got {self.actions}"
             )
 
@@ -50,10 +50,15 @@ class Spaces:
         return isinstance(self.actions, Discrete)
 
     @cached_property
+    def action_values(self) -> Any:
+        """`actions`, with a `MultiBinary` as a `MultiDiscrete`."""
+        return bits_as_choices(self.actions)
+
+    @cached_property
     def choices(self) -> tuple[int, ...]:
         """How many values each part of a discrete action has; empty for a `Box`."""
-        if isinstance(self.actions, MultiDiscrete):
-            return tuple(self.actions.nvec.ravel().tolist())
+        if isinstance(self.action_values, MultiDiscrete):
+            return tuple(self.action_values.nvec.ravel().tolist())
         return (int(self.actions.n),) if isinstance(self.actions, Discrete) else ()
 
     @cached_property
@@ -121,7 +126,7 @@ class Spaces:
 
     def decode(self, actions: NDArray[Any]) -> NDArray[Any]:
         """A policy's samples as members of the action space, with the same leading axes."""
-        space: Any = self.actions
+        space = self.action_values
         if not self.discrete:
             actions = actions.reshape(actions.shape[:-1] + space.shape)
         if self.choices:
@@ -132,7 +137,7 @@ class Spaces:
 
     def encode_actions(self, actions: Any) -> NDArray[Any]:
         """The inverse of `decode`, for members of the action space with any leading axes."""
-        space: Any = self.actions
+        space = self.action_values
         given = np.asarray(actions)
         flat = (*given.shape[: given.ndim - len(space.shape)], *(() if self.discrete else (-1,)))
         if self.choices:

@@ -9,8 +9,16 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 
+def bits_as_choices(space: spaces.Space[Any]) -> Any:
+    """A `MultiBinary` as the `MultiDiscrete` with the same members; any other space as it is."""
+    if isinstance(space, spaces.MultiBinary):
+        return spaces.MultiDiscrete(np.full(space.shape, 2), np.int8)
+    return space
+
+
 def action_count(space: spaces.Space[Any]) -> int:
     """How many actions there are. Those of a `MultiDiscrete` are numbered in row-major order."""
+    space = bits_as_choices(space)
     if isinstance(space, spaces.Discrete):
         return int(space.n)
     if isinstance(space, spaces.MultiDiscrete):
@@ -22,6 +30,7 @@ def numbered_action(space: Any, number: int) -> Any:
     """The action of a space that `action_count` gives this number."""
     if isinstance(space, spaces.Discrete):
         return space.dtype.type(space.start + number)
+    space = bits_as_choices(space)
     parts = np.reshape(np.unravel_index(number, space.nvec.ravel()), space.shape)
     return (space.start + parts).astype(space.dtype)
 
@@ -32,7 +41,7 @@ def legal_actions(space: Any, observation: Any, info: Any) -> NDArray[np.bool_] 
         if isinstance(holder, Mapping) and (mask := holder.get("action_mask")) is not None:
             if isinstance(space, spaces.Discrete):
                 return np.asarray(mask, np.bool_)
-            sizes = space.nvec.ravel()
+            sizes = bits_as_choices(space).nvec.ravel()
             parts = np.split(np.hstack(mask).astype(np.bool_), sizes.cumsum()[:-1])
             return np.logical_and.reduce(np.meshgrid(*parts, indexing="ij")).ravel()  # type: ignore[no-any-return]
     return None

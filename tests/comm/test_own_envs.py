@@ -44,6 +44,10 @@ KINDS = {
         "actions": spaces.MultiDiscrete([2, 2], start=[1, 0]),
         "paid": lambda _, action, bit: float(action[0] - 1 == bit),
     },
+    "multi-binary actions": {
+        "actions": spaces.MultiBinary(2),
+        "paid": lambda _, action, bit: float(action[0] == bit),
+    },
     "int32 actions": {"actions": spaces.Discrete(2, dtype=np.int32)},
 }
 

@@ -69,6 +69,13 @@ class Several(Arms):
         return action[1] + 1
 
 
+class Switches(Arms):
+    action_space = spaces.MultiBinary([1, 2])
+
+    def arm(self, action):
+        return action[0, 0] + 2 * action[0, 1]
+
+
 class Pictured(Arms):
     observation_space = spaces.Box(0, 255, (8, 8, 3), np.uint8)
 
@@ -84,7 +91,7 @@ def share_right(trainer, iterations=4):
     return (np.mean(returns[-3:]) - env.offset) / env.scale
 
 
-@pytest.mark.parametrize("kind", [Masked, MaskInObservation, Several, Pictured])
+@pytest.mark.parametrize("kind", [Masked, MaskInObservation, Several, Switches, Pictured])
 def test_every_algorithm_adapts_on_other_spaces(make_trainer, algorithm, kind):
     assert share_right(make_trainer(kind(), algorithm=algorithm, tasks=4, episodes=15)) > 0.55
 

@@ -230,8 +230,8 @@ def test_envs_that_cannot_be_served_say_why(make_trainer):
     with pytest.raises(ValueError, match="resample_task=False"):
         make_trainer(gym.make(MDP, trial_episodes=2))
     env = Corridor()
-    env.action_space = gym.spaces.MultiBinary(2)
-    with pytest.raises(TypeError, match="MultiBinary"):
+    env.action_space = gym.spaces.Text(2)
+    with pytest.raises(TypeError, match="got Text"):
         make_trainer(env)
     with pytest.raises(ValueError, match="did not end within max_steps=9"):
         make_trainer(max_steps=9).step()
