@@ -16,6 +16,9 @@ from metarl_envs.checks import flag, real, whole
 if TYPE_CHECKING:
     from metarl_agents.comm.trainer import CommTrainer
 
+FIRST_ENCODER = "first_encoder."
+"""The weights that a user's encoder came with, from which each tryout starts."""
+
 
 def _tensors(trainer: "CommTrainer", team: Network) -> dict[str, Tensor]:
     """Views of all the trainer's tensors."""
@@ -27,7 +30,7 @@ def _tensors(trainer: "CommTrainer", team: Network) -> dict[str, Tensor]:
     for name, weight in trainer.network.named_parameters():
         moments = trainer.optimizer.state.get(weight, {})
         found |= {f"optimizer.{name}.{key}": value for key, value in moments.items()}
-    return found
+    return found | {FIRST_ENCODER + k: v for k, v in (trainer.first_encoder or {}).items()}
 
 
 def state_of(trainer: "CommTrainer") -> dict[str, Any]:
@@ -45,7 +48,13 @@ def restore(trainer: "CommTrainer", state: Mapping[str, Any]) -> None:
     """Nothing changes unless all of `state` fits."""
     tensors = _tensors(trainer, trainer.best)
     if slim := not any(name.startswith(trainer.training_only) for name in state):
-        tensors = {name: own for name, own in tensors.items() if name.startswith("team.")}
+        tensors = {k: own for k, own in tensors.items() if k.startswith(("team.", FIRST_ENCODER))}
+    # Where the first weights were not kept, further tryouts start from the team's.
+    of_team: dict[str, Any] = {
+        FIRST_ENCODER + name: state.get(f"team.members.0.encoder.0.{name}")
+        for name in trainer.first_encoder or ()
+    }
+    state = of_team | dict(state)
     values = "iteration", "best_return", "optimal", "masked", "scale"
     check_tensors({name: state[name] for name in state if name not in values}, tensors)
     iteration, best = whole("iteration", state.get("iteration"), 0), state.get("best_return")

@@ -28,7 +28,7 @@ class CommTrainer:
     """`RIALTrainer` and `DIALTrainer` add how a team behaves in training."""
 
     curves = ("greedy_return", "training_return")
-    training_only = ("online.", "target.", "optimizer.")
+    training_only = ("online.", "target.", "optimizer.", stored.FIRST_ENCODER)
     modules = ("encoder",)
     uses_lanes = True
 
@@ -41,7 +41,7 @@ class CommTrainer:
             for count in (config.batch_size, config.score_games)
         )
         self.layout = layout = Layout(self.games, config)
-        self._first_encoder = None if encoder is None else copy.deepcopy(encoder.state_dict())
+        self.first_encoder = None if encoder is None else copy.deepcopy(encoder.state_dict())
         self.network = Network(layout, encoder).to(config.device).eval()
         self.target, self.best = (copy.deepcopy(self.network, {id(layout): layout}) for _ in "12")
         self.scale = ReturnScale()
@@ -135,7 +135,9 @@ class CommTrainer:
             network.load_state_dict(self.best.state_dict())
 
     def reset_optimizer(self) -> None:
-        config, weights = self.config, [p for p in self.network.parameters() if p.requires_grad]
+        # Frozen weights have no gradient and are passed over, until they are unfrozen.
+        config = self.config
+        weights = [each for each in self.network.parameters() if each.is_floating_point()]
         self.optimizer: torch.optim.Optimizer
         if config.optimizer == "adam":
             betas = config.momentum, SMOOTHING  # fused, it takes a third of the time
@@ -154,7 +156,7 @@ class CommTrainer:
     @contextmanager
     def _training(self, rng: np.random.Generator) -> Iterator[None]:
         """A user's encoder may draw from torch's own generator, which is seeded and put back."""
-        with torch.random.fork_rng([], own := self._first_encoder is not None), torch.enable_grad():
+        with torch.random.fork_rng([], own := self.first_encoder is not None), torch.enable_grad():
             if own:
                 torch.default_generator.manual_seed(int(rng.integers(2**63)))
             self.network.train()
@@ -194,7 +196,7 @@ class CommTrainer:
         """New weights, unless tryouts have just ended and their winner goes on."""
         if self.best_return is None or self.schedule.in_tryout(self.iteration):
             rng = generator(self.config.seed, "comm", "weights", self.iteration)
-            self.network.initialise(rng, self._first_encoder)
+            self.network.initialise(rng, self.first_encoder)
             self.network.plain.fill_(self.schedule.plain(self.iteration))
             self.target.load_state_dict(self.network.state_dict())
         else:

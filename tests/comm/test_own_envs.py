@@ -291,3 +291,24 @@ def test_an_agent_who_has_just_left_is_given_no_action(relay):
     seen, *_, infos = relay.step(team.act(first, infos, relay.agents))
     seen["scout"] = first["scout"]  # its last observation, as PettingZoo's own envs give one
     assert list(team.act(seen, infos, relay.agents)) == ["runner"]
+
+
+def test_tryouts_after_loading_start_from_the_encoder_that_the_run_began_with(echo, tmp_path):
+    settings = TINY | {"num_messages": 1, "iterations": 10, "tryouts": 3, "tryout_epochs": 2}
+    agent = RIAL(echo(), encoder=(net := Net(False)), **settings).learn(1)
+    agent.save(tmp_path / "whole")
+    agent.save(tmp_path / "slim", slim=True)
+    agent.learn(4)
+    for name in ("slim", "whole"):
+        loaded = load(tmp_path / name, echo(), encoder=(other := Net(False))).learn(4)
+        assert torch.equal(other.fixed.weight, net.fixed.weight)
+    assert list(loaded.metrics) == list(agent.metrics)
+
+
+def test_a_layer_of_an_encoder_learns_once_it_is_unfrozen(echo, tmp_path):
+    RIAL(echo(), num_messages=1, encoder=Net(False), **TINY).learn(1).save(tmp_path)
+    assert load(tmp_path, encoder=Net(False).requires_grad_()).iteration == 1
+    agent = load(tmp_path, echo(), encoder=(net := Net(False)))
+    before = net.fixed.requires_grad_().weight.clone()
+    agent.learn(1)
+    assert not torch.equal(net.fixed.weight, before)
