@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -83,8 +83,27 @@ def _statements(thing: Any) -> str:
     return ""
 
 
-def _code_of(algorithm: Algorithm, modules: Iterable[Any]) -> str | None:
-    """A digest of the user's own classes among the algorithm's and the modules'."""
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return type(value) in (bool, int, float, str)
+
+
+def _options(module: Any) -> list[Any]:
+    """What shapes do not show: strides, slopes, temperatures and such, and what is frozen."""
+    if isinstance(module, type) or not hasattr(module, "named_parameters"):
+        return []
+    values = [
+        (name, key, value)
+        for name, layer in module.named_modules()
+        for key, value in sorted(vars(layer).items())
+        if _is_plain(value) and key != "training" and not key.startswith("_")
+    ]
+    return values + [name for name, each in module.named_parameters() if not each.requires_grad]
+
+
+def _code_of(algorithm: Algorithm, modules: Collection[Any]) -> str | None:
+    """A digest of the user's own classes, and of how the modules were set up."""
     classes = [module if isinstance(module, type) else type(module) for module in modules]
     classes += [] if algorithm.built_in else [algorithm.trainer]
     own = [
@@ -94,7 +113,8 @@ def _code_of(algorithm: Algorithm, modules: Iterable[Any]) -> str | None:
         if base.__module__.partition(".")[0] not in _LIBRARIES
     ]
     sources = [*map(_statements, own)]
-    return digest(sources) if sources and all(sources) else None
+    parts = [sources if all(sources) else [], *filter(None, map(_options, modules))]
+    return digest(*parts) if any(parts) else None
 
 
 def labelled(algorithm: Algorithm, modules: Mapping[str, Any]) -> dict[str, Any]:

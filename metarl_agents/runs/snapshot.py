@@ -53,8 +53,9 @@ def check_same_code(stored: Snapshot, code: str | None, where: StrPath) -> None:
     before = stored.record.code
     if stored.summary is not None and code and before and code.split()[-1] != before.split()[-1]:
         raise FileExistsError(
-            f"{where} holds a finished run of your class as it was before you edited it; "
-            "choose another folder, or load() that run to train it further"
+            f"{where} holds a finished run of your class or module as it was before you edited it "
+            "(its code, its arguments or what is frozen); choose another folder, or load() that "
+            "run to train it further"
         )
 
 

@@ -286,3 +286,16 @@ def test_an_agent_whose_network_another_has_overwritten_says_so(mdp, tmp_path):
 
     frozen = nn.GRU(4, 4).requires_grad_(False)
     assert all(agent.agent() for agent in [trained(0, frozen), trained(1, frozen)])
+
+
+@pytest.mark.parametrize(
+    "other", [nn.RNN(4, 4, nonlinearity="relu"), nn.RNN(4, 4).requires_grad_(False)]
+)
+def test_a_module_that_is_set_up_otherwise_is_another_method(mdp, tmp_path, other):
+    def agent(memory):
+        return RL2(mdp, memory=memory, tasks=4, trial_episodes=2, iterations=1)
+
+    agent(nn.RNN(4, 4)).learn(out=tmp_path)
+    assert agent(nn.RNN(4, 4)).learn(out=tmp_path).method() != agent(other).learn().method()
+    with pytest.raises(FileExistsError, match="its arguments or what is frozen"):
+        agent(other).learn(out=tmp_path)
