@@ -12,7 +12,7 @@ from metarl_agents.runs.environments import plan_run
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, claim
 from metarl_agents.runs.inputs import check_inputs
 from metarl_agents.runs.metrics import Metrics
-from metarl_agents.runs.modules import split_modules
+from metarl_agents.runs.modules import module_names, split_modules
 from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.run import Run, torch_threads
 from metarl_agents.runs.settings import setting_names
@@ -192,6 +192,20 @@ class Agent:
             if own or self._run.algorithm.built_in or not hasattr(self._run.trainer, name):
                 raise AttributeError(f"{self._run.algorithm.title} has no attribute {name!r}")
             return getattr(self.trainer, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """Refuse what would look like a change to the run, and only hang on this object."""
+            if not (name.startswith("_") or hasattr(type(self), name) or "_run" not in vars(self)):
+                algorithm = self._run.algorithm
+                keywords = "env", "lanes", "workers", *setting_names(algorithm.config)
+                if name in keywords or name in module_names(algorithm):
+                    raise AttributeError(
+                        f"{name} cannot be assigned; give it when making the agent, as {name}=..."
+                    )
+                if not algorithm.built_in and hasattr(self._run.trainer, name):
+                    setattr(self.trainer, name, value)
+                    return
+            object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         return f"<{self._run.algorithm.title} on {self.record.env}, iteration {self.iteration}>"

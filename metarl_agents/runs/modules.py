@@ -19,6 +19,11 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
 
 
+def module_names(algorithm: Algorithm) -> tuple[str, ...]:
+    names = getattr(algorithm.trainer, "modules", ())  # an nn.Module has a method so called
+    return tuple(names) if isinstance(names, tuple | list) else ()
+
+
 def split_modules(
     algorithm: Algorithm, keywords: Mapping[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -26,8 +31,7 @@ def split_modules(
     fields = algorithm.config.__dataclass_fields__
     if keywords.keys() <= fields.keys():  # without importing the trainer, and so torch
         return {}, dict(keywords)
-    names = getattr(algorithm.trainer, "modules", ())
-    names = names if isinstance(names, tuple | list) else ()  # an nn.Module has a method so called
+    names = module_names(algorithm)
     modules = {key: keywords[key] for key in names if keywords.get(key) is not None}
     return modules, {key: value for key, value in keywords.items() if key not in names}
 

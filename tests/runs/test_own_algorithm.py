@@ -299,3 +299,22 @@ def test_a_module_that_is_set_up_otherwise_is_another_method(mdp, tmp_path, othe
     assert agent(nn.RNN(4, 4)).learn(out=tmp_path).method() != agent(other).learn().method()
     with pytest.raises(FileExistsError, match="its arguments or what is frozen"):
         agent(other).learn(out=tmp_path)
+
+
+def test_an_assignment_takes_effect_or_is_refused(rial, mdp):
+    team = rial()
+    for name in ("encoder", "learning_rate", "env"):
+        with pytest.raises(AttributeError, match=f"when making the agent, as {name}="):
+            setattr(team, name, None)
+    team.name = "mine"
+    assert team.name == "mine"
+
+    class Scored(Bare):
+        score = 1.0
+
+        def step(self):
+            return {"score": self.score}
+
+    agent = Agent(mdp, algorithm=Scored)
+    agent.score = 2.0
+    assert agent.learn(1).metrics[-1]["score"] == 2
