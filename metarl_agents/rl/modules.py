@@ -100,9 +100,11 @@ def check_policy(
         try:
             distribution = call(module, tensors, rows)
         except RuntimeError as error:  # torch's own, such as for shapes that do not match
+            context = rows.shape[1] - spaces.input_size
+            of_context = f", the last {context} of them its context_size" if context else ""
             raise ValueError(
-                f"the policy failed on {len(rows)} flat observations of {rows.shape[1]} numbers: "
-                f"{error}"
+                f"the policy failed on {len(rows)} flat observations of {rows.shape[1]} numbers"
+                f"{of_context}: {error}"
             ) from error
         drawn = sample(distribution, np.random.default_rng(0))
         actions = torch.from_numpy(drawn).to(rows).reshape(len(rows), -1)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from metarl_agents import MAML, evaluate
+from metarl_agents import CAVIA, MAML, CategoricalMLPPolicy, evaluate
 from metarl_agents.benchmark import AdaptationSuite, TrialSuite, control
 
 
@@ -142,3 +142,8 @@ def test_the_untrained_control_adapts_on_suites_of_any_env(kind):
     assert evaluate("untrained", adaptation).mean > 0.55 * kind.steps
     curve = evaluate("untrained", TrialSuite("mine-v0", kind, episodes=30, num_tasks=8)).curve
     assert curve[20:].mean() > 0.55 * kind.steps > curve[:20].mean()
+
+
+def test_a_policy_without_room_for_the_context_is_told_so():
+    with pytest.raises(ValueError, match="3 numbers, the last 2 of them its context_size"):
+        CAVIA(Arms(), policy=CategoricalMLPPolicy(1, 3), context_size=2)
