@@ -11,8 +11,10 @@ import tyro
 from metarl_agents.cli.flags import Maybe
 from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.figures import save_figures, training_runs
+from metarl_agents.importing import imported_id
 from metarl_agents.registry import shipped_agents
 from metarl_agents.report.formats import Format, render
+from metarl_agents.report.labels import printable
 from metarl_agents.report.page import html_report
 from metarl_agents.report.style import FigureFormat
 from metarl_agents.report.tables import distinct
@@ -20,6 +22,7 @@ from metarl_agents.results.storage import load_results
 from metarl_agents.results.trajectories import load_trajectories
 from metarl_agents.runs.folder import CONFIG, runs_under
 from metarl_agents.runs.sweep import MANIFEST
+from metarl_envs import DISTRIBUTIONS
 from metarl_envs.checks import one_of
 from metarl_envs.files import atomic_write, expanded
 
@@ -38,6 +41,7 @@ def report(
     format: Literal["html"] | Format = "html",
     figures: Annotated[Maybe[Path], tyro.conf.arg(metavar="DIR")] = None,
     figure_format: FigureFormat = "pdf",
+    env: Maybe[str] = None,
 ) -> None:
     """Make one self-contained HTML page, or a paper's figures, from results and training runs.
 
@@ -50,6 +54,7 @@ def report(
         format: Any but html prints the results' tables, and writes no page.
         figures: Write each figure to a file in this folder, and a page only with --out.
         figure_format: Of those files.
+        env: Your own family, as FILE.py:ID, so that its recorded paths can be drawn.
     """
     if not paths:
         raise ValueError("give at least one results file or run folder; see `metarl report --help`")
@@ -57,6 +62,8 @@ def report(
         raise ValueError(f"--figure-format {figure_format} needs --figures DIR")
     if format != "html" and out is not None:
         raise ValueError(f"--format {format} prints its tables; use > in place of --out")
+    if env is not None:
+        one_of("family", imported_id(env), DISTRIBUTIONS)
     sources = {found.resolve(): found for path in paths for found in _sources(path)}.values()
     files = [source for source in sources if not source.is_dir()]
     results = distinct(r for f in files if f.suffix != _RECORDING for r in load_results(f))
@@ -72,6 +79,9 @@ def report(
     recorded = [load_trajectories(file) for file in files if file.suffix == _RECORDING]
     if not (results or runs or recorded):
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
+    families = {str(each.metadata.get("env_id")) for each in recorded if each.tasks}
+    for family in map(printable, sorted(families - DISTRIBUTIONS.keys())):
+        print(f"note: to draw paths in {family}, add --env FILE.py:{family}", file=sys.stderr)
     written = []
     if figures is None or out is not None:
         out = out or Path("report.html")

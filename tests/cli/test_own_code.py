@@ -22,6 +22,7 @@ from metarl_envs import DISTRIBUTIONS, lewis_v0, register_distribution, register
 rules = type(lewis_v0.parallel_env().rules)
 register_game("mine/Talk-v0", make_dataclass("Talk", [], bases=(rules,), frozen=True))
 register_distribution("mine/Arms-v0", DISTRIBUTIONS["metarl/BernoulliBandit-v0"])
+register_distribution("mine/Room-v0", DISTRIBUTIONS["metarl/VariBADGrid-v0"])
 
 def new():
     return nn.Linear(10, 8)
@@ -38,9 +39,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:Overriding environment")
 def own_code(metarl):
     Path("own_code.py").write_text(SOURCE)
     yield
+    forget()
+
+
+def forget():
+    """As in a new process."""
     sys.modules.pop("own_code", None)
     for table in (RULES, GAMES, DISTRIBUTIONS, gym.registry):
-        table.pop("mine/Talk-v0", None), table.pop("mine/Arms-v0", None)
+        for name in ("Talk", "Arms", "Room"):
+            table.pop(f"mine/{name}-v0", None)
 
 
 @pytest.mark.parametrize(
@@ -81,3 +88,12 @@ def test_runs_that_are_given_one_network_object_keep_their_own_weights(metarl):
     assert shared == apart
     assert "--modules encoder=" in metarl("protocol runs/0").err
     assert metarl("protocol runs/0 runs/1 --modules encoder=own_code.py:one").status == 0
+
+
+def test_report_draws_the_paths_of_a_family_once_it_is_named(metarl):
+    room = "own_code.py:mine/Room-v0"
+    bench = f"bench {room} random --episodes 1 --num-tasks 2 --workers 1 --record steps"
+    assert metarl(bench).status == 0
+    forget()
+    assert "add --env FILE.py:mine/Room-v0" in metarl("report steps --figures figures").err
+    assert "random-paths" in metarl(f"report steps --figures figures --env {room}").out
