@@ -28,6 +28,8 @@ from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.modules import split_modules
 from metarl_agents.runs.record import RunRecord, differences, read_record
 from metarl_agents.runs.settings import as_keywords
+from metarl_envs import DISTRIBUTIONS
+from metarl_envs.adapters.game_registry import RULES, Forms
 from metarl_envs.checks import one_of, whole
 from metarl_envs.files import blaming, expanded
 
@@ -99,11 +101,16 @@ def _config_file(path: Path) -> Path:
 
 def env_source(text: str) -> Any:
     """An id, once the MODULE of MODULE:ID is imported; or the function or env of MODULE:NAME."""
+    if text.endswith(".py"):
+        raise ValueError(f"name the env too, as in {text}:mine/Name-v0 or {text}:make_env")
     if (name := imported_id(text)) == text:
         return text
     if name in gym.registry or not all(part.isidentifier() for part in name.split(".")):
         return name
-    return import_object(text)
+    found = import_object(text)
+    rules = found.rules if isinstance(found, Forms) else found
+    # A registered class, or what `register_game` returned, stands for its id.
+    return next((key for key, each in (DISTRIBUTIONS | RULES).items() if each is rules), found)
 
 
 def _peek(arguments: list[str]) -> tuple[str | None, str | None]:

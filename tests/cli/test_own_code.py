@@ -20,7 +20,8 @@ from torch import nn
 from metarl_envs import DISTRIBUTIONS, lewis_v0, register_distribution, register_game
 
 rules = type(lewis_v0.parallel_env().rules)
-register_game("mine/Talk-v0", make_dataclass("Talk", [], bases=(rules,), frozen=True))
+Talk = make_dataclass("Talk", [], bases=(rules,), frozen=True)
+talk = register_game("mine/Talk-v0", Talk)
 register_distribution("mine/Arms-v0", DISTRIBUTIONS["metarl/BernoulliBandit-v0"])
 register_distribution("mine/Room-v0", DISTRIBUTIONS["metarl/VariBADGrid-v0"])
 
@@ -97,3 +98,9 @@ def test_report_draws_the_paths_of_a_family_once_it_is_named(metarl):
     forget()
     assert "add --env FILE.py:mine/Room-v0" in metarl("report steps --figures figures").err
     assert "random-paths" in metarl(f"report steps --figures figures --env {room}").out
+
+
+def test_a_registered_game_may_be_named_by_its_class_or_its_forms(metarl):
+    for name in ("Talk", "talk"):
+        assert "on mine/Talk-v0" in metarl(f"train rial --env own_code.py:{name} {TINY}").out
+    assert "as in own_code.py:mine/Name-v0" in metarl("train rial --env own_code.py").err
