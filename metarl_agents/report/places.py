@@ -67,7 +67,7 @@ class Places:
     @property
     def grid(self) -> int | None:
         """The cells along a side, in a room."""
-        return getattr(self.dynamics, "size", None)
+        return getattr(self.dynamics, "cells_per_side", None)
 
     def stages(self, episodes: Iterable[int] | None = None) -> dict[str, list[int]]:
         """The episodes, by default those that are scored, by round; in a trial, each alone."""

@@ -1,11 +1,15 @@
 """Paths and visits, against what the agents are known to do."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from metarl_agents import MAML, figures
 from metarl_agents.benchmark import SUITES, AdaptationSuite, TrialSuite, evaluate, html_report
+from metarl_agents.report.places import Places
 
 
 class UpThenRight:
@@ -88,3 +92,9 @@ def test_mistakes_are_named(ax, walked, results, plot):
         plot(ax, walked, task=2)
     with pytest.raises(ValueError, match="episodes must list some of 0 to"):
         plot(ax, walked, episodes=[99])
+
+
+def test_a_family_with_a_size_is_not_taken_for_a_room(walked):
+    places = Places.of(walked)
+    assert places.grid == 9
+    assert replace(places, dynamics=SimpleNamespace(size=2.5)).grid is None

@@ -42,6 +42,10 @@ class _Room(ABC):
     @abstractmethod
     def hidden_cells(self, task: Task) -> dict[str, int]: ...
 
+    @property
+    def cells_per_side(self) -> int:
+        return self.size
+
     def positions(self, observations: NDArray[Any]) -> Cells:
         rows, columns = np.divmod(hot_index(observations, self.size**2), self.size)
         return np.stack([columns, self.size - 1 - rows], axis=-1)
