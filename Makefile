@@ -8,7 +8,7 @@ demo: .venv/ready
 	.venv/bin/metarl train maml --seed 0 --out runs/demo-mdp
 	.venv/bin/metarl train rial --env metarl/Lewis-v0 --seed 0 --out runs/demo-lewis
 	.venv/bin/metarl bench mdp-adapt-v0 runs/demo-mdp untrained random oracle
-	.venv/bin/metarl bench lewis-8-v0 runs/demo-lewis scrambled silent
+	.venv/bin/metarl bench lewis-8-v0 runs/demo-lewis scrambled
 
 test: .venv/ready-dev
 	.venv/bin/pytest -n auto --maxprocesses 4
