@@ -57,7 +57,7 @@ bench: .venv/ready-dev .venv-jax/ready
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) .ci/lowest.py > $(@D)/lowest.txt
 	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt \
-		--editable ".[dask,sb3,tensorboard,test]"
+		--editable ".[dask,mujoco,sb3,tensorboard,test]"
 	touch $@
 
 .venv-jax/ready:

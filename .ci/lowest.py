@@ -8,7 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-extras = [project["optional-dependencies"][name] for name in ("dask", "sb3", "tensorboard")]
+names = "dask", "mujoco", "sb3", "tensorboard"
+extras = [project["optional-dependencies"][name] for name in names]
 for requirement in chain(project["dependencies"], *extras):
     if not requirement.startswith("torch"):
         print(requirement.replace(">=", "=="))

@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -13,6 +14,8 @@ from torch import nn
 from metarl_agents import DIAL, RIAL, load
 from metarl_envs import lewis_v0, switch_riddle_v0
 
+INT32 = {"dtype": np.int32} if "dtype" in signature(spaces.Discrete).parameters else {}
+"""Gymnasium 1.1's `Discrete` has only int64."""
 QUICK = {"num_messages": 1, "batch_size": 8, "width": 16, "score_games": 16, "iterations": 40}
 QUICK |= {"learning_rate": 0.01}
 TINY = {"batch_size": 4, "width": 8, "score_games": 4, "iterations": 3}
@@ -48,7 +51,7 @@ KINDS = {
         "actions": spaces.MultiBinary(2),
         "paid": lambda _, action, bit: float(action[0] == bit),
     },
-    "int32 actions": {"actions": spaces.Discrete(2, dtype=np.int32)},
+    "int32 actions": {"actions": spaces.Discrete(2, **INT32)},
 }
 
 

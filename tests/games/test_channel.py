@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from gymnasium import spaces
-from mpe2 import simple_reference_v3, simple_speaker_listener_v4
 from pettingzoo import ParallelEnv
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import BaseParallelWrapper
@@ -71,6 +70,9 @@ class Pairs(ParallelEnv):
 
 
 def test_mpe2s_channels_are_confirmed_and_found():
+    pytest.importorskip("mpe2")
+    from mpe2 import simple_reference_v3, simple_speaker_listener_v4
+
     env, hears = simple_speaker_listener_v4.parallel_env(), {"listener_0": {"speaker_0": 8}}
     assert channel_of(env) is None
     assert channel_of(env, {"speaker_0": 3}, hears) == Channel({"speaker_0": 3}, hears)

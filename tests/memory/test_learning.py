@@ -1,6 +1,7 @@
 """Both agents learn to adapt on envs of every accepted kind, as the user gave them."""
 
 import threading
+from inspect import signature
 
 import gymnasium as gym
 import numpy as np
@@ -9,6 +10,9 @@ from gymnasium import spaces
 from torch import nn
 
 from metarl_agents import RL2, RL3, evaluate
+
+INT32 = {"dtype": np.int32} if "dtype" in signature(spaces.Discrete).parameters else {}
+"""Gymnasium 1.1's `Discrete` has only int64."""
 
 
 def last_return(kind, env, **settings):
@@ -64,13 +68,13 @@ def reset_task_dict_observations_and_uneven_info(arms):
 def pictures_and_int32_actions_from_5(arms):
     class Picture(arms):
         observation_space = spaces.Box(0, 255, (6, 6, 3), np.uint8)
-        action_space = spaces.Discrete(3, start=5, dtype=np.int32)
+        action_space = spaces.Discrete(3, start=5, **INT32)
 
         def look(self):
             return np.full((6, 6, 3), 200, np.uint8)
 
         def paid(self, action):
-            assert action.dtype == np.int32
+            assert action.dtype == self.action_space.dtype
             return super().paid(action - 5)
 
     return Picture()
