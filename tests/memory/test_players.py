@@ -28,6 +28,12 @@ def test_the_shipped_agents_play_well_and_train_on(name, suite, tasks, beaten):
     assert agent.learn(1).metrics[-1]["trial_return"] > 0.85 * beaten
 
 
+def test_the_shipped_cheetah_runs_the_way_that_pays():
+    pytest.importorskip("mujoco")
+    result = evaluate(load("rl2-half-cheetah-dir"), "half-cheetah-dir-v0", num_tasks=12)
+    assert result.curve[-1] > 700  # always running one way would earn about 0
+
+
 def test_rl3_plays_other_numbers_of_arms_and_states(play):
     agent = load("rl3-tabular-mdp")
     env = gym.make("metarl/TabularMDP-v0", num_states=4, num_actions=9, horizon=5, reward_std=0.1)
