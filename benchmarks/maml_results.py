@@ -4,7 +4,7 @@
 
 Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *',
 picks the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole
-takes about 100 CPU minutes, of which the reference preset on navigation takes 70.
+takes about two CPU hours, three quarters of it for the reference preset on navigation.
 """
 
 import json
