@@ -10,7 +10,7 @@ from metarl_agents.rl import running
 from metarl_envs.streams import generator
 
 NAME = UNTRAINED
-DESCRIPTION = "MAML's network before any training, with its best inner step size"
+DESCRIPTION = "MAML's network before any training, with its best single inner step size"
 
 _TASKS = 8
 _FACTORS = (1, 3, 10, 30)

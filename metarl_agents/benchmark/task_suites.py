@@ -57,7 +57,7 @@ class TaskSuite(EnvSuite):
         return self._tasks(self.source(split), request)
 
     def untrained(self, seed: int) -> Any:
-        """MAML with its defaults for the env, so that only the meta-training differs."""
+        """MAML with its defaults for the env; on a built-in suite, with one tuned step size."""
         algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), control.step_sizes()
         settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
         return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
