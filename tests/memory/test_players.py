@@ -37,9 +37,10 @@ def test_the_shipped_cheetah_runs_the_way_that_pays():
 def test_rl3_plays_other_numbers_of_arms_and_states(play):
     agent = load("rl3-tabular-mdp")
     env = gym.make("metarl/TabularMDP-v0", num_states=4, num_actions=9, horizon=5, reward_std=0.1)
-    rewards = [step.reward for step in play(agent.agent(env, episodes=30), env, 30)]
+    trials = [play(agent.agent(env, episodes=30, seed=seed), env, 30, seed) for seed in range(8)]
+    late = [step.reward for trial in trials for step in trial[-25:]]
     best = env.unwrapped.optimal_values(env.unwrapped.get_task())
-    assert sum(rewards[-25:]) / 5 > 0.85 * best
+    assert sum(late) / (8 * 5) > 0.85 * best
     assert evaluate(agent, "bandit-k10-n100-v0", num_tasks=100).mean > 70  # random earns 50
 
 
