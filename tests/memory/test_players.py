@@ -36,11 +36,13 @@ def test_the_shipped_cheetah_runs_the_way_that_pays():
 
 def test_rl3_plays_other_numbers_of_arms_and_states(play):
     agent = load("rl3-tabular-mdp")
-    env = gym.make("metarl/TabularMDP-v0", num_states=4, num_actions=9, horizon=5, reward_std=0.1)
-    trials = [play(agent.agent(env, episodes=30, seed=seed), env, 30, seed) for seed in range(8)]
-    late = [step.reward for trial in trials for step in trial[-25:]]
-    best = env.unwrapped.optimal_values(env.unwrapped.get_task())
-    assert sum(late) / (8 * 5) > 0.85 * best
+    sizes, shares = {"num_states": 4, "num_actions": 9, "horizon": 5, "reward_std": 0.1}, []
+    for seed in range(24):  # one task's share is anything from 0.7 to 1
+        env = gym.make("metarl/TabularMDP-v0", task_seed=seed, **sizes)
+        late = play(agent.agent(env, episodes=30, seed=seed), env, 30, seed)[-25:]
+        best = env.unwrapped.optimal_values(env.unwrapped.get_task())[0]
+        shares.append(sum(step.reward for step in late) / 5 / best)
+    assert sum(shares) / len(shares) > 0.85  # random play earns about 0.4
     assert evaluate(agent, "bandit-k10-n100-v0", num_tasks=100).mean > 70  # random earns 50
 
 
