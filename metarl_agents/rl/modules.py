@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,7 @@ def close(expected: Iterable[Tensor], given: Iterable[Tensor]) -> bool:
     """Equal up to rounding, which grows with the largest value."""
     return all(
         torch.allclose(a, b, 1e-4, 1e-4 * float(a.where(a > NEVER, 0).abs().max()), equal_nan=True)
-        for a, b in zip(expected, given, strict=True)
+        for a, b in starmap(torch.broadcast_tensors, zip(expected, given, strict=True))
     )
 
 
