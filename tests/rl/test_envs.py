@@ -398,3 +398,14 @@ def test_a_batch_is_flattened_as_gymnasium_flattens_each_member(space):
     batch = batched.sample()
     rows = [spaces.flatten(space, each) for each in gym.vector.utils.iterate(batched, batch)]
     assert np.array_equal(Spaces(space, spaces.Discrete(2)).encode(batch), np.float32(rows))
+
+
+def test_the_padding_after_a_short_episode_is_not_counted_as_steps(play):
+    class ByTask(Arms):
+        def step(self, action):
+            self.steps += 1
+            return self.look(), 1.0, self.steps == (1 if self.goal < 1.5 else 4), False, {}
+
+    envs = TaskEnvs(ByTask)
+    played = play(envs, count=8)[1]
+    assert envs.source.steps == played.rewards.sum() < played.rewards.size
