@@ -169,3 +169,32 @@ def test_a_plain_loop_over_the_env_gives_the_same_episodes(
                 if (terminated or truncated) and ended < episodes:
                     seen, _ = plain.reset()
             assert ended == episodes
+
+
+SIMULATOR = {}
+
+
+class Client(gym.Env):
+    """Its state is in one simulator outside the object, as with many bindings to C."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+    def sample_tasks(self, count):
+        return [None] * count
+
+    def set_task(self, task):
+        pass
+
+    def reset(self, seed=None, options=None):
+        SIMULATOR["prize"] = float(seed % 1000)
+        return 0, {}
+
+    def step(self, action):
+        return 0, SIMULATOR["prize"], True, False, {}
+
+
+def test_copies_that_share_a_simulator_are_not_played_side_by_side(random_actor):
+    envs = TaskEnvs(EnvSource(Client()))
+    played = envs.play([None], random_actor(envs.spaces), np.random.default_rng(0), lanes=4)
+    seeds = np.random.default_rng(0).integers(2**31, size=4)
+    assert played.rewards[0, 0].tolist() == (seeds % 1000).tolist()

@@ -70,6 +70,15 @@ def test_games_end_when_their_agents_do_and_get_their_own_actions(source, sizes)
     assert games.source.steps == 15
 
 
+def test_the_team_earns_the_mean_of_what_its_agents_are_paid():
+    class BothPaid(Relay):
+        def step(self, actions):
+            seen, _, *rest = super().step(actions)
+            return seen, {"a": 1.0, "b": 4.0}, *rest
+
+    assert np.concatenate(returns(Games(BothPaid, 2), [1, 5])).tolist() == [3 * 2.5] * 2
+
+
 def test_observations_are_padded_and_masks_cover_joint_actions():
     wave = next(Games(Relay(), 2).waves(np.random.default_rng(0)))
     assert wave.observations[0].tolist() == [[0, 1, 0], [0, 0, 1]]
