@@ -18,6 +18,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tyro
+from pettingzoo.utils import aec_to_parallel
 
 from metarl_agents import DIAL, RIAL, evaluate
 from metarl_agents.benchmark import GameSuite
@@ -45,8 +46,13 @@ def riddle(prisoners: int, **arguments: Any) -> Callable[[], Any]:
     return partial(switch_riddle_v0.parallel_env, num_agents=prisoners, **arguments)
 
 
-def made_by(module: str, name: str = "parallel_env") -> Any:
-    return getattr(import_module(module), name)()
+def new_game(name: str) -> Any:
+    return getattr(import_module("comm_new_games"), name)()
+
+
+def mpe(name: str) -> Any:
+    """The same games as `parallel_env()` gives, sooner for want of its checking wrappers."""
+    return aec_to_parallel(import_module(f"mpe2.{name}").raw_env())
 
 
 def lines(mnist: Path | None) -> Iterator[Line]:
@@ -59,7 +65,7 @@ def lines(mnist: Path | None) -> Iterator[Line]:
     for days in (3, 4, 5, 7, 8, 9):
         yield Line("days", f"riddle, 3 prisoners, {days} days", riddle(3, max_cycles=days), 3)
     for name in ("larger_card", "chain", "corridor"):
-        yield Line("new", name.replace("_", " "), partial(made_by, "comm_new_games", name), 3)
+        yield Line("new", name.replace("_", " "), partial(new_game, name), 3)
     yield Line("riddle-4", "riddle, 4 prisoners", riddle(4), 5)
     for count in (3, 4):
         name = f"riddle, {count} prisoners"
@@ -68,10 +74,10 @@ def lines(mnist: Path | None) -> Iterator[Line]:
     for count in (5, 6):
         yield Line("larger", f"riddle, {count} prisoners", riddle(count), 1)
     channel = {"num_messages": {"speaker_0": 3}, "hears": {"listener_0": {"speaker_0": 8}}}
-    make = partial(made_by, "mpe2.simple_speaker_listener_v4")
+    make = partial(mpe, "simple_speaker_listener_v4")
     yield Line("mpe", "simple_speaker_listener", make, 3, channel)
     hears = {"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}}
-    make = partial(made_by, "mpe2.simple_reference_v3")
+    make = partial(mpe, "simple_reference_v3")
     yield Line("mpe", "simple_reference", make, 3, {"num_messages": 10, "hears": hears})
     for name, game in (("colour-digit", colour_digit_v0), ("multi-step", multi_step_digits_v0)):
         yield Line("digits", name, game.parallel_env, 3)

@@ -49,6 +49,9 @@ class CommConfig:
     """Cut games at this many steps. By default they are played out."""
     scale_pictures: bool = True
     """Divide uint8 observations by their upper bound."""
+    observation_scale: float = 1.0
+    """The default encoder multiplies all of an observation but its messages by this, and starts
+    its weights larger to match. Else hundreds of numbers drown a message, and learn too fast."""
 
     width: int = 64
     """Units in the embedding, in each GRU layer and in the output MLP."""
@@ -89,6 +92,8 @@ class CommConfig:
     """Fit returns in units of their running deviation, about their running mean at each step."""
     signalling: float = 0.0
     """Weight of a bonus for messages that depend on what the speaker has seen. It fades out."""
+    push_epochs: int = 0
+    """If not 0, that bonus and RIAL's `crowding` fade within this many epochs of the tryouts."""
 
     optimizer: Optimizer = "rmsprop"
     """The paper's RMSProp, or Adam."""
@@ -209,11 +214,13 @@ _WHOLE_NUMBERS = {
     "target_every": (1, None),
     "score_every": (1, None),
     "score_games": (2, MAX_LANES),
+    "push_epochs": (0, None),
     "tryouts": (0, None),
     "tryout_epochs": (1, None),
     "blind_epochs": (0, None),
 }
 _REAL_NUMBERS = {
+    "observation_scale": (1e-6, 1),
     "dropout": (0, 0.99),
     "epsilon": (0, 1),
     "message_epsilon": (0, 1),

@@ -98,6 +98,13 @@ class Layout:
         self.later_steps = slice(self._starts[1] + 1, self._starts[2])
         fits("the inputs of one game", len(names) * (self.observation_size + self.context_size))
 
+    def hearing(self) -> Mask:
+        """The columns in which some agent's observation shows a message."""
+        shown = np.zeros(self.observation_size, np.bool_)
+        for listener, speaker in np.argwhere(self.columns >= 0):
+            shown[self.columns[listener, speaker] :][: self.message_counts[speaker]] = True
+        return shown
+
     def in_turn(self, observations: Floats) -> Any:
         """Who has a choice to make: a mask (...), or True for all."""
         return self.config.outside == "act" or observations[..., self.config.turn] > 0.5

@@ -17,12 +17,18 @@ from metarl_envs.checks import fits
 class Encoder(nn.Module):
     """The default for `encoder=`: an embedding of the observation, plus a one-layer MLP of it."""
 
-    def __init__(self, size: int, width: int, batch_norm: bool) -> None:
+    scales: Tensor | None
+
+    def __init__(self, layout: Layout) -> None:
         super().__init__()
+        config, size, width = layout.config, layout.observation_size, layout.config.width
         self.embedding, self.layer = Linear(size, width, bias=False), Linear(size, width)
-        self.norm = RunningNorm(size) if batch_norm else None
+        self.norm = RunningNorm(size) if config.batch_norm else None
+        scales = np.where(layout.hearing(), 1, config.observation_scale).astype(np.float32)
+        self.register_buffer("scales", torch.from_numpy(scales) if min(scales) < 1 else None, False)
 
     def forward(self, observations: Tensor) -> Tensor:
+        observations = observations if self.scales is None else observations * self.scales
         normalised = observations if self.norm is None else self.norm(observations)
         encoded: Tensor = self.embedding(observations) + self.layer(normalised).relu()
         return encoded
@@ -35,7 +41,7 @@ class AgentNetwork(nn.Module):
         super().__init__()
         self.config = config = layout.config
         width = config.width
-        self.encoder: nn.Module = Encoder(layout.observation_size, width, config.batch_norm)
+        self.encoder: nn.Module = Encoder(layout)
         if encoder is not None:
             self.encoder = nn.Sequential(encoder, Linear(_features(encoder, layout), width))
         self.embedding = Linear(layout.context_size, width)
@@ -78,6 +84,9 @@ class AgentNetwork(nn.Module):
             self.norm.reset_parameters()
             embedding *= (layout.context_size / layout.observation_size) ** 0.5  # as all inputs
             embedding[:, layout.numbers] = 0
+            if isinstance(self.encoder, Encoder):
+                for first in (embedding, self.encoder.embedding.weight, self.encoder.layer.weight):
+                    first /= self.config.observation_scale
             # Large enough that inputs interact at once, as a code of several steps needs.
             for layer, gain in ((self.cells, 3), (self.head, 2.5), (self.output, 0.3)):
                 for weight in layer.parameters():

@@ -22,24 +22,28 @@ PRESETS = {
 """Each is a function of the algorithm's name, the env and the settings given so far."""
 
 LONGEST_CLOCK = 256
-_SHORT, _NARROW = 12, 64
-"""The most steps in a short game, and the most numbers in a narrow observation."""
+_SHORT, _NARROW, _FEW = 12, 64, 3
+"""The most steps in a short game, numbers in a narrow observation, and agents in a small team."""
 
 
 def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     """One recipe for every game. Of the env it reads only sizes.
 
-    A long game has too few games in a batch, and too dear an epoch, for tryouts to be worth it.
+    In a long game, or one of many agents, a tryout is too short to tell how a run will end.
     """
     steps, agents = stated_length(env), env.possible_agents
     long = steps is not None and steps > _SHORT
     batch_size = 64 if steps is None else 32 if long else 128
-    wide = max(flatdim(env.observation_space(agent)) for agent in agents) > _NARROW
+    size = max(flatdim(env.observation_space(agent)) for agent in agents)
+    wide, many = size > _NARROW, len(agents) > _FEW and not long
+    large = wide or many
     settings: Settings = {
-        "iterations": 4_000 if long else 8_000 if wide or len(agents) > 3 else 1_600,
+        "iterations": 2_500 if long else 8_000 if large else 1_600,
         "batch_size": batch_size,
         "clock": min(steps or 32, LONGEST_CLOCK),
         "previous_action": False,
+        "observation_scale": 4 / size**0.5 if wide else 1.0,
+        "batch_norm": large,  # else the head's ReLUs die while there is little to predict
         "layer_norm": True,
         "duelling": True,
         "epsilon": 0.5,
@@ -49,25 +53,28 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
         "target_every": 1,
         "scale_returns": True,
         "optimizer": "adam",
-        "learning_rate": 3e-3,
+        "learning_rate": 2e-3 if large else 3e-3,
         "warm_up": False,
         "score_every": 125,
         "score_games": (8 if long else 16) * batch_size,
         "exact_scores": False,
         "stop_when_sure": not long,
         "retreat": False,
-        "tryouts": 0 if long else 4 if wide else 16,
+        "tryouts": 0 if long or many else 8 if wide else 16,
         "tryout_epochs": 250,
         "tryout_share": 0.625,
         "plain_tryouts": True,
     }
     if algorithm == "RIAL":
+        if many:  # one member's message changes the return little, so all other noise must be low
+            settings |= {"iterations": 14_000, "batch_size": 2 * batch_size, "push_epochs": 1_000}
+            settings |= {"explorations": 0.5, "trace_decay": 0.0, "previous_action": True}
         pushes = {"signalling": 1.0 if long else 0.15, "crowding": 1.0}
         return settings | pushes | {"momentum": 0.5, "message_epsilon": 0.25}
     return settings | {
         "momentum": 0.9,
         "team_value": True,
-        "signalling": 0.0 if long else 0.5,
+        "signalling": 0.0 if long else 0.2 if large else 0.5,
         "code": "bits" if given.get("toggle") else "symbols",
         "standardise": True,
         "channel_noise": 1.0,

@@ -50,6 +50,11 @@ class Schedule:
         """The share of the learning rate and of the epsilons that the next epoch uses."""
         return 1 + self.progress(done) * (self._config.decay_to - 1)
 
+    def push(self, done: int) -> float:
+        """From 1 to 0, which it reaches halfway through the fall of the rates, or sooner."""
+        gone = max(done - self._tryouts_end, 0) / (self._config.push_epochs or math.inf)
+        return max(1 - max(2 * self.progress(done), gone), 0)
+
     def learning_rate(self, done: int) -> float:
         config = self._config
         rate = config.learning_rate * self.decay(done)

@@ -100,10 +100,10 @@ class CommTrainer:
         return epsilon * self.schedule.decay(self.iteration)
 
     def push(self) -> float:
-        """How much is left of the pushes to speak. They are gone before the end."""
+        """How much is left of the pushes to speak."""
         if self.network.plain or not self.layout.message_size:
             return 0.0
-        return max(1 - 2 * self.schedule.progress(self.iteration), 0)
+        return self.schedule.push(self.iteration)
 
     def team(self) -> Team:
         """With `keep_best`, the best team scored so far; otherwise, or before any, the latest."""

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import RIAL
-from metarl_envs import lewis_v0, switch_riddle_v0
+from metarl_agents import DIAL, RIAL
+from metarl_envs import colour_digit_v0, lewis_v0, switch_riddle_v0
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT = {"batch_size": 64, "width": 32, "score_every": 20, "score_games": 256}
@@ -35,6 +35,14 @@ def test_with_the_channel_cut_nothing_leaks(learner):
 def test_a_noisy_channel_is_used_as_well_as_it_can_be(learner):
     env = lewis_v0.parallel_env(num_objects=3, num_messages=3, noise=0.2)
     assert learner(env, iterations=100, **SHORT).learn().summary()["score"] == pytest.approx(1)
+
+
+def test_dial_finds_what_matters_in_a_picture():
+    """By its listener's gradient alone: colour is easier to see than parity, but worth half."""
+    agent = DIAL(colour_digit_v0.parallel_env(), iterations=250, tryouts=0, signalling=0.0)
+    summary = agent.learn().summary()
+    assert summary["score"] > 0.8
+    assert summary["scrambled_return"] / summary["oracle_return"] < 0.1
 
 
 def test_rial_keeps_silent_where_speech_costs_more_than_it_earns():

@@ -12,7 +12,7 @@ from metarl_agents.comm.config import DIALConfig, RIALConfig
 from metarl_agents.comm.dial import DIALTrainer
 from metarl_agents.comm.rial import RIALTrainer
 from metarl_agents.comm.team import Team
-from metarl_envs import exact, lewis_v0, switch_riddle_v0
+from metarl_envs import exact, lewis_v0, multi_step_digits_v0, switch_riddle_v0
 
 BOTH = pytest.mark.parametrize("algorithm", ["rial", "dial"])
 SMALL = {"width": 8, "batch_size": 8, "iterations": 12, "score_every": 4, "target_every": 5}
@@ -119,6 +119,26 @@ def test_the_learning_rate_falls_linearly_after_the_tryouts_and_then_stays():
     run(trainer, 14)
     assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(0.002)
     assert rates == pytest.approx([1] * 9 + [0.8, 0.6, 0.4, 0.2, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("push_epochs", "pushes"),
+    [(0, [1, 1, 1, 1, 1, 0.5, 0, 0]), (2, [1, 1, 1, 0.5, 0, 0, 0, 0])],
+)
+def test_the_pushes_to_speak_fade_after_the_tryouts(push_epochs, pushes):
+    settings = {"tryouts": 1, "tryout_epochs": 2, "iterations": 8, "decay_from": 1 / 3}
+    schedule = make(**settings, push_epochs=push_epochs).schedule
+    assert [schedule.push(done) for done in range(8)] == pytest.approx(pushes)
+
+
+def test_a_wide_observation_is_scaled_down_but_for_its_message():
+    env = multi_step_digits_v0.parallel_env()
+    scaled, whole = (
+        make(env=env, batch_norm=False, observation_scale=scale).network.members[0].encoder
+        for scale in (0.25, 1.0)
+    )
+    gains = torch.ones(71, 1).index_fill(0, torch.tensor([64, 65]), 4)  # the bit, after the image
+    torch.testing.assert_close(scaled(torch.eye(71)), gains * whole(torch.eye(71)))
 
 
 @pytest.mark.parametrize(("warm_up", "longest"), [(True, 0.001), (False, 0.01)])
