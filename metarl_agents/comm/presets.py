@@ -38,7 +38,7 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     wide, many = size > _NARROW, len(agents) > _FEW and not long
     large = wide or many
     settings: Settings = {
-        "iterations": 2_500 if long else 8_000 if large else 1_600,
+        "iterations": 4_000 if long else 8_000 if large else 1_600,
         "batch_size": batch_size,
         "clock": min(steps or 32, LONGEST_CLOCK),
         "previous_action": False,
@@ -60,10 +60,10 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
         "exact_scores": False,
         "stop_when_sure": not long,
         "retreat": False,
-        "tryouts": 0 if long or many else 8 if wide else 16,
+        "tryouts": 0 if long or many else 6 if wide else 16,
         "tryout_epochs": 250,
         "tryout_share": 0.625,
-        "plain_tryouts": True,
+        "plain_tryouts": not wide,  # there a plain one learns one bit soonest, and then no more
     }
     if algorithm == "RIAL":
         if many:  # one member's message changes the return little, so all other noise must be low
@@ -74,7 +74,7 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     return settings | {
         "momentum": 0.9,
         "team_value": True,
-        "signalling": 0.0 if long else 0.2 if large else 0.5,
+        "signalling": 0.0 if long else 0.1 if wide else 0.2 if many else 0.5,
         "code": "bits" if given.get("toggle") else "symbols",
         "standardise": True,
         "channel_noise": 1.0,
