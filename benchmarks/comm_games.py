@@ -64,7 +64,7 @@ def lines(mnist: Path | None) -> Iterator[Line]:
     yield Line("riddle-3", "riddle, 3 prisoners", riddle(3), 10)
     for days in (3, 4, 5, 7, 8, 9):
         yield Line("days", f"riddle, 3 prisoners, {days} days", riddle(3, max_cycles=days), 3)
-    for name in ("larger_card", "chain", "corridor"):
+    for name in ("larger_card", "chain", "corridor", "census", "spectrum"):
         yield Line("new", name.replace("_", " "), partial(new_game, name), 3)
     yield Line("riddle-4", "riddle, 4 prisoners", riddle(4), 5)
     for count in (3, 4):

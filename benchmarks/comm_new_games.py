@@ -1,4 +1,4 @@
-"""Three small games that were written after the defaults were fixed, as a user would write them.
+"""Small games that were written after the defaults were fixed, as a user would write them.
 
 `python benchmarks/comm_games.py new` trains on them. Each has an optimum of 1.
 """
@@ -108,8 +108,56 @@ class Corridor(SmallGame):
         return digs and self.cell == self.treasure, digs or self.time == 6
 
 
+class Census(SmallGame):
+    """Three counters each see 0, 1 or 2, and have three words. A clerk must name the sum.
+
+    It is a team of four. Silent play earns 7/27.
+    """
+
+    counters = ("north", "middle", "south")
+    choices = dict.fromkeys(counters, 3) | {"clerk": 7}
+    seen = dict.fromkeys(counters, spaces.Discrete(3)) | {"clerk": spaces.Box(0, 1, (9,))}
+    channel = Channel(dict.fromkeys(counters, 3), {"clerk": {"north": 0, "middle": 3, "south": 6}})
+    max_cycles = 2
+
+    def deal(self, rng: np.random.Generator) -> None:
+        self.counts, self.words = rng.integers(3, size=3).tolist(), [3, 3, 3]
+
+    def look(self) -> Any:
+        heard = np.eye(4, 3, dtype=np.float32)[self.words].ravel()
+        return dict(zip(self.counters, self.counts, strict=True)) | {"clerk": heard}
+
+    def play(self, actions: dict[str, int]) -> tuple[bool, bool]:
+        self.words = [actions[counter] for counter in self.counters]
+        return self.time == 2 and actions["clerk"] == sum(self.counts), self.time == 2
+
+
+class Spectrum(SmallGame):
+    """A chemist sees 120 noisy readings of one of six substances, and a clerk must name it.
+
+    The observation is wide, and never repeats. Silent play earns 1/6.
+    """
+
+    patterns = np.random.default_rng(0).random((6, 120))
+    seen = {"chemist": spaces.Box(-1, 2, (120,)), "clerk": spaces.Box(0, 1, (6,))}  # noqa: RUF012
+    choices = dict.fromkeys(seen, 6)
+    channel = Channel({"chemist": 6}, {"clerk": {"chemist": 0}})
+    max_cycles = 2
+
+    def deal(self, rng: np.random.Generator) -> None:
+        self.substance, self.word = int(rng.integers(6)), 6
+        self.readings = np.float32(self.patterns[self.substance] + rng.uniform(-0.5, 0.5, 120))
+
+    def look(self) -> Any:
+        return {"chemist": self.readings, "clerk": np.eye(7, 6, dtype=np.float32)[self.word]}
+
+    def play(self, actions: dict[str, int]) -> tuple[bool, bool]:
+        self.word = actions["chemist"]
+        return self.time == 2 and actions["clerk"] == self.substance, self.time == 2
+
+
 def larger_card() -> ParallelEnv:
     return AddChannel(LargerCard(), num_messages=5)
 
 
-chain, corridor = Chain, Corridor
+chain, corridor, census, spectrum = Chain, Corridor, Census, Spectrum
