@@ -71,6 +71,8 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
             settings |= {"explorations": 0.5, "trace_decay": 0.0, "previous_action": True}
         pushes = {"signalling": 1.0 if long else 0.15, "crowding": 1.0}
         return settings | pushes | {"momentum": 0.5, "message_epsilon": 0.25}
+    if wide and not long:  # a listener's gradient is faint by the time that it reaches a picture
+        settings |= {"trace_decay": 0.0, "learning_rate": 1e-3}
     return settings | {
         "momentum": 0.9,
         "team_value": True,
