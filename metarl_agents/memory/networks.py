@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -27,43 +26,6 @@ class Policy(nn.Module):
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:
         """The critic. It is apart from `forward` so that acting does not pay for it."""
         raise NotImplementedError
-
-
-class Linear(nn.Linear):
-    """Weights of deviation `gain` / √inputs from `rng`; torch's global generator is not used."""
-
-    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator, gain: float) -> None:
-        super().__init__(inputs, outputs, device="cpu", dtype=torch.float32)
-        with torch.no_grad():
-            weights = rng.normal(0, gain / inputs**0.5, (outputs, inputs))
-            self.weight.copy_(torch.from_numpy(weights))
-            self.bias.zero_()
-
-    def reset_parameters(self) -> None:
-        pass
-
-
-class LSTM(nn.LSTM):
-    """The default memory. On a CPU torch trains it about twice as fast as a GRU."""
-
-    def __init__(self, inputs: int, size: int, rng: np.random.Generator) -> None:
-        super().__init__(inputs, size, device="cpu", dtype=torch.float32)
-        weights = dict(self.named_parameters())
-        # Units start with time constants from 2 to 100 steps (chrono initialisation).
-        forget = np.log(np.geomspace(1, 100, size))
-        biases = np.concatenate([-forget / 2, forget, np.zeros(2 * size)])
-        starts = {
-            "weight_ih_l0": rng.normal(0, inputs**-0.5, (4 * size, inputs)),
-            "weight_hh_l0": rng.normal(0, 0.5 * size**-0.5, (4 * size, size)),
-            "bias_ih_l0": biases,
-            "bias_hh_l0": np.zeros(4 * size),
-        }
-        with torch.no_grad():
-            for name, start in starts.items():
-                weights[name].copy_(torch.from_numpy(start))
-
-    def reset_parameters(self) -> None:
-        pass
 
 
 def prepare_memory(memory: nn.Module, default: int) -> tuple[int, int]:

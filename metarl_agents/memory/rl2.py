@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from metarl_agents.interface import Step
 from metarl_agents.memory.acting import Clock, Floats, Masks
 from metarl_agents.memory.config import MemoryConfig, RL2Config
-from metarl_agents.memory.networks import LSTM, Linear, Policy, prepare_memory, recall
+from metarl_agents.memory.networks import Policy, prepare_memory, recall
 from metarl_agents.memory.scales import BOUND, Scales
 from metarl_agents.memory.trainer import TrialTrainer
+from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.spaces import Spaces
 
 

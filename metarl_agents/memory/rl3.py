@@ -16,9 +16,10 @@ from metarl_agents.interface import Step
 from metarl_agents.memory.acting import Clock, Floats, Masks
 from metarl_agents.memory.config import RL3Config
 from metarl_agents.memory.counts import Counts
-from metarl_agents.memory.networks import LSTM, Linear, Policy, prepare_memory, recall
+from metarl_agents.memory.networks import Policy, prepare_memory, recall
 from metarl_agents.memory.scales import BOUND, Scales
 from metarl_agents.memory.trainer import TrialTrainer
+from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
 from metarl_envs.checks import whole

@@ -1,15 +1,16 @@
 """Proximal policy optimisation: Schulman et al. 2017 (arXiv 1707.06347)."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
-from torch.optim.adam import adam
+from torch import Tensor, nn
 
 Minibatch = TypeVar("Minibatch")
 
 _MAX_LOG_RATIO = 20.0  # far outside any clip range, and its exponential is finite in float32
+_STORED_NAMES = {"step": "steps", "exp_avg": "mean", "exp_avg_sq": "square"}
 
 
 def clipped_surrogate(log_ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
@@ -34,13 +35,8 @@ class PPO:
         max_grad_norm: float | None = None,
         betas: tuple[float, float] = (0.9, 0.999),
     ) -> None:
-        self.parameters = dict(parameters)
-        self.max_grad_norm, self.betas = max_grad_norm, betas
-        self._state: dict[str, Tensor] = {}
-        for name, value in self.parameters.items():
-            self._state[f"mean.{name}"] = torch.zeros_like(value)
-            self._state[f"square.{name}"] = torch.zeros_like(value)
-            self._state[f"steps.{name}"] = torch.zeros((), device="cpu")
+        self.parameters, self.max_grad_norm = dict(parameters), max_grad_norm
+        self._adam = torch.optim.Adam([{"params": []}], betas=betas, fused=True)
 
     def step(
         self,
@@ -53,60 +49,49 @@ class PPO:
         If anything is raised, such as `FloatingPointError` for a gradient that is not finite, the
         parameters and Adam's moments are put back as they were.
         """
-        learning = {name: value for name, value in self.parameters.items() if value.requires_grad}
+        learning = [value for value in self.parameters.values() if value.requires_grad]
         if not learning:
             raise ValueError("every parameter is frozen; set requires_grad on those to be trained")
-        changing = [*learning.values(), *self._state.values()]
-        before = [value.detach().clone() for value in changing]
+        self._adam.param_groups[0].update(params=learning, lr=learning_rate)
+        weights, moments = [value.detach().clone() for value in learning], self.state_dict()
         try:
-            losses = [self._descend(loss(each), learning, learning_rate) for each in minibatches]
+            losses = [self._descend(loss(minibatch), learning) for minibatch in minibatches]
         except BaseException:
-            with torch.no_grad():
-                for value, old in zip(changing, before, strict=True):
-                    value.copy_(old)
+            for value, before in zip(learning, weights, strict=True):
+                value.detach().copy_(before)
+            self.load_state_dict(moments)
             raise
+        finally:
+            self._adam.zero_grad()
         return sum(losses) / max(len(losses), 1)
 
     def state_dict(self) -> dict[str, Tensor]:
         """Adam's moments and step counts, as `mean.NAME`, `square.NAME` and `steps.NAME`."""
-        return {key: value.cpu().clone() for key, value in self._state.items()}
+        return {
+            f"{_STORED_NAMES[kind]}.{name}": value.clone()
+            for name, parameter in self.parameters.items()
+            for kind, value in self._adam.state.get(parameter, {}).items()
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Restore a `state_dict`. An empty one starts Adam afresh."""
-        shapes = {key: getattr(value, "shape", None) for key, value in state.items()}
-        if state and shapes != {key: value.shape for key, value in self._state.items()}:
-            raise ValueError(f"the optimiser's state is not for {', '.join(self.parameters)}")
-        for key, value in self._state.items():
-            value.copy_(state[key]) if state else value.zero_()
+        """Restore a `state_dict`. Adam starts afresh for a parameter that it does not name."""
+        restored = {}
+        for name in {key.partition(".")[2] for key in state}:
+            parameter = self.parameters.get(name)
+            if parameter is None or state[f"mean.{name}"].shape != parameter.shape:
+                raise ValueError(f"the optimiser's state is not for {', '.join(self.parameters)}")
+            restored[parameter] = {
+                kind: state[f"{stored}.{name}"].to(parameter.device, copy=True)
+                for kind, stored in _STORED_NAMES.items()
+            }
+        self._adam.state.clear()
+        self._adam.state.update(restored)
 
-    def _descend(self, loss: Tensor, learning: dict[str, Tensor], learning_rate: float) -> float:
-        parameters = list(learning.values())
-        gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
-        norm = torch.cat([gradient.reshape(-1) for gradient in gradients]).norm()
+    def _descend(self, loss: Tensor, learning: list[Tensor]) -> float:
+        self._adam.zero_grad()
+        torch.autograd.backward(loss, inputs=learning)
+        norm = nn.utils.clip_grad_norm_(learning, self.max_grad_norm or math.inf)
         if not (norm + loss.detach()).isfinite():
             raise FloatingPointError("PPO's loss or its gradient is NaN or infinite")
-        if self.max_grad_norm is not None and norm > self.max_grad_norm:
-            gradients = [gradient * (self.max_grad_norm / norm) for gradient in gradients]
-        means, squares, steps = (
-            [self._state[f"{kind}.{name}"] for name in learning]
-            for kind in ("mean", "square", "steps")
-        )
-        # The function, because making a `torch.optim.Adam` imports torch's compiler: a second.
-        with torch.no_grad():
-            adam(
-                parameters,
-                gradients,
-                means,
-                squares,
-                [],
-                steps,
-                foreach=True,
-                amsgrad=False,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                lr=learning_rate,
-                weight_decay=0.0,
-                eps=1e-8,
-                maximize=False,
-            )
+        self._adam.step()
         return loss.item()
