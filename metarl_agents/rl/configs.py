@@ -1,7 +1,7 @@
-"""The checks that every algorithm's config makes of its fields. It does not import torch."""
+"""The settings that every algorithm has, and the checks of settings. It does not import torch."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
 from metarl_envs.checks import flag, one_of, real, whole
@@ -10,7 +10,24 @@ from metarl_envs.limits import MAX_HORIZON
 MAX_WIDTH = 4_096
 MAX_DEPTH = 32
 
-_IN_EVERY_CONFIG = {"seed": (0, None), "iterations": (0, None), "max_steps": (1, MAX_HORIZON)}
+_IN_EVERY_CONFIG = {
+    "seed": (0, None),
+    "env_steps": (0, None),
+    "iterations": (0, None),
+    "max_steps": (1, MAX_HORIZON),
+}
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    seed: int = 0
+    """Decides the first weights, the tasks and all that is sampled."""
+    env_steps: int | None = None
+    """The length of the run, which every schedule follows. By default it suits the env."""
+    iterations: int | None = None
+    """The length in iterations, in place of env_steps. Of both, the first to be reached holds."""
+    device: str = "cpu"
+    """The torch device."""
 
 
 def check_fields(
