@@ -13,7 +13,7 @@ from metarl_agents.benchmark.digests import as_scalar, digest
 from metarl_agents.benchmark.fingerprints import Fingerprint
 from metarl_agents.benchmark.plans import Suite
 from metarl_agents.benchmark.suites import find_suite
-from metarl_agents.benchmark.teams import Measured, Scrambled
+from metarl_agents.benchmark.teams import Scrambled
 from metarl_agents.interface import Trained, meets
 from metarl_agents.registry import ALGORITHMS, shipped_agents
 from metarl_agents.rl.envs import EnvSource
@@ -64,18 +64,9 @@ class Contender:
         if training_seed is not None:
             facts["training_seed"] = training_seed
         if (seen := self.fingerprint) is not None:
-            seeds = list(seen.seeds.values())
-            if seeds and training_seed is None:
-                facts["training_seed"] = seeds[0]
-            # Further seeds, which may differ while the first does not, tell measurements apart.
-            facts["weights"] = digest([seen.weights, seeds])[:8] if seeds[1:] else seen.weights
-            values = {key: value for key, value in seen.values.items() if key not in seen.seeds}
-            # Without a seed, nothing shows that other weights come from the same training.
-            unexplained = seen.weights if facts["training_seed"] is None else ""
-            checksums = {"code": seen.code, "weights": unexplained}
+            facts |= {"weights": digest([seen.weights, seen.values])[:8], "code": seen.code}
             if settings is None:
-                own = {f"{k}'" if k in {*found, *checksums} else k: v for k, v in values.items()}
-                found |= own | {key: value for key, value in checksums.items() if value}
+                found |= _arguments(self.agent)
         return {**facts, "settings": found | _as_settings(settings or {})}
 
     def forget_state(self) -> None:
@@ -83,6 +74,16 @@ class Contender:
         if self.fingerprint is not None:
             inner = self.agent.team if isinstance(self.agent, Scrambled) else self.agent
             self.fingerprint.without_state(Fingerprint(inner))
+
+
+def _arguments(agent: Any) -> dict[str, Any]:
+    """The plain arguments of a `partial`."""
+    if isinstance(agent, Scrambled):
+        return _arguments(agent.team)
+    if not isinstance(agent, partial):
+        return {}
+    passed = {f"argument {i}": value for i, value in enumerate(agent.args)} | agent.keywords
+    return {key: plain for key, value in passed.items() for plain in as_scalar(value)}
 
 
 def _as_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,9 +134,8 @@ def _of_baseline(agent: Baseline, suite: Suite, source: EnvSource) -> Contender:
 
 
 def _of_trained(agent: Trained, name: str, source: EnvSource) -> Contender:
-    played = source.env
     try:
-        shift = agent.check_inputs(played.env if isinstance(played, Measured) else played)
+        shift = agent.check_inputs(source.env)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
     env, seed = agent.record.env, agent.config.seed

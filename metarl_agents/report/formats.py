@@ -173,7 +173,7 @@ def _csv_row(table: Table, row: Row) -> dict[str, object]:
         "env_steps": row.env_steps,
         "trained_on": row.first.trained_on,
         "shift": row.first.shift,
-        "settings": json.dumps(row.first.settings) if row.first.settings else None,
+        "settings": json.dumps(row.first.public_settings) if row.first.settings else None,
     }
 
 

@@ -52,9 +52,13 @@ class Record:
     measure: str = field(repr=False)
     """What `mean` is, as a column's heading."""
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    """All that defines the method but its seed, as JSON values. Empty if it was not recorded."""
+    """What defines the method, as JSON values. Of a user's agent, only what was passed."""
+    masked_settings: dict[str, Any] | None = field(default=None, repr=False)
+    """Takes the place of an older file's `settings` where they may hold private values."""
     weights: str = field(default="", repr=False)
-    """A checksum of the arrays that the agent holds, if any."""
+    """A checksum of the arrays and other values that the agent holds, if any."""
+    code: str = field(default="", repr=False)
+    """A checksum of the user's source files, for an agent of the user's."""
     trained_on: str = field(default="", repr=False)
     env_steps: int | None = field(default=None, repr=False)
     """Of training."""
@@ -66,6 +70,18 @@ class Record:
     """The equally likely games that `exact` counts, as a denominator to show it over."""
     notes: tuple[str, ...] = field(default=(), repr=False)
     """Sentences that the suite gives for its table."""
+    random_ci95: tuple[float, float] | None = field(default=None, repr=False)
+    """Where `random` was sampled."""
+    held_out: bool | None = field(default=None, repr=False)
+    """False if training draws some of these tasks too; None if that was not checked."""
+    lower_is_better: bool = field(default=False, repr=False)
+    measures: dict[str, float] = field(default_factory=dict, repr=False)
+    """Further figures of this run, such as those of a team's language."""
+
+    @property
+    def public_settings(self) -> dict[str, Any]:
+        """The settings that tables, errors and new files may show."""
+        return self.masked_settings or self.settings
 
     @property
     def num_tasks(self) -> int:
@@ -89,7 +105,7 @@ class Record:
     @property
     def method(self) -> tuple[str, str]:
         """Equal for results that may share a row: they differ by seed alone."""
-        return self.agent, json.dumps(self.settings, sort_keys=True)
+        return self.agent, json.dumps(self.public_settings, sort_keys=True)
 
     @property
     def measurement(self) -> tuple[object, ...]:
@@ -170,15 +186,14 @@ def telling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
 
     That is one run before and after more training, which its settings do not show.
     """
-    keys = [(json.dumps(r.settings, sort_keys=True), r.training_seed) for r in records]
+    keys = [(json.dumps(r.public_settings, sort_keys=True), r.training_seed) for r in records]
     weights: dict[object, set[str]] = {}
     for key, record in zip(keys, records, strict=True):
-        if record.training_seed is not None:
-            weights.setdefault(key, set()).add(record.weights)
+        weights.setdefault(key, set()).add(record.weights + record.code)
     return [
-        {**record.settings, "weights": record.weights}
+        {**record.public_settings, "weights": record.weights, "code": record.code}
         if len(weights.get(key, ())) > 1
-        else record.settings
+        else record.public_settings
         for key, record in zip(keys, records, strict=True)
     ]
 

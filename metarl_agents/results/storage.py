@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
@@ -13,9 +14,10 @@ from typing import Any, get_args
 import numpy as np
 from filelock import FileLock
 
+from metarl_agents.legacy import results as legacy
 from metarl_agents.results.records import Kind, Record, Split, as_list
 from metarl_agents.results.statistics import Floats
-from metarl_envs.checks import known_keys, one_of, whole
+from metarl_envs.checks import flag, known_keys, one_of, whole
 from metarl_envs.files import (
     StrPath,
     atomic_write,
@@ -28,7 +30,9 @@ from metarl_envs.files import (
 from metarl_envs.limits import MAX_JSON_BYTES
 
 FORMAT = "metarl-result"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+
+Reader = Callable[[str, Any], Any]
 
 
 def _text(key: str, value: Any) -> str:
@@ -65,16 +69,13 @@ def _fraction(key: str, value: Any) -> Fraction:
     return Fraction(value)
 
 
-def _versions(key: str, value: Any) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise TypeError(f"{key} must be an object, got {value!r:.60}")
-    return {_text(key, name): _text(key, version) for name, version in value.items()}
+def _object_of(read: Reader) -> Reader:
+    def read_object(key: str, value: Any) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise TypeError(f"{key} must be an object, got {value!r:.60}")
+        return {_text(key, name): read(key, entry) for name, entry in value.items()}
 
-
-def _settings(key: str, value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise TypeError(f"{key} must be an object, got {value!r:.60}")
-    return value
+    return read_object
 
 
 def _sentences(key: str, value: Any) -> tuple[str, ...]:
@@ -83,11 +84,13 @@ def _sentences(key: str, value: Any) -> tuple[str, ...]:
     return tuple(_text(f"each of {key}", each) for each in value)
 
 
-def _count(key: str, value: Any) -> int | None:
-    return None if value is None else whole(key, value, 0)
+def _or_none(read: Reader) -> Reader:
+    return lambda key, value: None if value is None else read(key, value)
 
 
-_FIELDS_1: dict[str, Callable[[str, Any], Any]] = {
+_count = partial(whole, low=0)
+
+_FIELDS: dict[str, Reader] = {
     "agent": _text,
     "suite": _text,
     "mean": _number,
@@ -98,37 +101,35 @@ _FIELDS_1: dict[str, Callable[[str, Any], Any]] = {
     "regret_ci95": _interval,
     "optimal": _number,
     "random": _number,
-    "exact": lambda key, value: None if value is None else _fraction(key, value),
+    "random_ci95": _or_none(_interval),
+    "exact": _or_none(_fraction),
     "protocol": lambda key, value: one_of(key, value, get_args(Kind)),
     "description": _text,
     "env_id": _text,
     "split": lambda key, value: one_of(key, value, get_args(Split)),
-    "seed": lambda key, value: whole(key, value, 0),
-    "training_seed": _count,
+    "held_out": _or_none(flag),
+    "seed": _count,
+    "training_seed": _or_none(_count),
     "tasks_checksum": _text,
-    "versions": _versions,
+    "versions": _object_of(_text),
     "curve": _numbers,
     "curve_half_widths": _numbers,
     "totals": _numbers,
+    "measure": _text,
+    "lower_is_better": flag,
+    "measures": _object_of(_number),
+    "settings": _object_of(lambda key, value: value),
+    "weights": _text,
+    "code": _text,
+    "trained_on": _text,
+    "env_steps": _or_none(_count),
+    "shift": _text,
+    "suite_size": _or_none(_count),
+    "outcomes": _or_none(_count),
+    "notes": _sentences,
 }
-_FIELDS = {
-    1: _FIELDS_1,
-    2: {
-        **_FIELDS_1,
-        "measure": _text,
-        "settings": _settings,
-        "weights": _text,
-        "trained_on": _text,
-        "env_steps": _count,
-        "shift": _text,
-        "suite_size": _count,
-        "outcomes": _count,
-        "notes": _sentences,
-    },
-}
-"""For each version, the stored fields of a `Record` in the file's order, and how each is read."""
+"""The stored fields of a `Record` in the file's order, and how each is read."""
 
-_MEASURES_1 = {"trial": "total reward", "adaptation": "after 1 update", "riddle": "team reward"}
 _NEED_OPTIMUM = ("optimal", "score", "score_ci95", "regret", "regret_ci95")
 
 
@@ -137,6 +138,8 @@ def _plain(value: Any) -> Any:
         return [_plain(float(f"{each:.7g}")) for each in value.tolist()]
     if isinstance(value, tuple):
         return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _plain(entry) for key, entry in value.items()}
     if isinstance(value, str):  # a folder's name may hold bytes that are not text
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, Fraction):
@@ -155,51 +158,66 @@ def _whole_as_int(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def to_object(record: Record, version: int = FORMAT_VERSION) -> dict[str, Any]:
-    """The JSON object of a result. Its checksum covers all but `agent`, which may be edited."""
-    body = {key: _plain(getattr(record, key)) for key in _FIELDS[version]}
+def _with_checksum(values: dict[str, Any]) -> dict[str, Any]:
+    """The fields as JSON. The checksum covers all but `agent`, which may be edited."""
+    body = {key: value if key == "settings" else _plain(value) for key, value in values.items()}
     covered = {key: _whole_as_int(v) if key == "settings" else v for key, v in body.items()}
     text = json.dumps({**covered, "agent": None}, sort_keys=True, allow_nan=False)
-    header = {"format": FORMAT, "format_version": version}
     checksum = hashlib.sha256(text.encode()).hexdigest()[:16]
-    return {**header, **body, "num_tasks": record.num_tasks, "checksum": checksum}
+    return {**body, "num_tasks": len(values["totals"]), "checksum": checksum}
+
+
+def _to_object(record: Record) -> dict[str, Any]:
+    values = {key: getattr(record, key) for key in _FIELDS} | {"settings": record.public_settings}
+    return {"format": FORMAT, "format_version": FORMAT_VERSION, **_with_checksum(values)}
 
 
 def _from_object(data: Any) -> Record:
     check_format(data, FORMAT, FORMAT_VERSION)
-    readers = _FIELDS[version := data["format_version"]]
+    absent = legacy.absent_keys(version := data["format_version"])
+    readers = {key: read for key, read in _FIELDS.items() if key not in absent}
     keys = ["format", "format_version", *readers, "num_tasks", "checksum"]
     known_keys("key", data, keys)
     if missing := [key for key in keys if key not in data]:
         raise ValueError(f"it lacks the key {missing[0]!r}")
-    absent = [key for key in _NEED_OPTIMUM if data[key] is None and data["optimal"] is None]
+    unknown = [key for key in _NEED_OPTIMUM if data[key] is None and data["optimal"] is None]
     values: dict[str, Any] = {
-        key: None if key in absent else read(key, data[key]) for key, read in readers.items()
+        key: None if key in unknown else read(key, data[key]) for key, read in readers.items()
     }
-    values["kind"] = kind = values.pop("protocol")
-    values.setdefault("measure", _MEASURES_1.get(kind))
-    record = Record(**values)
-    stored = to_object(record, version)
-    if any(data[key] != stored[key] for key in ("checksum", "num_tasks")):
+    expected = _with_checksum(values)
+    if any(data[key] != expected[key] for key in ("checksum", "num_tasks")):
         raise ValueError('it does not match its checksum; only "agent" may be edited')
-    return record
+    values["kind"] = values.pop("protocol")
+    return Record(**legacy.upgrade(values, version))
 
 
-def dumps(results: Iterable[Record]) -> str:
-    """A results file's text, in ASCII, with one result a line.
-
-    A result without settings was read from format 1, and is written as it was.
-    """
-    objects = (to_object(result, FORMAT_VERSION if result.settings else 1) for result in results)
+def _as_text(objects: Iterable[Any]) -> str:
     return "[\n" + ",\n".join(map(json.dumps, objects)) + "\n]\n"
 
 
-def stored_results(path: Path) -> list[Record]:
+def dumps(results: Iterable[Record]) -> str:
+    """A results file's text, in ASCII, with one result a line."""
+    return _as_text(map(_to_object, results))
+
+
+def _read(path: StrPath) -> dict[Record, Any]:
+    """Each result, with its object as the file has it."""
+    data = read_json(expanded(path))
+    if not isinstance(data, list):
+        raise ValueError(f"{path} is not a results file, which is a JSON list of results")
+    records = {}
+    for number, entry in enumerate(data, 1):
+        with blaming(f"{path}, result {number}"):
+            records[_from_object(entry)] = entry
+    return records
+
+
+def stored_results(path: Path) -> dict[Record, Any]:
     """What a file that is to be added to holds. Any other file than one of results is refused."""
     if not (path.exists() and path.stat().st_size):
-        return []
+        return {}
     try:
-        return load_results(path)
+        return _read(path)
     except ValueError as error:
         raise FileExistsError(f"saving adds only to a results file: {error}") from None
 
@@ -211,11 +229,12 @@ def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     symbolic link is followed.
     """
     # As they read back, so that a name which the file must escape still equals itself.
-    new = [_from_object(entry) for entry in json.loads(dumps(as_list(results)))]
+    new = {_from_object(entry): entry for entry in json.loads(dumps(as_list(results)))}
     target = expanded(path).resolve()
     with FileLock(target.with_name(f".{target.name}.lock")):
-        kept = [old for old in stored_results(target) if not any(_repeats(r, old) for r in new)]
-        data = dumps(kept + new).encode()
+        stored = stored_results(target).items()
+        kept = [entry for old, entry in stored if not any(_repeats(r, old) for r in new)]
+        data = _as_text([*kept, *new.values()]).encode()
         check_size(f"with these results, {path}", len(data), MAX_JSON_BYTES)
         atomic_write(target, data)
 
@@ -230,11 +249,4 @@ def _repeats(new: Record, old: Record) -> bool:
 
 def load_results(path: StrPath) -> list[Record]:
     """Read a results file, such as the output of `metarl bench --json`."""
-    data = read_json(expanded(path))
-    if not isinstance(data, list):
-        raise ValueError(f"{path} is not a results file, which is a JSON list of results")
-    records = []
-    for number, entry in enumerate(data, 1):
-        with blaming(f"{path}, result {number}"):
-            records.append(_from_object(entry))
-    return records
+    return list(_read(path))
