@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import whole
 from metarl_envs.extras import require_extra
-from metarl_envs.wrappers.bases import Info, autoreset_mode, final_observations, layers
-from metarl_envs.wrappers.lane_resets import LaneResets
+from metarl_envs.wrappers.bases import Info, autoreset_mode, final_observations, layers, restarted
 
 require_extra("stable_baselines3", "sb3")
 
@@ -123,21 +122,20 @@ class BatchedVecEnv(WholeBatchVecEnv):
         observations, actions = envs.single_observation_space, envs.single_action_space
         if observations.shape is None:
             raise TypeError(f"observations must be one array, got {observations}; flatten them")
-        self._seats: int | None = None
+        self._team_size: int | None = None
         if isinstance(envs.unwrapped, VectorGame):
             counts = envs.unwrapped.rules.action_counts
             if len(set(counts)) > 1:
                 raise ValueError(
                     f"one policy plays every agent, so they need the same actions; got {counts}"
                 )
-            self._seats, actions = len(counts), Discrete(counts[0])
-            if not isinstance(observations, Box) or observations.shape[:-1] != (self._seats,):
+            self._team_size, actions = len(counts), Discrete(counts[0])
+            if not isinstance(observations, Box) or observations.shape[:-1] != (self._team_size,):
                 raise ValueError(f"each agent needs a row of its own, got {observations}")
             low, high = observations.low.min(axis=0), observations.high.max(axis=0)
             observations = Box(low, high, dtype=observations.dtype.type)
-        self._shape = (envs.num_envs * (self._seats or 1), *(observations.shape or ()))
+        self._shape = (envs.num_envs * (self._team_size or 1), *(observations.shape or ()))
         self._same_step = autoreset_mode(envs) is AutoresetMode.SAME_STEP
-        self._resets = LaneResets(envs, "use SB3's own outside, such as VecNormalize")
         super().__init__(envs, self._shape[0], (observations, actions))
 
     def reset(self) -> NDArray[Any]:
@@ -147,11 +145,16 @@ class BatchedVecEnv(WholeBatchVecEnv):
 
     def step_wait(self) -> VecEnvStepReturn:
         actions = self._actions
-        if self._seats:
-            actions = np.reshape(actions, (-1, self._seats))
+        if self._team_size:
+            if np.size(actions) != self.num_envs:
+                raise ValueError(
+                    f"give one number for each of the {self.num_envs} lanes, each an agent of a "
+                    f"game; got shape {np.shape(actions)}"
+                )
+            actions = np.reshape(actions, (-1, self._team_size))
         observations, rewards, terminated, truncated, info = self.envs.step(actions)
         ended, infos = terminated | truncated, self._infos(info)
-        dones = self._seated(ended)
+        dones = self._by_agent(ended)
         if ended.any():
             if self._same_step:
                 final = final_observations(info, ended)
@@ -160,21 +163,21 @@ class BatchedVecEnv(WholeBatchVecEnv):
                         entry.update(last)
             else:
                 final = observations[ended]
-                observations = self._resets.replace(observations, ended)
-            cut_short = self._seated((truncated & ~terminated)[ended]).tolist()
+                observations = restarted(self.envs, observations, ended)
+            cut_short = self._by_agent((truncated & ~terminated)[ended]).tolist()
             rows = final.reshape(-1, *self._shape[1:])
             for lane, row, cut in zip(np.flatnonzero(dones).tolist(), rows, cut_short, strict=True):
                 entry = infos[lane]
                 entry["terminal_observation"], entry["TimeLimit.truncated"] = row, cut
-        rewards = self._seated(rewards.astype(np.float32))
+        rewards = self._by_agent(rewards.astype(np.float32))
         return observations.reshape(self._shape), rewards, dones, infos
 
     def get_images(self) -> Sequence[NDArray[Any] | None]:
         """A frame for each game."""
         return list(self.envs.render() or ())
 
-    def _seated(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values.repeat(self._seats) if self._seats else values
+    def _by_agent(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.repeat(self._team_size) if self._team_size else values
 
     def _infos(self, info: Info) -> list[Info]:
         """A new dict for each lane, from Gymnasium's dict of arrays and their `_key` masks."""
@@ -184,8 +187,8 @@ class BatchedVecEnv(WholeBatchVecEnv):
                 continue
             inner = self._infos(values) if isinstance(values, dict) else None
             present = info.get(f"_{key}", np.ones(self.envs.num_envs, np.bool_))
-            for lane in np.flatnonzero(self._seated(present)).tolist():
+            for lane in np.flatnonzero(self._by_agent(present)).tolist():
                 infos[lane][key] = (
-                    values[lane // (self._seats or 1)] if inner is None else inner[lane]
+                    values[lane // (self._team_size or 1)] if inner is None else inner[lane]
                 )
         return infos

@@ -6,13 +6,33 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import (
+    AsyncVectorEnv,
+    AutoresetMode,
+    SyncVectorEnv,
+    VectorEnv,
+    VectorObservationWrapper,
+    VectorWrapper,
+)
+from gymnasium.wrappers.vector import NormalizeReward, RecordEpisodeStatistics
 from numpy.typing import NDArray
 
-from metarl_envs.adapters.autoreset import lane_mask
+from metarl_envs.adapters.autoreset import AutoresetVectorEnv, lane_mask
 
 Mask = NDArray[np.bool_]
 Info = dict[str, Any]
+
+_FORWARDING_RESETS = (VectorWrapper.reset, VectorObservationWrapper.reset)
+_STATISTICS: dict[type, set[str]] = {
+    RecordEpisodeStatistics: {
+        "episode_returns",
+        "episode_lengths",
+        "episode_start_times",
+        "prev_dones",
+    },
+    NormalizeReward: {"accumulated_reward", "_prev_dones"},
+}
+"""What these wrappers keep for each lane, and wipe even when only some lanes are reset."""
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -32,6 +52,39 @@ def final_observations(info: Info, lanes: Mask) -> NDArray[Any]:
     """The rows of SAME_STEP's `final_obs`, which is an array of objects in Sync and Async envs."""
     rows: NDArray[Any] = info["final_obs"][lanes]
     return np.stack(list(rows)) if rows.dtype == object else rows
+
+
+def reset_lanes(
+    envs: VectorEnv, lanes: Mask, seed: Any = None, options: Info | None = None
+) -> tuple[Any, Info]:
+    """`envs.reset` with options that concern `lanes`, leaving the other lanes' statistics alone."""
+    kept = []
+    for layer in [] if lanes.all() else list(layers(envs))[:-1]:
+        if names := _STATISTICS.get(type(layer)):
+            kept += [(layer, name, vars(layer)[name][~lanes]) for name in names & set(vars(layer))]
+        elif not isinstance(layer, LaneWrapper) and type(layer).reset not in _FORWARDING_RESETS:
+            raise ValueError(
+                f"{type(layer).__name__} has a reset of its own, which may disturb running lanes, "
+                "and these episodes do not end together; put it outside (for SB3, use SB3's own)"
+            )
+    result = envs.reset(seed=seed, options=options and dict(options))  # Gymnasium pops from them
+    for layer, name, values in kept:
+        getattr(layer, name)[~lanes] = values
+    return result
+
+
+def restarted(envs: VectorEnv, observations: Any, lanes: Mask) -> NDArray[Any]:
+    """Reset some lanes now, and return `observations` with their rows replaced."""
+    rows = np.array(observations)  # the env may reuse their memory
+    fresh, _ = reset_lanes(envs, lanes, options={"reset_mask": lanes})
+    rows[lanes] = fresh[lanes]
+    heeds_masks = isinstance(envs.unwrapped, AutoresetVectorEnv | SyncVectorEnv | AsyncVectorEnv)
+    if not heeds_masks and not np.array_equal(rows, fresh, equal_nan=True):
+        raise ValueError(
+            f"{type(envs.unwrapped).__name__} restarts running lanes in spite of reset_mask; "
+            "make it with gym.make_vec(..., vectorization_mode='sync')"
+        )
+    return rows
 
 
 class SingleWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):

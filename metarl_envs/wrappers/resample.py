@@ -7,8 +7,15 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metarl_envs.checks import whole
-from metarl_envs.wrappers.bases import Info, LaneWrapper, Mask, SingleWrapper, layers
-from metarl_envs.wrappers.lane_resets import LaneResets
+from metarl_envs.wrappers.bases import (
+    Info,
+    LaneWrapper,
+    Mask,
+    SingleWrapper,
+    layers,
+    reset_lanes,
+    restarted,
+)
 from metarl_envs.wrappers.task_stream import TaskStream
 
 _SETTERS = ("set_task", "reset_task")  # the second is the name in older code
@@ -76,18 +83,17 @@ class VectorResampleTask(LaneWrapper):
         advice = "; in a Sync or Async env, wrap each lane's own env in ResampleTask"
         sample_tasks, self._set_tasks = _task_api(env, ("sample_tasks", "set_tasks"), advice)
         self._stream = TaskStream(sample_tasks)
-        self._resets = LaneResets(env, "put that wrapper outside VectorResampleTask")
         self._restarting = np.zeros(self.num_envs, np.bool_)  # lanes that the next step resets
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         lanes = self.lanes_to_reset(options)
         # The env may refuse the call, so it goes first; that also seeds an env's own np_random.
-        first = self._resets.reset(lanes, seed, options)
+        first = reset_lanes(self.env, lanes, seed, options)
         self._stream.seed(seed)
         self._restarting = self._restarting & ~lanes
         if {"task", "tasks"} & (options or {}).keys() or not self._resample(lanes):
             return first
-        return self._resets.reset(lanes, seed, options)
+        return reset_lanes(self.env, lanes, seed, options)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if self._resample(self._restarting):
@@ -98,7 +104,7 @@ class VectorResampleTask(LaneWrapper):
             self._restarting = ended
         elif self.autoreset_mode is AutoresetMode.SAME_STEP and self._resample(ended):
             # These lanes have restarted on their old tasks, and a start may depend on the task.
-            observations = self._resets.replace(observations, ended)
+            observations = restarted(self.env, observations, ended)
         return observations, rewards, terminated, truncated, info
 
     def set_tasks(self, tasks: Any, mask: Mask | None = None) -> None:

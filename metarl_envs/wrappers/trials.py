@@ -14,8 +14,9 @@ from metarl_envs.wrappers.bases import (
     Mask,
     SingleWrapper,
     final_observations,
+    reset_lanes,
+    restarted,
 )
-from metarl_envs.wrappers.lane_resets import LaneResets
 from metarl_envs.wrappers.resample import refuse_resampling
 from metarl_envs.wrappers.trial_view import Rows, TrialView
 
@@ -81,14 +82,13 @@ class VectorTrials(LaneWrapper):
         self._view = TrialView(env.single_observation_space, env.single_action_space, env.num_envs)
         self.single_observation_space = self._view.space
         self.observation_space = batch_space(self._view.space, env.num_envs)
-        self._resets = LaneResets(env, "put that wrapper outside VectorTrials")
         self._left = np.zeros(env.num_envs, np.int64)
         self._restarting: Mask | None = None  # lanes that the next step resets
         self._rows = np.zeros((env.num_envs, *self._view.space.shape), np.float32)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Rows, Info]:
         lanes = self.lanes_to_reset(options)
-        observations, info = self._resets.reset(lanes, seed, options)
+        observations, info = reset_lanes(self.env, lanes, seed, options)
         self._left[lanes] = self.episodes
         if self._restarting is not None:
             self._restarting &= ~lanes
@@ -108,7 +108,7 @@ class VectorTrials(LaneWrapper):
             if any_over:
                 self._left[over] = self.episodes
             if not same_step and (going_on := ended & ~over).any():
-                observations = self._resets.replace(observations, going_on)
+                observations = restarted(self.env, observations, going_on)
         rows = self._view.after(observations, actions, rewards, ended)
 
         if self._restarting is not None:

@@ -92,6 +92,20 @@ def test_threads_change_no_bit(monkeypatch):
     assert all(np.array_equal(results[0], other) for other in results[1:])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process its cores")
+@pytest.mark.parametrize(
+    ("cores", "limit", "lanes", "threads"),
+    [(4, "", 8, 4), (4, "", 3, 3), (4, "2", 8, 2), (1, "4", 8, 1)],
+)
+def test_threads_are_as_many_as_lanes_and_cores_allow(monkeypatch, cores, limit, lanes, threads):
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: set(range(cores)))
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    physics = Simulator("half_cheetah")
+    for count in (1, lanes, 1):
+        physics.step(np.zeros((count, 19)), np.zeros((count, 6)))
+    assert max(physics._pool.nthread, 1) == threads
+
+
 def test_tasks_follow_their_priors():
     def tasks(name):
         return gym.make(f"metarl/{name}-v0").sample_tasks(4000, seed=0)

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 
 from metarl_agents.measures import Memoryless, returns
 from metarl_envs import colour_digit_v0, multi_step_digits_v0
+from metarl_envs.games.digits.images import load_digits as load
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +87,18 @@ def test_mnists_files_are_read_plain_or_zipped(mnist, monkeypatch):
         assert each.rules.meanings(0, seen[None])["digit"] == place / 12 % 10
     assert written[0][16:64] not in pickle.dumps(env)
     assert pickle.loads(pickle.dumps(env)).rules.digits is env.rules.digits
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+@pytest.mark.parametrize("layout", ["{0}", "{0}.gz", "{0}.gz.txt", "{0}/{0}", "raw/{0}.gz/{1}"])
+def test_mnist_is_read_as_an_unzipper_or_a_browser_leaves_it(mnist, layout, zipped):
+    for name in ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"):
+        path = mnist / "downloads" / layout.format(name, name.replace("-idx", ".idx"))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = (mnist / name).read_bytes()
+        path.write_bytes(gzip.compress(data) if zipped else data)
+    plain, left = (load(str(folder), "train") for folder in (mnist, mnist / "downloads"))
+    assert np.array_equal(plain.pixels, left.pixels) and np.array_equal(plain.labels, left.labels)
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -151,12 +152,12 @@ def test_a_missing_library_gives_the_install_command(module, extra):
     )
 
 
-@pytest.mark.parametrize("count", [2, 3, 12])
-def test_a_wrong_number_of_actions_is_named(count):
+@pytest.mark.parametrize("shape", [(2,), (3,), (12,), (2, 3), (6, 2)])
+def test_a_wrong_number_of_actions_is_named(shape):
     envs = BatchedVecEnv(switch_riddle_v0.vector_env(2))
     envs.reset()
-    with pytest.raises(ValueError, match=rf"each of the 6 lanes.*got shape \({count},\)"):
-        envs.step(np.zeros(count, int))
+    with pytest.raises(ValueError, match=f"each of the 6 lanes.*{re.escape(str(shape))}"):
+        envs.step(np.zeros(shape, int))
 
 
 def test_agents_with_unlike_actions_cannot_share_a_policy():

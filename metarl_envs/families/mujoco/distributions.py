@@ -60,7 +60,10 @@ class HalfCheetahVel:
 
 @dataclass(frozen=True)
 class AntDir(_EitherWay):
-    """Walk one way or the other along x without jumping too high, as in ProMP."""
+    """Walk one way or the other along x without jumping too high.
+
+    The reward follows ProMP's, whose episodes have 100 steps and whose actions are divided by 10.
+    """
 
     def dynamics(self) -> RobotDynamics:
         return RobotDynamics(

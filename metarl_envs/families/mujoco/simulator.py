@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from metarl_envs.tasks.records import Floats
 
 SUBSTEPS = 5
 """Of the model's 0.01 s, in one step of an env."""
-_LANES_PER_THREAD = 4  # fewer are not worth waking a thread for
 
 
 def simulator(robot: str) -> "Simulator":
@@ -26,10 +26,11 @@ def _simulator(robot: str, process: int) -> "Simulator":
     return Simulator(robot)
 
 
-def _thread_count() -> int:
-    """As OpenMP reads its variable: the first of a list, and all cores for anything but a count."""
+def _most_threads() -> int:
+    """The cores that this process may use, or fewer if `OMP_NUM_THREADS` begins with a count."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return (int(first) if first.isdecimal() else 0) or os.cpu_count() or 1
+    return min(cores, int(first) or cores) if first.isdecimal() else cores
 
 
 class Simulator:
@@ -40,21 +41,21 @@ class Simulator:
         assets = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
         self.model: Any = self._mujoco.MjModel.from_xml_path(str(assets / f"{robot}.xml"))
         self.seconds: float = SUBSTEPS * self.model.opt.timestep
-        self._threads = _thread_count()
-        self._pools: dict[int, tuple[Any, list[Any]]] = {}
+        self._most_threads = _most_threads()
+        self._pool: Any = None
+        self._data: list[Any] = []
         self._lock = threading.Lock()
 
     def step(self, states: Floats, controls: Floats) -> Floats:
         """Each lane starts its solver cold, so a result depends on no other lane or thread."""
-        threads = self._threads if len(states) >= _LANES_PER_THREAD * self._threads else 1
+        threads = min(self._most_threads, len(states))
         held = controls[:, None].repeat(SUBSTEPS, axis=1)
         with self._lock:
-            if threads not in self._pools:
+            if threads > len(self._data):  # one pool, as large as the largest batch has needed
                 rollout = require_extra("mujoco.rollout", "mujoco").Rollout
-                data = [self._mujoco.MjData(self.model) for _ in range(threads)]
-                self._pools[threads] = rollout(nthread=threads if threads > 1 else 0), data
-            pool, data = self._pools[threads]
-            after: Floats = pool.rollout(self.model, data, states, held)[0][:, -1]
+                self._pool = rollout(nthread=threads if threads > 1 else 0)
+                self._data = [self._mujoco.MjData(self.model) for _ in range(threads)]
+            after: Floats = self._pool.rollout(self.model, self._data, states, held)[0][:, -1]
         return after
 
     def limbs(self, state: Floats) -> list[tuple[Floats, Floats, float]]:

@@ -24,7 +24,10 @@ class Navigation2D:
 
 @dataclass(frozen=True)
 class SemiCircle:
-    """A hidden goal on the upper half of the unit circle, which pays only within 0.2."""
+    """A hidden goal on the upper half of the unit circle, which pays only within 0.2.
+
+    The start is the origin, as in VariBAD; pomdp-baselines draws it from [−1.5, 1.5] × [−0.5, 1.5].
+    """
 
     horizon: int = 60
 

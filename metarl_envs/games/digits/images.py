@@ -5,6 +5,7 @@ import gzip
 import math
 import zlib
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -81,19 +82,25 @@ def _mnist(folder: str, split: str, files: tuple[Path, ...], _written: object) -
 
 
 def _find(folder: str, prefix: str, kind: str, axes: int) -> Path:
-    """Under either spelling, zipped or not, in the folder or where torchvision puts it."""
-    names = [f"{prefix}-{kind}{mark}idx{axes}-ubyte{end}" for mark in "-." for end in ("", ".gz")]
-    for inside in (".", "raw", "MNIST/raw"):
-        for name in names:
-            if (path := expanded(folder) / inside / name).is_file():
-                return path
-    raise FileNotFoundError(f"{folder} has no {names[0]} or {names[1]}, one of MNIST's four files")
+    """Under either spelling and any suffix, in the folder or where torchvision puts it.
+
+    An unzipper may have put each file in a folder of the same name.
+    """
+    pattern = f"{prefix}-{kind}[-.]idx{axes}-ubyte*"
+    for inside, nested in product(("", "raw/", "MNIST/raw/"), ("", f"{pattern}/")):
+        if paths := sorted(filter(Path.is_file, expanded(folder).glob(inside + nested + pattern))):
+            return paths[0]
+    raise FileNotFoundError(
+        f"{folder} has no {prefix}-{kind}-idx{axes}-ubyte, zipped or not: one of MNIST's four files"
+    )
 
 
 def _read_idx(path: Path, axes: int) -> NDArray[np.uint8]:
     """An IDX file: two zeros, 8 for bytes, the number of axes, their big-endian sizes, the data."""
+    with path.open("rb") as start:
+        zipped = start.read(2) == b"\x1f\x8b"  # a browser may unzip a file and keep its name
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        with gzip.open(path) if zipped else path.open("rb") as file:
             header = file.read(4 + 4 * axes)
             if len(header) < 4 + 4 * axes or header[:4] != bytes([0, 0, 8, axes]):
                 raise ValueError(f"{path} is not an IDX file of bytes with {axes} axes")
