@@ -1,8 +1,8 @@
 """The array operations in which rules are written, so that one rule serves every form of an env.
 
 Each takes Python scalars (a single env), NumPy arrays (a batch) and JAX arrays. So do arithmetic,
-comparisons, `&`, `|`, `^` and an array's own methods. None of them changes its arguments, and JAX
-is never imported here.
+comparisons, `&`, `|`, `^` and an array's own methods. Only `assign` may change its argument.
+JAX is never imported here.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def astype(value: Array, dtype: Any) -> Array:
 def take(table: Array, index: Array) -> Array:
     """`table[index]` as a new array. A NumPy table cannot itself be indexed by a JAX array."""
     if type(index) is int:
-        return table[index].copy()
+        return table[index].copy() if table.ndim > 1 else table[index]
     if isinstance(index, _NUMPY):
         return table.take(np.asarray(index, np.intp), 0)
     return index.__array_namespace__().asarray(table)[index]
@@ -77,6 +77,14 @@ def put(rows: Array, index: Array, value: Array) -> Array:
     xp = namespace(rows, index, value)
     chosen = xp.asarray(index)[..., None] == np.arange(rows.shape[-1])
     return xp.where(chosen, xp.asarray(value, rows.dtype)[..., None], rows)
+
+
+def assign(array: Array, index: Any, value: Array) -> Array:
+    """`array` after `array[index] = value`. NumPy's changes in place, so give a new one."""
+    if not isinstance(array, np.ndarray):
+        return array.at[index].set(array.__array_namespace__().asarray(value, array.dtype))
+    array[index] = value
+    return array
 
 
 def stack(parts: Sequence[Array], axis: int = -1) -> Array:

@@ -20,14 +20,6 @@ KnowingPolicy = Callable[[NDArray[Any], Any, Any], NDArray[Any]]
 """Actions, from observations and their episodes' steps and returns so far: all (tasks, ...)."""
 
 
-def copy_rows(table: NDArray[np.float32], index: PerLane) -> NDArray[np.float32]:
-    """`table[index]` as a new array, by the quickest call for a scalar and for a batch."""
-    rows: Any = (
-        table[index].copy() if type(index) is int else table.take(np.asarray(index, np.intp), 0)
-    )
-    return rows  # type: ignore[no-any-return]
-
-
 def task_index(observations: NDArray[Any]) -> NDArray[np.intp]:
     """Each row's task, in a shape that broadcasts over observations (tasks, ..., size)."""
     return np.arange(len(observations)).reshape(-1, *[1] * (observations.ndim - 2))
@@ -43,6 +35,8 @@ class Dynamics(Protocol):
     - `scalar_tables(tasks)`: the same for a single env, which then passes Python scalars for
       `task`, `state` and `action` (a list, for an array). Such dynamics must return new arrays.
     - `draw(rng, shape)`: a tuple of arrays of that shape, which `step` gets in place of `rng`.
+    - `precomputed(tasks)`: more arrays (tasks, ...), worked out in NumPy, which `tables` finds
+      among the tasks' own under JAX.
     - `read_tasks(given)`: stacked arrays from whatever else users may give as tasks.
     - `task_defaults(tasks)`: the arrays that tasks may leave out, and what that stands for.
     - `check_tasks(tasks)`: raise `ValueError` for tasks of the right shapes that cannot be played.

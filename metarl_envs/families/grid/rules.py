@@ -10,9 +10,10 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike, NDArray
 
+from metarl_envs import arrays
 from metarl_envs.checks import real, whole
-from metarl_envs.families.one_hot import hot_index, one_hot_rows
-from metarl_envs.families.protocol import KnowingPolicy, PerLane, copy_rows, task_index
+from metarl_envs.families.one_hot import hot_index, one_hot_from, one_hot_rows
+from metarl_envs.families.protocol import KnowingPolicy, PerLane, task_index
 from metarl_envs.families.tabular import values
 from metarl_envs.families.tabular.rules import TabularDynamics
 from metarl_envs.limits import MAX_HORIZON, MAX_STATES
@@ -126,15 +127,16 @@ class _Walk(_Room):
     def hidden_cells(self, task: Task) -> dict[str, int]:
         return {name.removesuffix("_cell"): int(task.arrays[name]) for name in self.task_shapes}
 
-    def _sought(self, tasks: Tasks) -> Cells:
+    def _sought(self, tasks: Tasks) -> arrays.Array:
         """(tasks, stages), with −1 once there is nothing left to find."""
-        sought = np.full((len(tasks), self.stages), -1, np.int64)
+        sought = arrays.namespace(*tasks.arrays.values()).full((len(tasks), self.stages), -1, int)
         for stage, name in enumerate(self.task_shapes):
-            sought[:, stage] = tasks.arrays[name]
+            sought = arrays.assign(sought, np.s_[:, stage], tasks.arrays[name])
         return sought
 
     def tables(self, tasks: Tasks) -> tuple[Any, ...]:
-        return self.successors.ravel(), self._sought(tasks).ravel()
+        sought = self._sought(tasks)
+        return arrays.namespace(sought).asarray(self.successors.ravel()), sought.ravel()
 
     def scalar_tables(self, tasks: Tasks) -> tuple[Any, ...]:
         return tuple(table.data for table in self.tables(tasks))
@@ -145,10 +147,10 @@ class _Walk(_Room):
         cells = rng.integers(self.num_states, size=np.size(task))
         return cells.item() if type(task) is int else cells
 
-    def observe(self, state: PerLane) -> NDArray[np.float32]:
+    def observe(self, state: PerLane) -> PerLane:
         cells = self.size**2
         cell = state if self.stages == 1 else state - state // cells * cells
-        return copy_rows(one_hot_rows(cells), cell)
+        return one_hot_from(one_hot_rows(cells), cell)
 
     def state_observations(self) -> NDArray[np.float32]:
         return one_hot_rows(self.num_states).copy()

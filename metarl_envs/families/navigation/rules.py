@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import namespace
 from metarl_envs.checks import whole
 from metarl_envs.families.protocol import KnowingPolicy, PerLane, task_index
 from metarl_envs.limits import MAX_HORIZON
@@ -65,15 +66,16 @@ class NavigationDynamics:
         if type(action) is list:
             state = state + complex(_clip(action[0]), _clip(action[1]))
         else:
-            velocity = np.minimum(np.maximum(action, -MAX_SPEED, order="C"), MAX_SPEED)
-            state = state + velocity.view(np.complex128)[:, 0]
+            xp = namespace(action)
+            velocity = xp.minimum(xp.maximum(action.ravel(), -MAX_SPEED), MAX_SPEED)
+            state = state + velocity.view(complex)
         goal_x, goal_y = tables
         distance = ((state.real - goal_x[task]) ** 2 + (state.imag - goal_y[task]) ** 2) ** 0.5
         reward, ended = self.outcome(distance)
         return state, reward, ended
 
-    def observe(self, state: PerLane) -> NDArray[np.float32]:
-        return np.array(state, np.complex64)[..., None].view(np.float32)
+    def observe(self, state: PerLane) -> PerLane:
+        return namespace(state).array(state, np.complex64)[..., None].view(np.float32)
 
     def optimal_policy(self, tasks: Tasks) -> KnowingPolicy:
         """Full speed along both axes makes every step's distance the least possible."""
@@ -119,8 +121,9 @@ class SemiCircleDynamics(NavigationDynamics):
     task_shapes: ClassVar[dict[str, tuple[int, ...]]] = {"angle": ()}
     goal_radius: ClassVar[float] = 0.2
 
-    def goals(self, tasks: Tasks) -> Floats:
-        return np.stack([np.cos(tasks.angle), np.sin(tasks.angle)], axis=-1)
+    def goals(self, tasks: Tasks) -> Any:
+        xp = namespace(tasks.angle)
+        return xp.stack([xp.cos(tasks.angle), xp.sin(tasks.angle)], axis=-1)
 
     def outcome(self, distance: PerLane) -> tuple[PerLane, PerLane]:
         return (distance <= self.goal_radius) * 1.0, False

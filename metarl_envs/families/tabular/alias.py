@@ -1,11 +1,22 @@
 """Alias tables, which sample any categorical distribution in constant time."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 COIN_BITS = 30
 COIN_SIDES = 2**COIN_BITS
 _CHUNK = 2**16  # entries built at a time, to stay in cache
+
+
+def columns_and_coins(rng: Any, outcomes: int, shape: tuple[int, ...]) -> tuple[Any, Any]:
+    """The draws that `alias_tables` turns into outcomes."""
+    uniform = rng.random(shape)
+    if uniform.dtype != np.float64:  # JAX's 32 bits are too few to serve as both
+        return rng.integers(outcomes, size=shape), rng.integers(COIN_SIDES, size=shape)
+    ticket = (uniform * (outcomes * COIN_SIDES)).astype(np.int64)
+    return ticket >> COIN_BITS, (ticket & (COIN_SIDES - 1)).astype(np.int32)
 
 
 def alias_tables(rows: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int16]]:

@@ -9,10 +9,10 @@ from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike, NDArray
 
 from metarl_envs.checks import flag, real, whole
-from metarl_envs.families.one_hot import hot_index, one_hot_rows
-from metarl_envs.families.protocol import KnowingPolicy, PerLane, copy_rows, task_index
+from metarl_envs.families.one_hot import hot_index, one_hot_from, one_hot_rows
+from metarl_envs.families.protocol import KnowingPolicy, PerLane, task_index
 from metarl_envs.families.tabular import values
-from metarl_envs.families.tabular.alias import COIN_BITS, COIN_SIDES
+from metarl_envs.families.tabular.alias import alias_tables, columns_and_coins
 from metarl_envs.families.tabular.reading import read_tabular, tabular_defaults
 from metarl_envs.families.tabular.tables import Tables
 from metarl_envs.limits import MAX_ACTIONS, MAX_HORIZON, MAX_STATES
@@ -71,6 +71,13 @@ class TabularDynamics:
     def scalar_tables(self, tasks: Tasks) -> Tables:
         return Tables(tasks, scalar=True)
 
+    def precomputed(self, tasks: Tasks) -> dict[str, NDArray[Any]]:
+        if self.num_states == 1:
+            return {}
+        shape = tasks.transitions.shape
+        thresholds, shifts = alias_tables(tasks.transitions.reshape(-1, self.num_states))
+        return {"thresholds": thresholds.reshape(shape), "shifts": shifts.reshape(shape)}
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
         if self.bernoulli:
             luck = rng.random(shape)
@@ -81,8 +88,7 @@ class TabularDynamics:
             luck = np.zeros(shape)
         if self.num_states == 1:
             return (luck,)
-        ticket = (rng.random(shape) * (self.num_states * COIN_SIDES)).astype(np.int64)
-        return luck, ticket >> COIN_BITS, (ticket & (COIN_SIDES - 1)).astype(np.int32)
+        return luck, *columns_and_coins(rng, self.num_states, shape)
 
     def start(self, tables: Tables, task: PerLane, rng: np.random.Generator) -> PerLane:
         if tables.starts is None:
@@ -113,8 +119,8 @@ class TabularDynamics:
     def _one_hot(self) -> NDArray[np.float32]:
         return one_hot_rows(self.num_states)
 
-    def observe(self, state: PerLane) -> NDArray[np.float32]:
-        return copy_rows(self._one_hot, state)
+    def observe(self, state: PerLane) -> PerLane:
+        return one_hot_from(self._one_hot, state)
 
     def state_observations(self) -> NDArray[np.float32]:
         return one_hot_rows(self.num_states).copy()

@@ -26,9 +26,9 @@ class Tables:
         """Whether all the tasks use the rows of the first."""
         self._rows = transitions[: 1 if self.shared else None].reshape(-1, transitions.shape[-1])
         self._allowance = self._rows.size // 4
-        self.thresholds: Any = None
-        self.shifts: Any = None
         arrays = tasks.arrays
+        self.thresholds = self._flat(arrays.get("thresholds"))
+        self.shifts = self._flat(arrays.get("shifts"))
         self.means = self._flat(arrays["rewards_mean"])
         self.rewards = self._flat(arrays.get("rewards_next"))
         self.terminal = self._flat(arrays.get("terminal"))

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import Array, take
 from metarl_envs.checks import fits
 from metarl_envs.files import expanded
 
@@ -34,9 +35,11 @@ class Digits:
     def __reduce__(self) -> Any:
         return load_digits, self.source
 
-    def seen(self, images: Any) -> NDArray[np.float32]:
+    def seen(self, images: Array) -> Array:
         """(..., height * width), from 0 to 1."""
-        return np.asarray(np.divide(self.pixels[images], self.full_ink, dtype=np.float32))
+        ink = take(self.pixels, images).astype(np.float32)
+        ink /= self.full_ink
+        return ink
 
     def labels_of(self, seen: NDArray[np.float32]) -> NDArray[np.int64]:
         """The label of each row that `seen` gave; −1 for any other."""

@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import concatenate, one_hot, take
 from metarl_envs.checks import one_of, real
 from metarl_envs.files import expanded
 from metarl_envs.games.channel import Channel
 from metarl_envs.games.digits.images import SPLITS, Digits, load_digits
-from metarl_envs.games.protocol import Observations, PerGame, State, one_hot
+from metarl_envs.games.protocol import Observations, PerGame, State
 
 
 @dataclass(frozen=True)
@@ -96,14 +97,14 @@ class _DigitRules:
 
     def dealt(self, state: State, agent: int) -> tuple[PerGame, PerGame]:
         """The digit in an agent's image, and its colour."""
-        return self.digits.labels[state[3 + agent]], state[5 + agent]
+        return take(self.digits.labels, state[3 + agent]), state[5 + agent]
 
-    def observe(self, state: State, agent: int) -> Observations:
+    def observe(self, state: State, agent: int) -> PerGame:
         """The picture, then the other's last bit and the step, each one-hot."""
         image, colour = self.digits.seen(state[3 + agent]), one_hot(state[5 + agent], self.colours)
         picture = (colour[..., None] * image[..., None, :]).reshape(*image.shape[:-1], -1)
         parts = [picture, one_hot(state[1 + agent], 2), one_hot(state[0], self.max_steps)]
-        return np.concatenate(parts, axis=-1)
+        return concatenate(parts)
 
     def meanings(self, agent: int, observations: Observations) -> dict[str, NDArray[Any]]:
         planes = observations[:, : self._picture_size].reshape(len(observations), self.colours, -1)

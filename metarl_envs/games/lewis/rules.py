@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import concatenate, one_hot
 from metarl_envs.checks import real, whole
 from metarl_envs.games.channel import Channel
-from metarl_envs.games.protocol import Observations, PerGame, one_hot
+from metarl_envs.games.protocol import Observations, PerGame
 
 MAX_OBJECTS = MAX_MESSAGES = 4_096
 MAX_LENGTH = 64
@@ -101,11 +102,11 @@ class LewisRules:
         over = step == self.length
         return (step + 1, target, message), over * (guess == target), over
 
-    def observe(self, state: State, agent: int) -> Observations:
+    def observe(self, state: State, agent: int) -> PerGame:
         """The object for the sender, the last message for the receiver; then the step. One-hot."""
         step, target, message = state
         seen = one_hot(message, self.num_messages) if agent else one_hot(target, self.num_objects)
-        return np.concatenate([seen, one_hot(step, self.max_steps)], axis=-1)
+        return concatenate([seen, one_hot(step, self.max_steps)])
 
     def meanings(self, agent: int, observations: Observations) -> dict[str, NDArray[Any]]:
         return {} if agent else {"object": observations[:, : self.num_objects].argmax(axis=1)}

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs import arrays
 from metarl_envs.checks import flag, real, whole
-from metarl_envs.families.protocol import copy_rows
 from metarl_envs.games.channel import Channel
 from metarl_envs.games.protocol import PerGame
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
@@ -162,19 +162,19 @@ class SwitchRules:
         _, _, switch, occupant = state
         return (occupant == prisoner) * (switch + 1)
 
-    def observe(self, state: State, prisoner: PerGame) -> NDArray[np.float32]:
+    def observe(self, state: State, prisoner: PerGame) -> PerGame:
         """Observations (..., size), for arrays in `state` that broadcast against `prisoner`."""
-        seen = copy_rows(self._sights, self.sight(state, prisoner))
+        seen = arrays.take(self._sights, self.sight(state, prisoner))
         if not self.self_knowledge:
             return seen
         day, visited, _, _ = state
-        known = np.empty((*seen.shape[:-1], self.num_agents + 2), np.float32)
-        known[..., :-2] = np.equal.outer(prisoner, np.arange(self.num_agents))
-        known[..., -2] = day / self.days
-        known[..., -1] = (visited >> prisoner) & 1
-        return np.concatenate([seen, known], axis=-1)
+        known = arrays.namespace(seen).empty((*seen.shape[:-1], self.num_agents + 2), np.float32)
+        known = arrays.assign(known, np.s_[..., :-2], np.equal.outer(prisoner, self._prisoners))
+        known = arrays.assign(known, np.s_[..., -2], day / self.days)
+        known = arrays.assign(known, np.s_[..., -1], (visited >> prisoner) & 1)
+        return arrays.concatenate([seen, known])
 
-    def observe_all(self, state: State, over: PerGame = None) -> NDArray[np.float32]:
+    def observe_all(self, state: State, over: PerGame = None) -> PerGame:
         """Everyone's observation, ([games,] prisoners, size); zeros in a game that is `over`."""
         if self._views is None:
             rows = self.observe(self._columns(state), self._prisoners)
@@ -185,18 +185,19 @@ class SwitchRules:
         view = 1 + occupant * self.num_messages + switch
         if over is not None:
             view *= over ^ True
-        return copy_rows(self._views, view)
+        return arrays.take(self._views, view)
 
-    def full_state(self, state: State) -> NDArray[np.float32]:
+    def full_state(self, state: State) -> PerGame:
         """Occupant and switch one-hot, who has visited (today too), and the share of days gone."""
         day, visited, switch, occupant = self._columns(state)
         in_room = occupant == self._prisoners
         been = in_room | ((visited >> self._prisoners) & 1 == 1)
         parts = [in_room, switch == np.arange(self.num_messages), been, day / self.days]
-        return np.concatenate(parts, axis=-1).astype(np.float32)
+        return arrays.concatenate(parts).astype(np.float32)
 
     def _columns(self, state: State) -> State:
-        day, visited, switch, occupant = (np.asarray(x, self.dtype)[..., None] for x in state)
+        xp = arrays.namespace(*state)
+        day, visited, switch, occupant = (xp.asarray(x, self.dtype)[..., None] for x in state)
         return day, visited, switch, occupant
 
     @cached_property
