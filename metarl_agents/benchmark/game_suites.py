@@ -1,7 +1,8 @@
 """Suites of cooperative games: a team's expected reward, exact where the game can count it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any, ClassVar
@@ -15,19 +16,19 @@ from metarl_agents.benchmark.estimates import team_estimates
 from metarl_agents.benchmark.failures import blame
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
-from metarl_agents.benchmark.teams import Measured, SampledGames, Scrambled
+from metarl_agents.benchmark.teams import SampledGames, Scrambled
 from metarl_agents.benchmark.yardsticks import LastAnswer, checksum_of_play
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, MemberSpec, ScriptsTeam, meets
-from metarl_agents.measures.playing import channel_for, check_team
+from metarl_agents.measures.playing import alphabets_of
 from metarl_agents.registry import ALGORITHMS
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.games import Games
+from metarl_agents.rl.players import check_team, is_deterministic, is_team
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.checks import real, whole
-from metarl_envs.exact import Strategy
 from metarl_envs.limits import MAX_LANES
 
 _AT_ONCE, _FEWEST_AT_ONCE = 1000, 4
@@ -59,11 +60,15 @@ class GameSuite(EnvSuite):
 
     def source(self, split: Split) -> EnvSource:
         """All that a game holds out is its test env, so validation is on the training env."""
-        make = self._maker(training=split != "test")
-        if self.metric != RETURN:
-            measured = partial(Measured, make, self.metric, self.reduce)
-            make = measured() if hasattr(make, "step") else measured
-        return EnvSource(make, self.lanes)
+        return EnvSource(self._maker(training=split != "test"), self.lanes)
+
+    def _maker(self, *, training: bool) -> Any:
+        make = super()._maker(training=training)
+        if training:
+            return make
+        if isinstance(make, partial):
+            return partial(_made_held_out, make, self.env_args)
+        return on_held_out(deepcopy(make)) if _held_out_arguments(make) else make
 
     def untrained(self, seed: int) -> Any:
         algorithm, env = ALGORITHMS["rial"], self.make_training_env()
@@ -80,17 +85,16 @@ class GameSuite(EnvSuite):
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         Games(source, 1)  # refuses what is no game
-        name, agent, channel = entrant.name, entrant.agent, None
-        if isinstance(agent, Scrambled):
-            agent = agent.team
-        team_for = self._team_for(agent, name, source)
+        name, scrambled = entrant.name, isinstance(entrant.agent, Scrambled)
+        team_for = self._team_for(entrant.agent.team if scrambled else entrant.agent, name, source)
         team = team_for(source.env, request.stream("team"))
-        if agent is not entrant.agent:
-            channel = channel_for(team, source.env, self.num_messages, self.hears)
-        countable = channel is None and getattr(team, "deterministic", True)
-        value = self._value(team, name, request, source) if countable else None
+        play, value = self._sampled(name, team_for, source, request), None
+        if scrambled:
+            alphabets = alphabets_of(team, source.env, self.num_messages, self.hears)
+            play = replace(play, scrambled=True, alphabets=alphabets)
+        elif self.metric == RETURN and (is_deterministic(team) or not is_team(team)):
+            value = self._value(team, name, request, source)
         games = range(request.count if value is None or request.record else 0)
-        play = SampledGames(name, team_for, source, request, channel, self._member_spec())
         checksum = self._checksum(source, request.split)
         optimal, random, facts = self._yardsticks(source, request.split, checksum)
 
@@ -114,7 +118,7 @@ class GameSuite(EnvSuite):
             team = agent.team() if meets(agent, MakesTeam) else agent
         if meets(team, Learner) or meets(team, MakesPlayers):
             raise ValueError(f"{name} plays tasks alone, and {self.name} is a game for a team")
-        if not (meets(team, Strategy) or callable(team)):
+        if not (is_team(team) or callable(team)):
             raise TypeError(
                 "a team's members are built afresh for each game, so give a class or a function"
                 f" that takes (spec, rng), not an instance of {type(team).__name__}"
@@ -122,9 +126,15 @@ class GameSuite(EnvSuite):
         wanted = len(source.env.possible_agents)
         if (size := getattr(team, "num_agents", wanted)) != wanted:
             raise ValueError(f"{name} is a team of {size}, and {self.name} has {wanted} players")
-        if meets(team, Strategy):
+        if is_team(team):
             check_team(team, list(source.env.possible_agents))
         return partial(_the_same, team)
+
+    def _sampled(
+        self, name: str, team_for: Any, source: EnvSource, request: Request
+    ) -> SampledGames:
+        spec = self._member_spec()
+        return SampledGames(name, team_for, source, request, self.metric, self.reduce, spec)
 
     def _member_spec(self) -> Callable[..., MemberSpec]:
         return MemberSpec
@@ -133,7 +143,7 @@ class GameSuite(EnvSuite):
         self, team: Any, name: str, request: Request, source: EnvSource
     ) -> Fraction | Floats | None:
         """What the game's own evaluator gives; None if games are to be sampled."""
-        if not (source.is_native and meets(team, Strategy)):
+        if not (source.is_native and is_team(team)):
             return None
         try:
             value = source.env.exact_value(team)
@@ -144,7 +154,7 @@ class GameSuite(EnvSuite):
     def _checksum(self, source: EnvSource, split: Split) -> str:
         """Of how the game answers random play, which shows its rules and its data."""
         request = Request(split, _PROBED, seed=0, record=True)
-        play = SampledGames("random", BASELINES["random"].team_for, source, request)
+        play = self._sampled("random", BASELINES["random"].team_for, source, request)
         checksum = checksum_of_play(lambda: play(Batch(0, range(_PROBED))))
         self._check_pinned(split, checksum)
         return checksum
@@ -154,7 +164,7 @@ class GameSuite(EnvSuite):
     ) -> tuple[float | None, float, dict[str, Any]]:
         """The optimum, the value of uniform play, and the other fields that the suite gives."""
         count = _UNIFORM_GAMES if source.is_native else self.num_tasks
-        play = SampledGames(
+        play = self._sampled(
             "random", BASELINES["random"].team_for, source, Request(split, count, 0)
         )
 
@@ -165,7 +175,7 @@ class GameSuite(EnvSuite):
         # A wrapper passes these on, though it may have changed the game.
         bare = source.is_native or not isinstance(source.env, BaseParallelWrapper | ParallelGame)
         optimal, silent = (
-            getattr(source.env, name, None) if bare else None
+            getattr(source.env, name, None) if bare and self.metric == RETURN else None
             for name in ("optimal_value", "silent_value")
         )
         optimal = optimal if self.optimal is None else self.optimal
@@ -174,6 +184,21 @@ class GameSuite(EnvSuite):
         )
         random = _RANDOM.get((self, split, checksum), uniform)
         return None if optimal is None else float(optimal), random, {"notes": tuple(notes)}
+
+
+def _held_out_arguments(env: Any) -> Mapping[str, Any]:
+    return getattr(getattr(getattr(env, "unwrapped", env), "rules", None), "held_out", {})
+
+
+def on_held_out(env: Any, given: Mapping[str, Any] | None = None) -> Any:
+    """Move a game, inside its wrappers, to its held-out data. The `given` arguments stand."""
+    if changes := {k: v for k, v in _held_out_arguments(env).items() if k not in (given or ())}:
+        env.unwrapped.rules = replace(env.unwrapped.rules, **changes)
+    return env
+
+
+def _made_held_out(make: Callable[[], Any], given: Mapping[str, Any]) -> Any:
+    return on_held_out(make(), given)
 
 
 def _the_same(team: Any, env: Any, rng: np.random.Generator) -> Any:

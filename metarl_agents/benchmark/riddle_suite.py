@@ -6,12 +6,13 @@ from fractions import Fraction
 from functools import partial
 from typing import Any, ClassVar
 
+from metarl_agents.benchmark.failures import BrokenRule, blame
 from metarl_agents.benchmark.game_suites import GameSuite
 from metarl_agents.benchmark.plans import Request
-from metarl_agents.benchmark.prisoners import score_team
 from metarl_agents.interface import MemberSpec, RiddleSpec
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
+from metarl_agents.riddle.prisoners import IllegalAction, PrisonerError, score_team
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs import SwitchRules, exact
 from metarl_envs.games.switch.values import enumerable
@@ -47,7 +48,14 @@ class RiddleSuite(GameSuite):
     def _value(
         self, team: Any, name: str, request: Request, source: EnvSource
     ) -> Fraction | Floats:
-        return score_team(team, name, self.rules, request.count, request.seed)
+        try:
+            return score_team(team, self.rules, request.count, request.seed)
+        except PrisonerError as error:
+            cause = error.__cause__ or error
+            deed = BrokenRule(cause) if isinstance(cause, IllegalAction) else cause
+            raise blame(name, str(error), deed) from cause
+        except (Exception, SystemExit) as error:
+            raise blame(name, f"{self.rules.num_agents} prisoners", error) from error
 
     def _checksum(self, source: EnvSource, split: Split) -> str:
         return ""  # the rules say it all

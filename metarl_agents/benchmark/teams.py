@@ -1,36 +1,29 @@
 """Play a team on sampled games of any PettingZoo Parallel env, with its messages or without."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, MultiDiscrete, unflatten
 from numpy.typing import NDArray
-from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.benchmark.checked_env import legal, with_masks
-from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, env_at_fault
-from metarl_agents.benchmark.meters import Meter
+from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, cause_of
+from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
-from metarl_agents.benchmark.recording import Tape
 from metarl_agents.benchmark.sources import seeded
-from metarl_agents.interface import MemberSpec, meets
-from metarl_agents.measures.playing import seated, speaking
-from metarl_agents.results.trajectories import joined
+from metarl_agents.interface import MemberSpec
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.games import Games, Wave
-from metarl_envs.adapters.game_channel import alphabets_for
-from metarl_envs.exact import Strategy
-from metarl_envs.games.channel import Channel, Scrambler
+from metarl_agents.rl.game_lanes import Floats, GameStep, no_actions
+from metarl_agents.rl.games import Games
+from metarl_agents.rl.players import Act, PlayedGames, begin, is_team, play_games
+from metarl_agents.rl.scrambling import Relayed, Scrambler
+from metarl_envs.games.channel import Alphabets
 
 _OVERHEARD = 500
-
-Actions = NDArray[np.int64]
-"""(games, agents), numbered from 0."""
 
 
 @dataclass(frozen=True)
@@ -40,47 +33,68 @@ class Scrambled:
     team: Any
 
 
-class Measured(BaseParallelWrapper):  # type: ignore[type-arg]
-    """Pays a game's value of a key of `info` when the game ends, in place of its rewards."""
+@dataclass(frozen=True)
+class _Members:
+    """A user's members as a team: `build(number)` makes one for each agent of each game.
 
-    def __init__(self, make: Any, key: str, reduce: str) -> None:
-        super().__init__(EnvSource(make).env)
-        self._key, self._reduce = key, reduce
+    The games advance together, so state that members share says nothing of any one game.
+    """
 
-    def reset(self, seed: Any = None, options: Any = None) -> Any:
-        self._meter = Meter(self._key, self._reduce)
-        self._done: set[Any] = set()
-        return self.env.reset(seed=seed, options=options)
+    build: Callable[[int], Any]
 
-    def step(self, actions: Any) -> Any:
-        seen, rewards, *flags, infos = self.env.step(actions)
-        self._done |= {agent for each in flags for agent in each if each[agent]}
-        value = self._meter.read([infos, *infos.values()], self._done.issuperset(self.env.agents))
-        return seen, dict.fromkeys(rewards or actions, value), *flags, infos
+    def begin(self, games: Games, count: int) -> Act:
+        members: dict[tuple[int, int], Any] = {}
+        masks: dict[tuple[int, int], Any] = {}
+
+        def act(step: GameStep) -> NDArray[Any]:
+            actions = no_actions(games.spaces, count)
+            for agent, game in np.argwhere(step.playing.T).tolist():
+                at, spaces = (game, agent), games.spaces[agent]
+                if at not in members or step.new[at]:
+                    members[at] = with_masks(self.build(agent).act, "mask", partial(masks.get, at))
+                masks[at] = None if step.masks is None else step.masks[at][: spaces.joint_size]
+                row = step.observations[at][: spaces.input_size]
+                chosen = members[at](row.copy() if step.raw is None else step.raw[at])
+                if step.waiting[at]:
+                    continue
+                chosen = np.ravel(legal(chosen, spaces.action_values, None))
+                if spaces.choices:
+                    indices = chosen - np.ravel(spaces.action_values.start)
+                    chosen = np.ravel_multi_index(tuple(indices), spaces.choices).ravel()
+                np.atleast_3d(actions)[at][: len(chosen)] = chosen
+            return actions
+
+        return act
 
 
-def _of_members(build: Callable[[int], Any], games: Games, wave: Wave) -> Callable[[], Actions]:
-    """The games advance together, so state that members share says nothing of any one game."""
-    acts: dict[tuple[int, int], Any] = {}
+@dataclass
+class _Referee:
+    """Holds a team to the masks, and knows at which step, and in whose turn, an error came."""
 
-    def mask_of(game: int, seat: int) -> Any:
-        size = games.spaces[seat].joint_size
-        return None if wave.masks is None else wave.masks[game, seat, :size]
+    team: Any
+    step: int = 0
+    acting: bool = True
 
-    def act() -> Actions:
-        actions = np.zeros(wave.playing.shape, np.int64)
-        for seat, game in np.argwhere(wave.playing.T).tolist():
-            if (game, seat) not in acts:
-                acts[game, seat] = with_masks(build(seat).act, "mask", partial(mask_of, game, seat))
-            spaces = games.spaces[seat]
-            row = wave.observations[game, seat, : spaces.input_size].copy()
-            chosen = acts[game, seat](unflatten(spaces.observations, row))
-            space = spaces.action_values
-            indices = np.ravel(legal(chosen, space, None) - space.start)
-            actions[game, seat] = np.ravel_multi_index(tuple(indices), spaces.choices)
-        return actions
+    def begin(self, games: Games, count: int) -> Act:
+        self.step, self.acting = -1, True
+        act = begin(self.team, games, count)
 
-    return act
+        def checked(step: GameStep) -> NDArray[Any]:
+            self.step, self.acting = self.step + 1, True
+            actions = act(step)
+            if step.masks is not None:
+                numbers = np.atleast_3d(actions)[..., :1].astype(np.intp)
+                numbers *= np.array([[bool(spaces.choices)] for spaces in games.spaces])
+                allowed = np.take_along_axis(step.masks, numbers, axis=2)[..., 0]
+                if len(wrong := np.argwhere(step.playing & ~step.waiting & ~allowed)):
+                    raise BrokenRule(
+                        f"chose an action for {games.agents[wrong[0, 1]]} that the env's"
+                        " action_mask forbids; an `act` that takes `mask` is given it"
+                    )
+            self.acting = False
+            return actions
+
+        return checked
 
 
 @dataclass(frozen=True)
@@ -89,112 +103,76 @@ class SampledGames:
 
     name: str
     team_for: Callable[[Any, np.random.Generator], Any]
-    """From the env and a generator, a `Strategy` or the factory of a member."""
+    """From the env and a generator, a team or the factory of a member."""
     source: EnvSource
     request: Request
-    scrambling: Channel | None = None
+    metric: str = RETURN
+    reduce: str = "last"
     spec: Callable[..., MemberSpec] = MemberSpec
+    scrambled: bool = False
+    alphabets: Alphabets | None = None
 
     def __call__(self, batch: Batch) -> Arrays:
-        if self.scrambling is None:
-            return joined(list(self._waves(batch, "games", lambda step, actions, wave: actions)))
-        scrambler, rng = self._overheard
-        rng.bit_generator.state = self.request.stream("scrambler", batch.first).bit_generator.state
-
-        def send(step: int, actions: Actions, wave: Wave) -> Actions:
-            return scrambler.scrambled(step, actions, speaking(scrambler.channel, wave), wave.masks)
-
-        return joined(list(self._waves(batch, "games", send)))
+        send = None
+        if self.scrambled:
+            self._scrambler.rng = self.request.stream("scrambler", batch.first)
+            send = self._scrambler.replace
+        played = self._play(batch, "games", send)
+        values = played.returns if self.metric == RETURN else self._metric_of(played)
+        return {"returns": values[:, None], **(_steps_of(played) if self.request.record else {})}
 
     @cached_property
-    def _overheard(self) -> tuple[Scrambler, np.random.Generator]:
-        """A scrambler that knows the team's messages from other games than those scored."""
-        assert self.scrambling is not None
-        rng = self.request.stream("scrambler")
-        scrambler = Scrambler(alphabets_for(self.source.env, self.scrambling), rng)
+    def _scrambler(self) -> Scrambler:
+        """It knows the team's messages from other games than those scored."""
+        scrambler = Scrambler(self.request.stream("scrambler"))
+        games = Batch(0, range(min(self.request.count, _OVERHEARD)))
+        self._play(games, "overheard games", scrambler.listen)
+        return scrambler
 
-        def listen(step: int, actions: Actions, wave: Wave) -> Actions:
-            scrambler.record(step, actions, speaking(scrambler.channel, wave))
-            return actions
-
-        games = range(min(self.request.count, _OVERHEARD))
-        list(self._waves(Batch(0, games), "overheard games", listen))
-        return scrambler, rng
-
-    def _waves(
-        self, batch: Batch, key: str, sent: Callable[[int, Actions, Wave], Actions]
-    ) -> Iterator[Arrays]:
-        request, first, step = self.request, batch.first, 0
+    def _play(self, batch: Batch, key: str, send: Any) -> PlayedGames:
+        request, first, count, referee = self.request, batch.first, len(batch.tasks), _Referee(None)
         try:
             team = self.team_for(self.source.env, request.stream("team", key, first))
-            is_strategy = meets(team, Strategy)
-            scale = is_strategy and getattr(team, "scale_pictures", True)
-            games = Games(self.source, len(batch.tasks), scale_pictures=scale)
-            build = None if is_strategy else self._builder(team, games, batch)
-            envs = [] if games.native else self.source.envs(games.count)
-            with ExitStack() as stack:
-                if envs:
-                    stack.enter_context(seeded(envs, request.stream("env", key, first)))
-                waves = games.waves(request.stream(key, request.split, first))
-                stack.callback(waves.close)  # type: ignore[attr-defined]
-                while wave := _next_wave(waves):
-                    act = _of_members(build, games, wave) if build else seated(team, games, wave)
-                    log, step = _Log(wave, request.record), 0
-                    while wave.playing.any():
-                        log.play(sent(step, _allowed(act(), wave, games), wave))
-                        step += 1
-                    yield log.arrays()
+            keys = () if self.metric == RETURN else (self.metric,)
+            games = Games.for_team(team, self.source, count, info_keys=keys, raw=not is_team(team))
+            team = team if is_team(team) else self._members(team, games, first)
+            referee.team = team if send is None else Relayed(team, self.alphabets, send)
+            referee.acting = False
+            envs = [] if games.native else self.source.envs(count)
+            with seeded(envs, request.stream("env", key, first)) if envs else nullcontext():
+                dealer = request.stream(key, request.split, first)
+                return play_games(referee, games, dealer, request.record)
         except (Exception, SystemExit) as error:
-            place = f"games {first} to {first + len(batch.tasks) - 1}, step {step}"
-            raise blame(self.name, place, error) from error
+            place = f"games {first} to {first + count - 1}, step {max(referee.step, 0)}"
+            cause = error if referee.acting else EnvError(f"the env raised {cause_of(error)}")
+            raise blame(self.name, place, cause) from error
 
-    def _builder(self, factory: Any, games: Games, batch: Batch) -> Callable[[int], Any]:
+    def _members(self, factory: Any, games: Games, first: int) -> _Members:
         specs, rngs = [], []
-        for seat, (agent, spaces) in enumerate(zip(games.agents, games.spaces, strict=True)):
-            specs.append(self.spec(agent, seat, *deepcopy((spaces.observations, spaces.actions))))
-            rngs.append(self.request.stream("member", seat, batch.first))
+        for number, spaces in enumerate(games.spaces):
+            told, own = games.numbers[number], deepcopy((spaces.observations, spaces.actions))
+            specs.append(self.spec(games.agents[told], told, *own))
+            rngs.append(self.request.stream("member", number, first))
             specs[-1].action_space.seed(int(rngs[-1].integers(2**31)))
-        return lambda seat: factory(specs[seat], rngs[seat])
+        return _Members(lambda number: factory(specs[number], rngs[number]))
+
+    def _metric_of(self, played: PlayedGames) -> Floats:
+        if np.isnan(last := played.last_info(self.metric)).any():
+            raise EnvError(f"the metric {self.metric!r} was in no info of a game")
+        if self.reduce == "last":
+            return last
+        return np.asarray(getattr(np, f"nan{self.reduce}")(played.info(self.metric), axis=1))
 
 
-def _next_wave(waves: Iterator[Wave]) -> Wave | None:
-    with env_at_fault():
-        return next(waves, None)
-
-
-def _allowed(actions: Actions, wave: Wave, games: Games) -> Actions:
-    if wave.masks is not None:
-        fine = np.take_along_axis(wave.masks, actions[..., None], axis=2)[..., 0] | ~wave.playing
-        if not fine.all():
-            agent = games.agents[int(np.argwhere(~fine)[0, 1])]
-            raise BrokenRule(
-                f"chose an action for {agent} that the env's action_mask forbids; an `act` that"
-                " takes `mask` is given it"
-            )
-    return actions
-
-
-class _Log:
-    """Steps a wave, and keeps its returns and, if asked, its steps."""
-
-    def __init__(self, wave: Wave, record: bool) -> None:
-        self._wave, self._returns = wave, np.zeros((wave.count, 1))
-        seen = Box(-np.inf, np.inf, wave.observations.shape[1:])
-        actions = MultiDiscrete([1] * wave.playing.shape[1])  # the tape reads only its form
-        self._tape = Tape(seen, actions, wave.count) if record else None
-
-    def play(self, actions: Actions) -> None:
-        wave, tape = self._wave, self._tape
-        running = wave.playing.any(axis=1)
-        if tape is not None:
-            tape.look(wave.observations, wave.masks)
-        with env_at_fault():
-            rewards = wave.step(actions)
-        if not np.isfinite(rewards).all():
-            raise EnvError("the env paid a reward that is not finite")
-        self._returns[:, 0] += rewards
-        if tape is not None:
-            tape.add(actions, rewards, running & ~wave.playing.any(axis=1), wave.observations)
-
-    def arrays(self) -> Arrays:
-        return {"returns": self._returns, **(self._tape.arrays(1) if self._tape else {})}
+def _steps_of(played: PlayedGames) -> Arrays:
+    """In the layout of `Trajectories`. A game ends with observations of zeros."""
+    running, masks = played.running, played.masks
+    return {
+        "observations": played.observations,
+        "actions": played.actions,
+        "rewards": played.rewards.astype(np.float32),
+        "dones": np.arange(running.shape[1]) == played.lengths[:, None] - 1,
+        **({} if masks is None else {"masks": masks & running[..., None, None]}),
+        "episodes": running.astype(np.int32) - 1,
+        "final_observations": np.zeros_like(played.observations[:, :1]),
+    }

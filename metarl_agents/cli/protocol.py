@@ -16,9 +16,10 @@ from metarl_agents.cli.outputs import prepare_output
 from metarl_agents.cli.request import env_source
 from metarl_agents.importing import import_object
 from metarl_agents.measures import cross_play, measure
-from metarl_agents.measures.playing import NoMessages, is_deterministic
+from metarl_agents.measures.playing import NoMessages
 from metarl_agents.report.labels import printable
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.players import is_deterministic
 from metarl_agents.runs.environments import can_rebuild, source_of
 from metarl_agents.runs.settings import as_keywords
 from metarl_envs.adapters.game_registry import GAMES
@@ -85,8 +86,8 @@ def protocol(
 
 def _agent(name: str, own: OwnCode) -> Any:
     agent = BASELINES[name] if name in BASELINES else resolve_agent(name, own)
-    if not any(hasattr(agent, method) for method in ("team_for", "team", "respond")):
-        raise ValueError(f"{name} is not a RIAL or DIAL team, nor any other")
+    if not any(hasattr(agent, method) for method in ("team_for", "team", "respond", "begin")):
+        raise ValueError(f"{name} is not a team")
     return agent
 
 

@@ -1,10 +1,13 @@
 """The causal influence of a message on its listener, after Lowe et al. (2019)."""
 
+from typing import Any
+
 import numpy as np
 
 from metarl_agents.measures.information import numbered
-from metarl_agents.measures.playing import Floats, Seat, is_deterministic
 from metarl_agents.measures.transcript import Transcript
+from metarl_agents.rl.game_lanes import Floats
+from metarl_agents.rl.players import Responder, is_deterministic
 from metarl_envs.checks import one_of, whole
 from metarl_envs.games.channel import Agent, Indices, Mask
 
@@ -19,54 +22,45 @@ def influence(
     A deterministic listener makes this the entropy of its answers. The first `games` are used.
     """
     one_of(f"listener of {speaker}", listener, transcript.listeners(speaker))
-    if not is_deterministic(transcript.seats[0].team):
+    if not is_deterministic(transcript.team):
         raise ValueError("influence needs a deterministic team: chance would pass for influence")
     steps, games = whole("steps", steps, 1), whole("games", games, 1)
     number, delivered = transcript.speaker_number(speaker), transcript.delivered(speaker)
     heard = transcript.delivered(speaker, listener)
     asked = np.arange(len(heard)) < games
     heard = heard & asked[:, None]
-    column, size = (
-        transcript.channel.hears[listener][speaker],
-        transcript.channel.num_messages[speaker],
-    )
-    seat, total = transcript.seats[transcript.agents.index(listener)], 0.0
+    column = transcript.channel.hears[listener][speaker]
+    size = transcript.channel.num_messages[speaker]
+    agent, total = transcript.agents.index(listener), 0.0
+    responder = Responder.all_of(transcript.team, transcript.games, len(heard))[agent]
+
+    def ask(responder: Responder, step: int, games: Mask, seen: Any) -> tuple[Indices, Responder]:
+        """The listener's actions in `games` at a recorded step, had it then seen `seen`."""
+        at, live = np.s_[:, step, agent], games & transcript.running[:, step]
+        masks = None if transcript.masks is None else transcript.masks[at]
+        seen = transcript.observations[at] if seen is None else seen
+        actions, after = responder.step(
+            seen, transcript.playing[at], transcript.new[at], masks, live
+        )
+        return actions[:, 0] * transcript.on_turn[at], after
+
     for step in range(np.flatnonzero(heard.any(axis=0)).max(initial=-1) + 1):
-        seat = _ask(transcript, seat, step, asked)[1]
+        responder, games_heard = ask(responder, step, asked, None)[1], heard[:, step]
         sent = transcript.messages[delivered[:, step], step, number]
         messages, counts = np.unique(sent, return_counts=True)
-        if len(messages) < 2 or not heard[:, step].any():
+        if len(messages) < 2 or not games_heard.any():
             continue
-        answers = []
-        for message in messages:
-            seen = transcript.seen(seat.agent)[:, step + 1].copy()
+        answers = np.zeros((games_heard.sum(), len(messages), steps), np.int64)
+        for row, message in enumerate(messages):
+            seen, asking = transcript.seen(agent)[:, step + 1].copy(), responder
             seen[:, column : column + size] = np.arange(size) == message
-            answers.append(_answers(transcript, seat, step + 1, seen, heard[:, step], steps))
-        total += _entropies(np.stack(answers, axis=1), counts / counts.sum())
+            for ahead in range(min(steps, heard.shape[1] - step - 1)):
+                actions, asking = ask(
+                    asking, step + 1 + ahead, games_heard, None if ahead else seen
+                )
+                answers[:, row, ahead] = actions[games_heard]
+        total += _entropies(answers, counts / counts.sum())
     return total / max(1, int(heard.sum()))
-
-
-def _ask(
-    transcript: Transcript, seat: Seat, step: int, games: Mask, seen: object = None
-) -> tuple[Indices, Seat]:
-    """The agent's actions in `games` at a recorded step, where it saw `seen` if that is given."""
-    place = np.s_[:, step, seat.agent]
-    masks = None if transcript.masks is None else transcript.masks[place]
-    observations = transcript.observations[place] if seen is None else np.asarray(seen)
-    live = games & transcript.playing[:, step].any(axis=1)
-    actions, after = seat.step(observations, transcript.playing[place], masks, live)
-    return actions * transcript.on_turn[place], after
-
-
-def _answers(
-    transcript: Transcript, seat: Seat, first: int, seen: object, games: Mask, steps: int
-) -> Indices:
-    """(games asked, steps): the actions from step `first` on, had the agent then seen `seen`."""
-    answers = []
-    for step in range(first, min(first + steps, transcript.playing.shape[1])):
-        actions, seat = _ask(transcript, seat, step, games, seen if step == first else None)
-        answers.append(actions[games])
-    return np.stack(answers, axis=1)
 
 
 def _entropies(answers: Indices, chances: Floats) -> float:

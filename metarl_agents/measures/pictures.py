@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from metarl_agents.measures.information import Lexicon
-from metarl_agents.measures.playing import Floats
+from metarl_agents.rl.game_lanes import Floats
 
 if TYPE_CHECKING:
     from metarl_agents.measures.summary import Measures, Speaker
@@ -128,8 +128,9 @@ def measures_figure(measures: "Measures") -> Figure:
         tables = speaker.lexicons.items()
         found = [(draw_lexicon, lexicon, speaker.name, label) for label, lexicon in tables]
         panels += found or [(draw_profile, speaker)]
-    panels = [(draw_returns, measures), (draw_bits, measures), *panels[:_MOST_PANELS]]
-    columns = 3 if len(panels) in (3, 5, 6) else 2 if len(panels) == 4 else 4
+    panels = [(draw_bits, measures), *panels[:_MOST_PANELS]] if panels else []
+    panels.insert(0, (draw_returns, measures))
+    columns = len(panels) if len(panels) < 4 else math.ceil(len(panels) / 2)
     rows = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(4.1 * columns, 3.4 * rows), layout="constrained")
     for place, (draw, *arguments) in enumerate(panels, 1):

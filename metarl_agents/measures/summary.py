@@ -13,16 +13,10 @@ from metarl_agents.measures.information import (
     observations_repeat,
     profile,
 )
-from metarl_agents.measures.playing import (
-    Floats,
-    Hears,
-    NumMessages,
-    is_deterministic,
-    opened,
-    play_scrambled,
-    scrambler_for,
-)
-from metarl_agents.measures.transcript import Transcript, record
+from metarl_agents.measures.playing import Hears, NumMessages, alphabets_of, opened, play_both
+from metarl_agents.measures.transcript import Transcript
+from metarl_agents.rl.game_lanes import Floats
+from metarl_agents.rl.players import is_deterministic
 from metarl_envs.checks import whole
 from metarl_envs.games.channel import Agent
 from metarl_envs.intervals import Estimate, around, mean_of
@@ -125,28 +119,29 @@ def measure(
     """
     exact = optimal = silent = None
     with opened(team, env, whole("games", games, 2)) as batch:
-        played, env = record(team, batch, seed, num_messages, hears), batch.source.env
-        scrambler = scrambler_for(env, played.channel, seed)
-        for step in range(played.actions.shape[1]):
-            scrambler.record(step, played.actions[:, step], played.on_turn[:, step])
-        scrambled = play_scrambled(team, batch, seed, scrambler)
+        alphabets = alphabets_of(team, env := batch.source.env, num_messages, hears)
+        played, scrambled = play_both(team, batch, seed, alphabets, record=alphabets is not None)
         if batch.native:  # a wrapper passes these on, though it may have changed the game
             exact = env.exact_value(team) if is_deterministic(team) else None
             optimal, silent = env.optimal_value, env.silent_value
             meanings = meanings or getattr(env.rules, "meanings", None)
+    speakers = {}
+    if alphabets is not None:
+        said = Transcript(team, batch, played, alphabets)
+        speakers = {name: _speaker(said, name, meanings) for name in said.channel.num_messages}
     return Measures(
         games,
         mean_of(played.returns) if exact is None else around(exact, 0),
-        mean_of(scrambled),
-        mean_of(played.returns - scrambled),
+        mean_of(scrambled.returns),
+        mean_of(played.returns - scrambled.returns),
         None if optimal is None else float(optimal),
         None if silent is None else float(silent),
-        {name: _speaker(played, name, meanings) for name in played.channel.num_messages},
+        speakers,
     )
 
 
 def _speaker(played: Transcript, name: Agent, meanings: Meanings | None) -> Speaker:
-    listeners = played.listeners(name) if is_deterministic(played.seats[0].team) else []
+    listeners = played.listeners(name) if is_deterministic(played.team) else []
     return Speaker(
         name,
         played.channel.num_messages[name],

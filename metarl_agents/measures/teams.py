@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from metarl_agents.measures.playing import Floats, check_team, is_deterministic, opened, play
+from metarl_agents.measures.playing import opened, play
+from metarl_agents.rl.game_lanes import Floats
+from metarl_agents.rl.players import check_team, is_deterministic
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,13 @@ def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0)
         raise TypeError(f"cross_play takes a list of teams, got {teams!r:.80}")
     table = np.empty((len(teams), len(teams)))
     with opened(teams[0], env, games) as batch:
-        for team in teams[1:]:
+        for team in teams:
             check_team(team, batch.agents)
+            if not hasattr(team, "respond"):
+                raise TypeError("cross_play needs teams whose agents act apart, by `respond`")
         for row, column in itertools.product(range(len(teams)), repeat=2):
             mixed = Mixed([teams[row], *[teams[column]] * (len(batch.agents) - 1)])
             countable = batch.native and mixed.deterministic
             value = batch.source.env.exact_value(mixed) if countable else None
-            table[row, column] = play(mixed, batch, seed).mean() if value is None else value
+            table[row, column] = play(mixed, batch, seed).returns.mean() if value is None else value
     return table

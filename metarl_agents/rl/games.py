@@ -1,4 +1,4 @@
-"""A batch of cooperative games in step: a game's batched twin, or any PettingZoo Parallel env."""
+"""Seeded games of any PettingZoo Parallel env, in batches. `play_games` plays them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,95 +8,144 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from numpy.typing import NDArray
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
+from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.lanes import Frame, GameLanes, Lanes, Trial, game_spaces
+from metarl_agents.rl.game_lanes import (
+    BatchedGames,
+    GameLanes,
+    GameStep,
+    Wanted,
+    game_spaces,
+    no_actions,
+    random_actions,
+)
+from metarl_agents.rl.lanes import Trial
 from metarl_envs.checks import fits, whole
 from metarl_envs.limits import MAX_ACTIONS, MAX_LANES
+from metarl_envs.streams import generator
 
 MAX_STEPS = 10_000
 """A longer game is an error, unless the env states its length in `max_cycles`."""
+_MEASURED_GAMES = 4
 
 
-class Wave:
-    """Games that are played together. Each array is replaced by `step`, never changed."""
-
-    def __init__(
-        self, lanes: Lanes, trials: Sequence[Trial], source: EnvSource, max_steps: int
-    ) -> None:
-        self._lanes, self._source, self._max_steps, self._steps = lanes, source, max_steps, 0
-        self.observations, self.playing, self.masks, *_ = lanes.reset(trials)
-        self.count = len(self.playing)
-
-    def step(self, actions: NDArray[Any]) -> NDArray[np.float64]:
-        """Take `actions` (games, agents); return the team's rewards, 0 in a game that is over."""
-        if self._steps == self._max_steps:
-            raise ValueError(
-                f"a game did not end within {self._max_steps:,} steps; give the env a larger "
-                "max_cycles, or have it terminate or truncate its agents"
-            )
-        self._steps += 1
-        self._source.steps += int(np.count_nonzero(self.playing.any(1)))
-        self.observations, self.playing, self.masks, rewards, *_ = self._lanes.step(actions)
-        return rewards
+def check_parallel(env: Any) -> None:
+    if isinstance(env, AECEnv):
+        raise TypeError(
+            "a team needs a PettingZoo ParallelEnv, got an AEC env. Use its parallel_env() if it "
+            "has one; for players who take turns, pettingzoo.utils.turn_based_aec_to_parallel(env)"
+        )
+    if not isinstance(env, ParallelEnv):
+        raise TypeError(f"a team needs a PettingZoo ParallelEnv, got {env!r}")
 
 
 class Games:
-    """`count` games of `env`, which is an env, a function or an `EnvSource`."""
+    """`count` games of `env`, which is an env, a function or an `EnvSource`.
+
+    With `state`, each step has the env's `state()` or, if it has no `state_space`, all the
+    observations side by side. It also has the `info_keys`, and with `raw` the env's own
+    observations. With `scale_actions`, [-1, 1] spans a bounded `Box` of actions.
+    """
 
     def __init__(
-        self, env: Any, count: int, max_steps: int | None = None, scale_pictures: bool = True
+        self,
+        env: Any,
+        count: int,
+        max_steps: int | None = None,
+        scale_pictures: bool = True,
+        scale_actions: bool = True,
+        state: bool = False,
+        info_keys: Sequence[str] = (),
+        raw: bool = False,
     ) -> None:
         self.source = EnvSource.of(env)
-        env = self.source.env
-        if not isinstance(env, ParallelEnv):
-            raise TypeError(f"a team needs a PettingZoo ParallelEnv, got {env!r}")
+        check_parallel(env := self.source.env)
         self.count, self._max_steps = whole("the number of games", count, 1, MAX_LANES), max_steps
-        self._seats = {
-            agent: replace(spaces, scale_pictures=scale_pictures)
+        self._spaces = {
+            agent: replace(spaces, scale_pictures=scale_pictures, scale_actions=scale_actions)
             for agent, spaces in game_spaces(env).items()
         }
-        self.agents, self.spaces = list(self._seats), list(self._seats.values())
-        for agent, spaces in self._seats.items():
+        self.agents, self.spaces = list(self._spaces), list(self._spaces.values())
+        for agent, spaces in self._spaces.items():
             whole(f"the number of actions of {agent}", spaces.joint_size, 1, MAX_ACTIONS)
+        self.numbers = [
+            0 if getattr(env, "anonymous", False) else n for n in range(len(self.agents))
+        ]
+        """What each agent is told of its place in the team: nothing, in an `anonymous` game."""
         self.observation_size = max(spaces.input_size for spaces in self.spaces)
-        fits(
-            f"the observations of {count:,} games", count * len(self.agents) * self.observation_size
-        )
+        self.action_size = np.atleast_3d(no_actions(self.spaces, 0)).shape[2]
+        everyone = len(self.agents) * self.observation_size
+        fits(f"the observations of {count:,} games", count * everyone)
+        states = None
+        if state and getattr(env, "state_space", None) is not None:
+            states = replace(self.spaces[0], observations=env.state_space)
+        self.state_size = (everyone if states is None else states.input_size) if state else 0
+        self.wanted = Wanted(tuple(info_keys), states, raw)
+
+    @classmethod
+    def for_team(cls, team: Any, env: Any, count: int, **options: Any) -> "Games":
+        """With observations and actions in the units that the team declares."""
+        units = getattr(team, "scale_pictures", True), getattr(team, "scale_actions", False)
+        return cls(env, count, None, *units, getattr(team, "needs_state", False), **options)
 
     @property
     def native(self) -> bool:
         """Whether the env is one of ours, untouched, so that its games are one batch."""
         return self.source.is_native
 
-    def waves(self, rng: np.random.Generator) -> Iterator[Wave]:
-        """The games, as many at a time as there are lanes. Play each out before the next."""
+    @property
+    def max_steps(self) -> int:
+        return self._max_steps or max(MAX_STEPS, self._stated_length())
+
+    def length(self) -> int:
+        """The env's `max_cycles` or, if it states none, the longest of a few random games."""
+        if stated := self._stated_length():
+            return stated
+        rng, longest = generator(0, "length of a game"), 1
+        with running.kept(self.source.env):
+            for lanes, step in Games(self.source, _MEASURED_GAMES).batches(rng):
+                steps = 0
+                while step.running.any() and steps < self.max_steps:
+                    step, steps = lanes.step(random_actions(self.spaces, step, rng)), steps + 1
+                longest = max(longest, steps)
+        return longest
+
+    def _stated_length(self) -> int:
+        stated = getattr(self.source.env.unwrapped, "max_cycles", None)
+        return stated if isinstance(stated, int) and stated > 0 else 0
+
+    def batches(self, rng: np.random.Generator) -> Iterator[tuple[Any, GameStep]]:
+        """Lanes that have been reset, and their first step. Play each out before the next."""
         source = self.source
-        stated = getattr(source.env.unwrapped, "max_cycles", None)
-        most_steps = self._max_steps or max(MAX_STEPS, stated if isinstance(stated, int) else 0)
-        if (twin := source.native(self.count, AutoresetMode.NEXT_STEP)) is not None:
-            yield Wave(_Batch(twin), [Trial(int(rng.integers(2**63)))], source, most_steps)
+        if (envs := source.native(self.count, AutoresetMode.NEXT_STEP)) is not None:
+            batch = BatchedGames(envs, self.wanted)
+            yield batch, batch.reset([Trial(int(rng.integers(2**63)))])
             return
         trials = [Trial(seed) for seed in rng.integers(2**31, size=self.count).tolist()]
-        with source.opened(partial(GameLanes, spaces=self._seats), self.count) as (lanes, most):
+        lanes_of: Any = partial(GameLanes, spaces=self._spaces, wanted=self.wanted)
+        with source.opened(lanes_of, self.count) as (lanes, most):
             for first in range(0, self.count, most):
-                yield Wave(lanes, trials[first : first + most], source, most_steps)
+                step: Any = lanes.reset(trials[first : first + most])
+                yield lanes, step
+
+    def waves(self, rng: np.random.Generator) -> Iterator["Wave"]:
+        return (Wave(self, *batch) for batch in self.batches(rng))
 
 
-class _Batch:
-    """A batched game as lanes. A game that is over starts again, unscored."""
+class Wave:
+    """One batch, stepped by its caller."""
 
-    def __init__(self, envs: Any) -> None:
-        self._envs = envs
+    def __init__(self, games: Games, lanes: Any, step: GameStep) -> None:
+        self._games, self._lanes, self._steps, self.count = games, lanes, 0, len(step.running)
+        self.observations, self.playing, self.masks = step.observations, step.playing, step.masks
 
-    def reset(self, trials: Sequence[Trial]) -> Frame:
-        seen, _ = self._envs.reset(seed=trials[0].seed)
-        self._playing = np.ones(seen.shape[:2], np.bool_)
-        return Frame(seen, self._playing, None, np.zeros(len(seen)), ~self._playing[:, 0])
-
-    def step(self, actions: NDArray[Any]) -> Frame:
-        seen, rewards, terminated, truncated, _ = self._envs.step(actions)
-        running, over = self._playing[:, 0], terminated | truncated
-        self._playing = self._playing & ~over[:, None]
-        return Frame(seen, self._playing, None, rewards * running, running & over)
+    def step(self, actions: NDArray[Any]) -> NDArray[np.float64]:
+        if self._steps == self._games.max_steps:
+            raise ValueError(f"a game did not end within {self._steps:,} steps; see max_cycles")
+        self._steps += 1
+        self._games.source.steps += int(np.count_nonzero(self.playing.any(1)))
+        step: GameStep = self._lanes.step(actions)
+        self.observations, self.playing, self.masks = step.observations, step.playing, step.masks
+        return step.rewards

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from metarl_agents import RIAL
-from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate, prisoners
+from metarl_agents.benchmark import AgentError, RiddleSuite, compare, evaluate
+from metarl_agents.riddle import prisoners
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 
 

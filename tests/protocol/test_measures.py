@@ -162,13 +162,13 @@ def test_messages_are_scrambled_even_when_games_are_played_one_at_a_time():
     assert scrambled.mean() == pytest.approx(0.5, abs=0.12)
 
 
-def test_listeners_are_found_when_only_the_alphabet_is_declared():
-    env = BaseParallelWrapper(AddChannel(Sign(), {"a": 2}))
+def test_a_channel_is_declared_by_its_alphabet_and_listeners():
+    env, team = BaseParallelWrapper(AddChannel(Sign(), {"a": 2})), Memoryless(sign_team)
     env.channel = None
     with pytest.raises(ValueError, match="declare them with num_messages"):
-        measures.scrambled_returns(Memoryless(sign_team), env)
-    played = measures.transcribe(Memoryless(sign_team), env, 100, num_messages={"a": 2})
-    assert played.channel.hears == {"b": {"a": 3}}
+        measures.scrambled_returns(team, env)
+    found = measure(team, env, 100, num_messages={"a": 2}, hears={"b": {"a": 3}})
+    assert found.speakers["a"].influence["b"] == pytest.approx(1, abs=0.05)
 
 
 def test_teams_understand_each_other_as_far_as_their_codes_agree():

@@ -96,7 +96,7 @@ def test_the_command_measures_and_crosses_a_users_teams(tmp_path, monkeypatch, c
     [
         (["psrl"], "does not play riddle"),
         (["best-knwon"], "did you mean 'best-known'"),
-        (["untrained"], "not a RIAL or DIAL team"),
+        (["untrained"], "is not a team"),
         (["last-day", "--max-leaves", "1"], "max_leaves"),
         (["last-day", "--num-agents", "40"], "prisoners times days"),
         (["last-day", "--games", "1"], "--games"),

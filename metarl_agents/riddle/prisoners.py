@@ -1,5 +1,6 @@
 """Score a riddle team: exactly where it is deterministic, by sampled games where it is not."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from fractions import Fraction
 from typing import Any
@@ -7,17 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_agents.benchmark.failures import AgentError, BrokenRule, blame
 from metarl_agents.interface import RiddleSpec, meets
-from metarl_agents.results.statistics import Floats
 from metarl_envs import SwitchRules, exact, switch_riddle_v0
 from metarl_envs.actions import choice
 from metarl_envs.checks import fits
 from metarl_envs.games.switch.values import enumerable
 from metarl_envs.streams import generator
+from metarl_envs.tasks.records import Floats
 
 _GAMES_AT_ONCE = 1000
 _MOST_HISTORIES = 3**10  # of a prisoner on one day, to replay; all that switch-4-v0 can have
+
+
+class PrisonerError(Exception):
+    """A user's prisoner failed. The message says where, and the cause how."""
+
+
+class IllegalAction(ValueError):
+    """A prisoner chose an action that is not in its space."""
 
 
 class _MustSample(Exception):
@@ -27,9 +35,9 @@ class _MustSample(Exception):
 class Prisoners:
     """Builds the members of a user's team. Each has its own random stream."""
 
-    def __init__(self, factory: Any, name: str, rules: SwitchRules, seed: int) -> None:
+    def __init__(self, factory: Any, rules: SwitchRules, seed: int) -> None:
         env = switch_riddle_v0.parallel_env(**asdict(rules))
-        self.factory, self.name, self.rules = factory, name, rules
+        self.factory, self.rules = factory, rules
         self.specs = [
             RiddleSpec(agent, number, env.observation_space(agent), env.action_space(agent), rules)
             for number, agent in enumerate(env.possible_agents)
@@ -49,7 +57,7 @@ class Prisoners:
         try:
             return choice(action, self.rules.num_choices) if in_room else 0
         except ValueError as error:
-            raise BrokenRule(f"chose an illegal action: {error}") from None
+            raise IllegalAction(f"chose an illegal action: {error}") from None
 
     def random_state(self, number: int) -> object:
         generators = self.rngs[number], self.specs[number].action_space.np_random
@@ -97,7 +105,7 @@ class _Replayed:
         except (Exception, SystemExit) as error:
             days = (np.flatnonzero(observations[: len(actions) + 1, 0]) + 1).tolist()
             place = f"prisoner {number}, day {len(actions) + 1}, in the room on days {days}"
-            raise blame(self._prisoners.name, place, error) from error
+            raise PrisonerError(place) from error
         return actions
 
 
@@ -118,39 +126,25 @@ def _sampled_games(prisoners: Prisoners, visits: NDArray[Any], first: int) -> Fl
                     )
                 except (Exception, SystemExit) as error:
                     place = f"game {first + game}, prisoner {number}, day {day + 1}"
-                    raise blame(prisoners.name, place, error) from error
+                    raise PrisonerError(place) from error
         state, paid, over = rules.step(state, actions, visits[:, (day + 1) % rules.days])
         rewards[games] = paid[games]
         games = games[~over[games]]
     return rewards
 
 
-def score_team(
-    team: Any, name: str, rules: SwitchRules, games: int, seed: int
-) -> Fraction | Floats:
+def score_team(team: Any, rules: SwitchRules, games: int, seed: int) -> Fraction | Floats:
     """The exact value of a `Strategy` or a prisoner factory, or else the rewards of `games`."""
     is_strategy = meets(team, exact.Strategy)
-    try:
-        if enumerable(rules):
-            strategy = team if is_strategy else _Replayed(Prisoners(team, name, rules, seed))
-            value = exact.team_value(strategy, rules).exact
-            assert value is not None
-            return value
-        if is_strategy:
-            return exact.play(team, rules, _visits(rules, games, seed))
-    except _MustSample:
-        pass
-    except AgentError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise blame(name, f"{rules.num_agents} prisoners", error) from error
-    prisoners, visits = Prisoners(team, name, rules, seed), _visits(rules, games, seed)
-    starts = range(0, games, _GAMES_AT_ONCE)
+    if enumerable(rules):
+        with suppress(_MustSample):
+            strategy = team if is_strategy else _Replayed(Prisoners(team, rules, seed))
+            return Fraction(exact.team_value(strategy, rules).exact or 0)
+    fits("the sampled games", games * rules.days)
+    (visits,) = rules.draw(generator(seed, "benchmark", "visits"), (games, rules.days))
+    if is_strategy:
+        return exact.play(team, rules, visits)
+    prisoners, starts = Prisoners(team, rules, seed), range(0, games, _GAMES_AT_ONCE)
     return np.concatenate(
         [_sampled_games(prisoners, visits[at : at + _GAMES_AT_ONCE], at) for at in starts]
     )
-
-
-def _visits(rules: SwitchRules, games: int, seed: int) -> NDArray[Any]:
-    fits("the sampled games", games * rules.days)
-    return rules.draw(generator(seed, "benchmark", "visits"), (games, rules.days))[0]
