@@ -76,7 +76,7 @@ class Pool:
 
     def step(self, actions: NDArray[Any]) -> Frame:
         frame = self._joined(self._call("step", lambda lanes: (actions[lanes],)))
-        if self._start and not frame.playing.any():
+        if self._start and not getattr(frame, "running", frame.playing).any():
             ends: list[Any] = [None] * self._count
             parts = self._call("statistics", lambda _: ())
             for lanes, part in zip(self._slices, parts, strict=True):
@@ -104,11 +104,11 @@ class Pool:
     def _joined(self, frames: Sequence[Frame]) -> Frame:
         if len(frames) == 1:
             return frames[0]
-        if any(frame.arrivals is not None for frame in frames):
+        if any(getattr(frame, "arrivals", None) is not None for frame in frames):
             frames = [
                 f._replace(arrivals=f.observations) if f.arrivals is None else f for f in frames
             ]
-        return Frame._make(map(self._interleaved, zip(*frames, strict=True)))
+        return type(frames[0])._make(map(self._interleaved, zip(*frames, strict=True)))
 
     def _interleaved(self, parts: Sequence[NDArray[Any] | None]) -> NDArray[Any] | None:
         """One field of all lanes. Where a process gave no masks, all actions are allowed."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from metarl_agents.interface import Step
+from metarl_agents.rl.actors import Actor
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.lanes import EnvLanes, Frame, Lanes, Trial, stacked_masks
 from metarl_agents.rl.spaces import Inputs, Mask, Spaces
@@ -21,16 +22,6 @@ from metarl_agents.rl.vector import VectorLanes
 from metarl_envs.checks import fits, whole
 
 MAX_STEPS = 2_000
-
-
-class Actor(Protocol):
-    """A policy for each task. One with memory also has `observe(step)`, called after each step."""
-
-    def start(self, tasks: slice, lanes: int) -> None:
-        """New trials begin: `lanes` of each of these tasks."""
-
-    def act(self, observations: Inputs, masks: Mask | None) -> NDArray[Any]:
-        """Actions (tasks, lanes, …) for observations (tasks, lanes, size), legal under `masks`."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Between an env's spaces and the flat arrays that a network takes and gives."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -17,6 +18,8 @@ Inputs = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 
 MASK_KEY = "action_mask"
+NO_BOUND = 1e10
+"""From this size a bound stands for none, as in MuJoCo. So does a dtype's largest number."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,12 @@ class Spaces:
     observations: Space[Any]
     actions: Space[Any]
     scale_actions: bool = True
-    """Map [-1, 1] onto a bounded `Box` of actions, instead of only clipping to it."""
+    """Map [-1, 1] onto the range of each part of a `Box` of actions, instead of only clipping."""
     scale_pictures: bool = True
     """Divide each `uint8` observation by its upper bound."""
 
     def __post_init__(self) -> None:
-        if not (self.observations.is_np_flattenable and self.input_size):
-            raise TypeError(
-                f"observations must flatten to a fixed number of values, got {self.observations}"
-            )
+        flat_size(self.observations)
         if not (self.choices or (isinstance(self.actions, Box) and self._dtype.kind == "f")):
             raise TypeError(
                 "actions must be Discrete, MultiDiscrete, MultiBinary or a floating-point Box, "
@@ -63,7 +63,7 @@ class Spaces:
 
     @cached_property
     def input_size(self) -> int:
-        return flatdim(self.observations)
+        return flat_size(self.observations)
 
     @cached_property
     def output_size(self) -> int:
@@ -99,13 +99,16 @@ class Spaces:
             raise ValueError(f"an observation must be in {space}, got {observation!r:.80}")
         return self._scaled(row)
 
-    def mask(self, observation: Any, info: Any = None) -> Mask | None:
-        """Which actions are legal (…, output_size), if the env says so."""
+    def mask(
+        self, observation: Any, info: Any = None, method: Callable[[], Any] | None = None
+    ) -> Mask | None:
+        """The legal actions (…, output_size), if the env says. `method` is its `action_masks`."""
         for holder in (info, observation):
             if isinstance(holder, Mapping) and (given := holder.get(MASK_KEY)) is not None:
                 break
         else:
-            return None
+            if method is None or (given := method()) is None:
+                return None
         if not self.choices:
             raise ValueError(f"an {MASK_KEY} needs discrete actions, got {self.actions}")
         if isinstance(given, tuple | list) and len(self.choices) > 1 and np.ndim(given[0]):
@@ -131,8 +134,9 @@ class Spaces:
             actions = actions.reshape(actions.shape[:-1] + space.shape)
         if self.choices:
             return np.asarray(actions + space.start, self._dtype)
-        if self._spans_box:
-            actions = space.low + (actions + 1) * (space.high - space.low) / 2
+        if self._range is not None:
+            low, width = self._range
+            actions = low + (actions + 1) * width / 2
         return np.asarray(np.clip(actions, space.low, space.high), self._dtype)
 
     def encode_actions(self, actions: Any) -> NDArray[Any]:
@@ -145,9 +149,9 @@ class Spaces:
             if (indices < 0).any() or (indices >= np.squeeze(self.choices)).any():
                 raise ValueError(f"actions must be in {space}, got {actions!r:.80}")
             return indices
-        if self._spans_box:
-            width = space.high - space.low
-            given = 2 * (given - space.low) / np.where(width > 0, width, 1) - 1
+        if self._range is not None:
+            low, width = self._range
+            given = 2 * (given - low) / np.where(width > 0, width, 1) - 1
         return given.astype(np.float32).reshape(flat)
 
     def decode_one(self, action: Any) -> Any:
@@ -171,8 +175,14 @@ class Spaces:
         return np.dtype(self.actions.dtype)
 
     @cached_property
-    def _spans_box(self) -> bool:
-        return self.scale_actions and isinstance(self.actions, Box) and self.actions.is_bounded()
+    def _range(self) -> tuple[NDArray[Any], NDArray[Any]] | None:
+        """The start and width of what [-1, 1] becomes. A lone bound only shifts it inside."""
+        low, high = self.action_values.low, self.action_values.high
+        largest = min(NO_BOUND, float(np.finfo(self._dtype).max))
+        bounded = (low > -largest) & (high < largest)
+        start = np.where(bounded, low, np.maximum(low, np.minimum(high, 1) - 2))
+        width = np.where(bounded, high, start + 2) - start
+        return (start, width) if self.scale_actions and (bounded | (start != -1)).any() else None
 
     @cached_property
     def _divisors(self) -> Inputs | None:
@@ -183,7 +193,21 @@ class Spaces:
         return rows if self._divisors is None else rows / self._divisors
 
 
-def _parts(space: Space[Any]) -> Mapping[Any, Space[Any]]:
+def flat_size(space: Space[Any], name: str = "observation") -> int:
+    """The numbers in a flattened member of the space; an error names the part that has none."""
+    if parts := space_parts(space):
+        return sum(flat_size(part, f"{name}[{key!r}]") for key, part in parts.items())
+    with suppress(NotImplementedError):  # a space of the env's own, such as MiniGrid's mission
+        if space.is_np_flattenable and (size := flatdim(space)):
+            return size
+    raise TypeError(
+        f"observations must flatten to a fixed number of values, but {name} is in {space}; leave it"
+        " out with gymnasium.wrappers.FilterObservation (in MiniGrid, ImgObsWrapper), or turn it"
+        " into numbers with TransformObservation"
+    )
+
+
+def space_parts(space: Space[Any]) -> Mapping[Any, Space[Any]]:
     """The members of a `Dict` or `Tuple`, in the order in which they are flattened."""
     if isinstance(space, Tuple):
         return dict(enumerate(space.spaces))
@@ -193,7 +217,7 @@ def _parts(space: Space[Any]) -> Mapping[Any, Space[Any]]:
 def _layout(space: Space[Any]) -> object:
     if isinstance(space, Box):
         return space.shape, space.dtype == np.uint8
-    return [(key, _layout(part)) for key, part in _parts(space).items()] or space
+    return [(key, _layout(part)) for key, part in space_parts(space).items()] or space
 
 
 def _flatten_batch(space: Space[Any], batch: Any) -> Inputs:
@@ -209,7 +233,7 @@ def _flatten_batch(space: Space[Any], batch: Any) -> Inputs:
         if not one_hot.any(-1).all():
             raise ValueError(f"observations must be in {space}, got {batch!r:.80}")
         return one_hot.astype(np.float32)
-    if parts := _parts(space):
+    if parts := space_parts(space):
         return np.concatenate([_flatten_batch(parts[key], batch[key]) for key in parts], axis=-1)
     if space.shape is None:  # a vector env gives a tuple of them
         return np.array([flatten(space, each) for each in batch], np.float32)

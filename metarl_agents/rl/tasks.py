@@ -20,6 +20,11 @@ def _method(env: Any, *names: str) -> Any:
     return next(filter(callable, found), None)
 
 
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """`action_masks`, as sb3-contrib's envs and its `ActionMasker` have it."""
+    return _method(env, "action_masks")  # type: ignore[no-any-return]
+
+
 def has_tasks(env: Any) -> bool:
     return bool(_method(env, "sample_tasks") and _method(env, *_SETTERS))
 
