@@ -20,7 +20,7 @@ from enum import Enum
 from functools import cache, lru_cache, partial
 from numbers import Number
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,8 @@ def _members(value: Any) -> list[Any] | None:
             outer = inspect.getclosurevars(value)
             read = {**outer.globals, **outer.nonlocals}
             plain = [key for key in sorted(read) if isinstance(read[key], (*_SCALARS, np.ndarray))]
-            return [value.__name__, value.__defaults__, {key: read[key] for key in plain}]
+            name = _definition(value.__code__) if is_users(value) else value.__name__
+            return [name, value.__defaults__, {key: read[key] for key in plain}]
     return None
 
 
@@ -218,6 +219,17 @@ def _statements(source: str | bytes) -> str:
                 if not (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
             ]
     return checksum(ast.dump(tree))
+
+
+@lru_cache(4096)
+def _definition(code: CodeType) -> str:
+    """The checksum of a function's own source, which tells one lambda from another."""
+    with suppress(OSError, SyntaxError):
+        nodes = ast.walk(ast.parse("".join(inspect.findsource(code)[0])))
+        functions = (node for node in nodes if isinstance(node, ast.Lambda | ast.FunctionDef))
+        found = [each for each in functions if each.lineno == code.co_firstlineno]
+        return _statements("\n".join(map(ast.unparse, found))) + code.co_name
+    return code.co_name
 
 
 def _source_checksum(file: str | Path) -> str | None:

@@ -6,42 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Protocol
+from typing import Any
 
 from metarl_agents.importing import import_object
 from metarl_envs.checks import one_of
 
 ENTRY_POINTS = "metarl.algorithms"
-
-
-class Trainer(Protocol):
-    """An algorithm. It is built as `Trainer(env, config, **modules)`, and does no I/O.
-
-    `Trainer.Config` is a dataclass with at least `seed` and `iterations`. These are optional:
-
-    - `finished`: whether to stop; by default, once `config.iterations` are done.
-    - `summary()`: final scores; by default the last row of metrics.
-    - `curves`: the metrics to plot, of which the first is shown on the progress bar.
-    - `training_only`: prefixes of the state's keys that a slim copy leaves out.
-    - `modules`: names of keyword arguments that are objects, not settings, such as "policy".
-    - `uses_lanes = True`: `env` is then an `rl.EnvSource`, not the env itself.
-    - `reads_rewards = True`: rewards are inputs of the policy, so their scale has a meaning.
-    - `any_size = True`: a trained agent also plays envs of other sizes.
-    - `default_env`: the id to train on where none is given.
-    - `Config.for_env(env, preset, **settings)`: the config with defaults that suit `env`.
-    """
-
-    def step(self) -> dict[str, float]:
-        """Train one iteration, and give its metrics."""
-
-    def state_dict(self) -> dict[str, Any]:
-        """Tensors, arrays and JSON values, nested in any way: enough to resume bit for bit."""
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
-
-
-def _found(part: str | type) -> Any:
-    return resolve_name(part) if isinstance(part, str) else part
 
 
 def _path(cls: type) -> str:
@@ -56,8 +26,9 @@ class Algorithm:
     description: str
     config_name: str | type
     trainer_name: str | type
-    agent_name: str | type = "metarl_agents.agents.base:Agent"
     default_env: str | None = None
+    parent: str | None = None
+    """The name of the algorithm of ours that it is, or that it extends."""
 
     @property
     def built_in(self) -> bool:
@@ -66,53 +37,69 @@ class Algorithm:
     @property
     def config(self) -> Any:
         """The dataclass of settings."""
-        return _found(self.config_name)
+        name = self.config_name
+        return resolve_name(name) if isinstance(name, str) else name
 
     @property
     def trainer(self) -> Any:
-        """The class that follows `Trainer`."""
-        return _found(self.trainer_name)
-
-    @property
-    def agent(self) -> Any:
-        """The class that `load` gives."""
-        return _found(self.agent_name)
+        """A subclass of `Agent`, or a plain class with `step` and a state."""
+        name = self.trainer_name
+        if isinstance(name, str) and not hasattr(resolve_name(name.split(":")[0]), self.title):
+            name += "Trainer"  # TRANSITION
+        return resolve_name(name) if isinstance(name, str) else name
 
     @property
     def title(self) -> str:
         """The name in running text."""
-        return str(self.agent_name).rpartition(":")[2] if self.built_in else self.name
+        return str(self.trainer_name).rpartition(":")[2] if self.built_in else self.name
+
+    @property
+    def modules(self) -> tuple[str, ...]:
+        """The keywords that are objects, not settings."""
+        names = getattr(self.trainer, "modules", ())  # an nn.Module has a method so called
+        return tuple(names) if isinstance(names, tuple | list) else ()
+
+    @property
+    def agent(self) -> Any:  # TRANSITION
+        if _is_agent(self.trainer):
+            return self.trainer
+        if self.parent is None:
+            return resolve_name("metarl_agents.adapted:Adapted")
+        ours = ALGORITHMS[self.parent]
+        package = str(ours.trainer_name).split(".")[1].replace("comm", "teams")
+        return resolve_name(f"metarl_agents.agents.{package}:{ours.title}")
+
+    def make(self, source: Any, config: Any, keywords: Mapping[str, Any]) -> Any:
+        """A new agent on an `EnvSource`. `keywords` are modules, and a subclass's own arguments."""
+        with source.lent():
+            if _is_agent(self.trainer):
+                return self.trainer(source.env, config=config, **keywords)
+            return self.agent(source.env, self, config=config, **keywords)
 
 
-_MDP, _RIDDLE = "metarl/TabularMDP-v0", "metarl/SwitchRiddle-v0"
-_FAMILIES = {"maml": ("maml", _MDP), "memory": ("memory", _MDP), "comm": ("teams", _RIDDLE)}
-"""For each package of algorithms: the module of its agents, and its default env."""
-_OTHER_DEFAULT_ENVS = {"rl2": "metarl/BernoulliBandit-v0"}
+def _is_agent(cls: type) -> bool:
+    return "metarl_agents.agent:Agent" in map(_path, cls.__mro__)
+
+
+_MDP, _BANDIT = "metarl/TabularMDP-v0", "metarl/BernoulliBandit-v0"
+_RIDDLE = "metarl/SwitchRiddle-v0"
 _OURS = {
-    "maml": ("maml.trainer:MAML", "learns a policy that a few gradient steps adapt to a new task"),
-    "meta-sgd": ("maml.meta_sgd:MetaSGD", "MAML that also learns a step size for each weight"),
-    "anil": ("maml.anil:ANIL", "MAML in which only the last layer adapts"),
-    "cavia": ("maml.cavia:CAVIA", "MAML in which only a vector of context inputs adapts"),
-    "promp": ("maml.promp:ProMP", "MAML with a low-variance meta-gradient and clipped steps"),
-    "rl2": ("memory.rl2:RL2", "a recurrent policy that adapts in its memory, over a trial"),
-    "rl3": ("memory.rl3:RL3", "RL2 that also sees Q-values estimated from the trial so far"),
-    "rial": ("comm.rial:RIAL", "a team learns what to say by Q-learning"),
-    "dial": ("comm.dial:DIAL", "a team learns what to say by gradients through the channel"),
+    "maml": ("maml.trainer:MAML", _MDP, "a policy that a few gradient steps adapt to a new task"),
+    "meta-sgd": ("maml.meta_sgd:MetaSGD", _MDP, "MAML that learns a step size for each weight"),
+    "anil": ("maml.anil:ANIL", _MDP, "MAML in which only the last layer adapts"),
+    "cavia": ("maml.cavia:CAVIA", _MDP, "MAML in which only a vector of context inputs adapts"),
+    "promp": ("maml.promp:ProMP", _MDP, "MAML with a low-variance meta-gradient and clipped steps"),
+    "rl2": ("memory.rl2:RL2", _BANDIT, "a recurrent policy that adapts in its memory"),
+    "rl3": ("memory.rl3:RL3", _MDP, "RL2 that also sees Q-values estimated from the trial so far"),
+    "rial": ("comm.rial:RIAL", _RIDDLE, "a team learns what to say by Q-learning"),
+    "dial": ("comm.dial:DIAL", _RIDDLE, "a team learns to talk by gradients through the channel"),
 }
+"""Each one's class, default env and description. Its config is in its package's `config`."""
 
 
-def _ours(name: str, place: str, description: str) -> Algorithm:
-    package, title = place.partition(".")[0], place.partition(":")[2]
-    agents, default_env = _FAMILIES[package]
-    default_env = _OTHER_DEFAULT_ENVS.get(name, default_env)
-    return Algorithm(
-        name,
-        description,
-        f"metarl_agents.{package}.config:{title}Config",
-        f"metarl_agents.{place}Trainer",
-        f"metarl_agents.agents.{agents}:{title}",
-        default_env,
-    )
+def _ours(name: str, place: str, default_env: str, description: str) -> Algorithm:
+    config = f"metarl_agents.{place.partition('.')[0]}.config:{place.partition(':')[2]}Config"
+    return Algorithm(name, description, config, f"metarl_agents.{place}", default_env, name)
 
 
 ALGORITHMS = {name: _ours(name, *row) for name, row in _OURS.items()}
@@ -152,10 +139,10 @@ def find_algorithm(given: "str | type | Algorithm") -> Algorithm:
 def _of_class(cls: Any) -> Algorithm:
     if not isinstance(cls, type):
         raise TypeError(f"an algorithm is a name or a class, got {cls!r:.80}")
-    if hasattr(cls, "learn") and (inner := getattr(cls, "algorithm", None)):  # such as MAML
-        algorithm = find_algorithm(inner)
-        return algorithm if algorithm.built_in else dataclasses.replace(algorithm, agent_name=cls)
+    if cls.__module__.startswith("metarl_agents.agents."):  # TRANSITION
+        return ALGORITHMS[cls.algorithm]  # type: ignore[attr-defined]
     ours = {algorithm.trainer_name: algorithm for algorithm in ALGORITHMS.values()}
+    ours |= {f"{path}Trainer": algorithm for path, algorithm in ours.items()}  # TRANSITION
     if _path(cls) in ours:
         return ours[_path(cls)]
     _check_form(cls)
@@ -163,15 +150,14 @@ def _of_class(cls: Any) -> Algorithm:
     name = names[0] if names else cls.__name__
     if name in ALGORITHMS:
         raise ValueError(f"{name} is the name of one of our algorithms; call the class otherwise")
-    description = inspect.cleandoc(cls.__doc__ or "").partition("\n")[0]
     parent = next((ours[_path(base)] for base in cls.__mro__ if _path(base) in ours), None)
     return Algorithm(
         name,
-        description,
+        inspect.cleandoc(cls.__doc__ or "").partition("\n")[0],
         cls.Config,  # type: ignore[attr-defined]
         cls,
-        Algorithm.agent_name if parent is None else parent.agent_name,
         getattr(cls, "default_env", None) or getattr(parent, "default_env", None),
+        getattr(parent, "name", None),
     )
 
 
@@ -182,6 +168,11 @@ def _check_form(cls: type) -> None:
     if isinstance(config, type) and dataclasses.is_dataclass(config):
         names = {field.name for field in dataclasses.fields(config)}
         lacking += [f"a field Config.{n}" for n in ("seed", "iterations") if n not in names]
+        if (
+            not_fields := vars(config).get("__annotations__", {}).keys()
+            - config.__dataclass_fields__
+        ):
+            lacking.append(f"@dataclass(frozen=True) above the Config that adds {min(not_fields)}")
     else:
         lacking.append("a dataclass Config")
     if lacking:

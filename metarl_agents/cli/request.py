@@ -13,12 +13,13 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_agents.cli.flags import Maybe, Pairs, parse_with_settings, read_pairs, read_value
+from metarl_agents.identity import first_few
 from metarl_agents.importing import import_object, imported_id
 from metarl_agents.registry import ALGORITHMS, Algorithm, find_algorithm, registered
+from metarl_agents.runs.description import describe_env
 from metarl_agents.runs.environments import (
     can_rebuild,
     default_env,
-    describe_env,
     make_env,
     own_ids,
     parameters_of,
@@ -26,16 +27,12 @@ from metarl_agents.runs.environments import (
 )
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.modules import split_modules
-from metarl_agents.runs.record import RunRecord, differences, read_record
-from metarl_agents.runs.settings import as_keywords
+from metarl_agents.runs.record import RunRecord, read_record
+from metarl_agents.runs.settings import LENGTHS, as_keywords
 from metarl_envs import DISTRIBUTIONS
 from metarl_envs.adapters.game_registry import RULES, Forms
-from metarl_envs.checks import one_of, whole
+from metarl_envs.checks import one_of
 from metarl_envs.files import blaming, expanded
-
-_FREE_FLAGS = {"iterations", "device", "out", "seeds", "grid", "workers", "scheduler", "threads"}
-_FREE_FLAGS |= {"env-steps", "lanes", "tensorboard", "checkpoint-seconds"}
-"""Those that may differ between commands for one folder."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +50,11 @@ class Options:
     config: Maybe[Path] = None
     """A run's config.json to take the env and settings from; flags override it."""
     env_steps: Maybe[int] = None
-    """Train until the run has played this many env steps, however many iterations that takes."""
+    """The length of the run."""
     lanes: Maybe[int] = None
     """The most envs that a run plays at once, unless they are a batch of our own."""
+    resume: bool = False
+    """Go on with what --out holds although its settings, env or code may differ."""
 
 
 @dataclass(frozen=True)
@@ -67,31 +66,14 @@ class Request:
     settings: dict[str, Any]
     modules: dict[str, Any]
     lanes: int | None
-    stop_at: int | None
-    env_steps: int | None
     command: str
+    limits: tuple[int | None, int | None] = None, None
+    """Where the run of a --config was stopped."""
 
-    def recorded(self, record: RunRecord, old: RunRecord | None) -> RunRecord:
-        """`record` as this command asks for it. `old` is a run of format 1 in the same place.
-
-        Defaults have changed since then, so the command that began such a run keeps its settings.
-        """
-        settings = record.settings
-        if old is not None and _fixed_words(old.command or "") == _fixed_words(self.command):
-            given = {"seed", "device"} | ({"iterations"} & self.settings.keys())
-            settings = old.settings | {key: settings[key] for key in given}
-        record = replace(record, settings=settings, command=self.command)
-        return replace(record, stop_at=self.stop_at, stop_at_env_steps=self.env_steps)
-
-
-def _fixed_words(command: str) -> list[str]:
-    words, free = [], False
-    for word in shlex.split(command):
-        if word.startswith("--"):
-            free = word[2:].partition("=")[0].replace("_", "-") in _FREE_FLAGS
-        if not free:
-            words.append(word)
-    return words
+    def recorded(self, record: RunRecord) -> RunRecord:
+        """`record` as this command asks for it."""
+        stop_at, env_steps = record.limits if self.limits == (None, None) else self.limits
+        return replace(record, command=self.command, stop_at=stop_at, stop_at_env_steps=env_steps)
 
 
 def _config_file(path: Path) -> Path:
@@ -170,31 +152,31 @@ def _over_stored(request: Request, record: RunRecord, hidden: Sequence[str]) -> 
     env, env_args, notes = request.env, request.env_args, []
     if env == record.env.id:
         env_args = {**as_keywords(record.env.arguments), **env_args}
-    if record.earlier_plans:
+    if record.resumed:
         notes.append(
-            "the length of the file's run was changed on the way; a rerun follows schedules for "
-            "the final length, so its result may differ"
+            "the file's run was changed on the way; a rerun has its final length, settings and "
+            "code throughout, so its result may differ"
         )
     if not record.env.rebuildable:
         with closing(source_of(env, env_args)) as source:
-            now = describe_env(source.env, env_args).identity()
-        if changes := differences(record.env.identity(), now):
-            notes.append(f"this is not the file's env, whose {changes}")
-    limits: tuple[int | None, int | None] = None, request.env_steps
-    if "iterations" not in request.settings and request.env_steps is None:
-        limits = record.limits
+            changes = record.env.changes(describe_env(source.env, env_args))
+        if changes:
+            notes.append(f"this is not the file's env: {first_few(changes)}")
+    limits, left_out = request.limits, [*hidden, *LENGTHS]
+    if not request.settings.keys() & LENGTHS:
+        limits, left_out = record.limits, [*hidden]
         for key, limit in zip(("stop_at", "stop_at_env_steps"), limits, strict=True):
             notes += [] if limit is None else [f"the file's {key}, {limit}, decides the length"]
     for note in notes:
         print(f"note: {note}", file=sys.stderr)
-    kept = {key: value for key, value in record.settings.items() if key not in hidden}
+    stored = record.todays_settings(request.algorithm)
+    kept = {key: value for key, value in stored.items() if key not in left_out}
     return replace(
         request,
         env_args=env_args,
         settings=kept | request.settings,
         lanes=request.lanes or record.lanes,
-        stop_at=limits[0],
-        env_steps=limits[1],
+        limits=limits,
     )
 
 
@@ -224,6 +206,8 @@ def read_request(
     modules, others = split_modules(algorithm, read_pairs("--modules", given.modules, _module))
     if others:
         raise ValueError(f"{algorithm.title} takes no module called {min(others)}")
+    if given.env_steps is not None:  # the flag of an algorithm without that setting
+        settings["env_steps"] = given.env_steps
     request = Request(
         algorithm,
         given,
@@ -232,8 +216,6 @@ def read_request(
         settings,
         modules,
         lanes=given.lanes,
-        stop_at=None,
-        env_steps=None if given.env_steps is None else whole("env_steps", given.env_steps, 0),
         command=shlex.join(["metarl", name, *arguments]),
     )
     if path is None or stored is None:

@@ -8,8 +8,7 @@ from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_values
 from metarl_agents.cli.request import Options, read_request
 from metarl_agents.cli.stopping import stoppable
 from metarl_agents.executors import connect
-from metarl_agents.runs.grid import seed_configs
-from metarl_agents.runs.record import first_of_format_1
+from metarl_agents.runs.settings import LENGTHS
 from metarl_agents.runs.sweep import plan_sweep, run_sweep
 from metarl_envs.files import expanded
 
@@ -46,16 +45,11 @@ def sweep(arguments: list[str]) -> int:
         request.settings | request.modules,
         request.lanes,
     )
-    if "iterations" in grid:
-        request = replace(request, stop_at=None, env_steps=options.env_steps)
-    folders = {run.folder.parent for run, _ in plan}
-    old = {folder: first_of_format_1(seed_configs(folder)) for folder in folders}
-    plan = [
-        (run, replace(job, record=request.recorded(job.record, old[run.folder.parent])))
-        for run, job in plan
-    ]
+    if grid.keys() & LENGTHS:
+        request = replace(request, limits=(None, None))
+    plan = [(run, replace(job, record=request.recorded(job.record))) for run, job in plan]
     cluster = nullcontext() if options.scheduler is None else connect(options.scheduler)
     with stoppable(resumes=True), cluster as executor:
-        result = run_sweep(out, plan, options.workers, executor, progress=True)
+        result = run_sweep(out, plan, options.workers, executor, True, options.resume)
     print(result)
     return 1 if result.failed else 0

@@ -6,15 +6,16 @@ from pathlib import Path
 
 from metarl_agents.cli.request import Options, read_request
 from metarl_agents.cli.stopping import stoppable
-from metarl_agents.runs.environments import plan_run, source_of
-from metarl_agents.runs.folder import CHECKPOINT_SECONDS, CONFIG, PICTURE
-from metarl_agents.runs.record import first_of_format_1
-from metarl_envs.files import expanded
+from metarl_agents.runs.description import describe_run
+from metarl_agents.runs.environments import source_of
+from metarl_agents.runs.folder import CHECKPOINT_SECONDS, PICTURE
+from metarl_agents.runs.modules import made
+from metarl_agents.runs.settings import read_keywords
 
 
 @dataclass(frozen=True)
 class TrainOptions(Options):
-    """Train into a run folder. The same command resumes; more --iterations extend the run."""
+    """Train into a run folder. The same command resumes; more --env-steps extend the run."""
 
     workers: int = 1
     """Processes that play the envs, unless they are a batch of our own. No result depends on it."""
@@ -33,36 +34,37 @@ def train(arguments: list[str]) -> None:
     out = options.out or Path("runs", algorithm.name)
     source = source_of(request.env, request.env_args, request.lanes, options.workers)
     with closing(source.env), closing(source), stoppable(resumes=True):
-        given = request.settings, request.modules, request.env_args
-        record = plan_run(algorithm, source.env, options.preset, *given)
-        old = first_of_format_1([expanded(out) / CONFIG])
-        record = request.recorded(replace(record, lanes=request.lanes), old)
+        keywords = {"preset": options.preset, **request.settings, **request.modules}
+        _, config, modules, limit = read_keywords(algorithm, source, keywords)
+        modules = made(modules, config.seed)
+        record = describe_run(algorithm, source, config, modules, request.env_args)
+        record = request.recorded(replace(record, stop_at_env_steps=limit))
         from metarl_agents.runs.loop import learn  # torch, once the input is known to be good
-        from metarl_agents.runs.run import Run
 
-        run = Run(algorithm, record, source, request.modules)
+        agent = algorithm.make(source, config, modules)
+        run = agent._run
+        run.follow(record)
         learn(
             run,
             *record.limits,
             out=out,
+            resume=options.resume,
             progress=True,
             tensorboard=options.tensorboard,
             checkpoint_seconds=options.checkpoint_seconds,
             threads=options.threads,
         )
-    done, planned = run.iteration, run.config.iterations
-    length = f"{done} iteration{'' if done == 1 else 's'}"
-    if done < planned and run.finished:
-        length += f" of at most {planned}: it met its goal"
-    if request.env_steps is not None:
-        length += f", {run.env_steps:,} env steps"
+    length = f"{run.iteration} iteration{'' if run.iteration == 1 else 's'}"
+    if agent.env_steps:
+        length += f", {agent.env_steps:,} env steps"
+    if agent.solved and agent.progress < 1:
+        length += ": it met its goal early"
     print(f"{algorithm.title} on {record.env}, after {length}")
     scores = run.summary or {}
     width = max(map(len, scores), default=0)
     for name, value in scores.items():
         print(f"  {name:<{width}}  {'-' if value is None else format(value, '.6g')}")
-    for plan in run.record.earlier_plans:
-        print(
-            f"Up to iteration {plan['until']}, its schedules were for {plan['iterations']} in all."
-        )
+    for note in run.record.resumed:
+        changes = "; ".join([*note["changes"], *note.get("edits", ())])
+        print(f"At iteration {note['iteration']} it was resumed, though {changes}.")
     print(f"Saved in {out}; the learning curve is {out / PICTURE}")

@@ -56,12 +56,17 @@ class _Watched:
 @contextmanager
 def counting_steps(classes: Iterable[type]) -> Iterator[Tally]:
     """Count this thread's calls of `step` on any instance of `classes`, a lane each."""
-    owners = {base for cls in classes for base in cls.__mro__ if "step" in vars(base)}
+    owners = set(classes)
     tally = Tally()
     with ExitStack() as stack:
         for owner in owners:
-            if isinstance(step := vars(owner)["step"], FunctionType):
+            if isinstance(step := getattr(owner, "step", None), FunctionType):
+                undo = (
+                    (setattr, owner, "step", step)
+                    if "step" in vars(owner)
+                    else (delattr, owner, "step")
+                )
                 setattr(owner, "step", _Watched(step))  # noqa: B010
-                stack.callback(setattr, owner, "step", step)
+                stack.callback(*undo)
         stack.callback(_tally.reset, _tally.set(tally))
         yield tally

@@ -12,14 +12,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from metarl_agents.registry import Algorithm
+from metarl_agents.identity import differences, first_few
+from metarl_agents.legacy.runs import upgrade_header
 from metarl_agents.runs import checkpoint
-from metarl_agents.runs.behaviour import Behaviour
 from metarl_agents.runs.metrics import Metrics
 from metarl_agents.runs.record import (
     FORMAT,
+    FORMAT_VERSION,
+    MAY_CHANGE,
     RunRecord,
-    differences,
     json_bytes,
     read_record,
 )
@@ -39,6 +40,11 @@ _BEGINNING = ".metarl.beginning"
 CHECKPOINT_SECONDS = 5.0
 
 
+def _declared(record: RunRecord) -> dict[str, object]:
+    fixed = {key: value for key, value in record.settings.items() if key not in MAY_CHANGE}
+    return {"algorithm": record.algorithm, **record.env.names(), **record.modules, **fixed}
+
+
 def read_run(path: StrPath) -> Snapshot:
     """Read and check a run folder. It changes nothing, so the run may be training meanwhile."""
     folder = Path(path)
@@ -48,31 +54,29 @@ def read_run(path: StrPath) -> Snapshot:
     visible = read_record(folder / CONFIG)
     header, arrays = checkpoint.read(folder / CHECKPOINT)
     with blaming(folder / CHECKPOINT):
-        record = RunRecord.from_json(header.get("record"))
-        trained = record.identity()
-    with blaming(folder / CONFIG):
-        if changes := differences(visible.identity(), trained):
-            raise ValueError(
-                f"edited since the run was trained ({changes}); undo the edit, and give an "
-                "edited copy to `metarl train --config` with a new --out"
-            )
-    picture, version = folder / PICTURE, header["record"]["format_version"]
-    if version == 1:
-        header["values"] |= {name: {"$tensor": name} for name in arrays}
+        if (version := RunRecord.from_json(header.get("record")).format_version) < FORMAT_VERSION:
+            upgrade_header(header, arrays, version)
+        record = RunRecord.from_json(header["record"])
+    # A run that was killed as it took on other settings has a config.json that is ahead.
+    ahead = len(visible.resumed) > len(record.resumed) or visible.format_version > version
+    if not ahead and (changes := differences(_declared(visible), _declared(record))):
+        raise ValueError(
+            f"{folder / CONFIG}: edited since the run was trained ({first_few(changes)}); undo the "
+            "edit, and give an edited copy to `metarl train --config` with a new --out"
+        )
+    picture = folder / PICTURE
     ended = header["summary"] is not None
     return Snapshot(
         record=record,
         iteration=header["iteration"],
-        env_steps=header.get("env_steps", 0),
+        env_steps=header["env_steps"],
         spaces=header["spaces"],
-        behaviours=[Behaviour(**each) for each in header.get("behaviours", ())],
         arrays=arrays,
         values=header["values"],
         metrics=Metrics.read(folder / METRICS, **header["metrics"]),
-        curves=tuple(header.get("curves", ())),
+        curves=tuple(header["curves"]),
         summary=header["summary"],
         picture=picture.read_bytes() if ended and picture.is_file() else None,
-        version=version,
     )
 
 
@@ -118,45 +122,22 @@ def check_unused(folder: Path, marker: str, kind: str) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make the folder, or that which it links to, and keep other processes out of it.
-
-    The system unlocks it if this process dies.
-    """
+    """Make the folder, or that which it links to, and keep other processes out of it."""
     folder.resolve().mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK, timeout=0)
     try:
         lock.acquire()
     except Timeout:
-        message = f"{folder} is in use by another process; wait for it, or choose another folder"
+        # Where the file system has no flock, the file itself is the lock, and outlives a crash.
+        message = (
+            f"{folder} is in use by another process; wait for it, or choose another folder. "
+            f"If none is running, delete {folder / _LOCK}"
+        )
         raise BlockingIOError(errno.EWOULDBLOCK, message) from None
     try:
         yield
     finally:
         lock.release()
-
-
-def check_same_run(
-    folder: Path, record: RunRecord, algorithm: Algorithm | None, ignoring: str | None = None
-) -> None:
-    """Refuse a folder that holds anything but this run, `ignoring` one setting."""
-    if not (folder / CONFIG).is_file():
-        check_unused(folder, CONFIG, "run")
-        return
-    existing = read_record(folder / CONFIG)
-    if existing.algorithm != record.algorithm:
-        changes = f"its algorithm is {existing.algorithm}"
-    else:
-        with blaming(folder / CONFIG):
-            there = existing.identity(algorithm)
-        here = record.identity(algorithm)
-        changes = differences(there, here | {key: there[key] for key in there if key == ignoring})
-    if changes:
-        how = "repeat its settings to resume it"
-        if existing.began_in_format == 1:
-            how = "it began under earlier defaults, so resume it with load(path).learn(out=path)"
-        raise FileExistsError(
-            f"{folder} holds a run with other settings ({changes}); {how}, or choose another folder"
-        )
 
 
 class RunFolder:
@@ -203,7 +184,6 @@ class RunFolder:
             "env_steps": snapshot.env_steps,
             "curves": snapshot.curves,
             "spaces": snapshot.spaces,
-            "behaviours": [*map(vars, snapshot.behaviours)],
             "values": snapshot.values,
             "metrics": {"rows": len(metrics), "crc32": metrics.crc32},
             "summary": snapshot.summary,
@@ -237,12 +217,12 @@ class RunFolder:
 
 
 @contextmanager
-def claim(
-    path: StrPath, record: RunRecord, algorithm: Algorithm | None = None
-) -> Iterator[RunFolder]:
-    """Lock a folder that is new, empty or holds the same run. Any other is refused untouched."""
+def claim(path: StrPath) -> Iterator[RunFolder]:
+    """Lock a folder that is new, empty or holds a run. Any other is refused untouched."""
     folder = expanded(path)
-    check_same_run(folder, record, algorithm)  # before the lock, which is itself a file
+    if (folder / CONFIG).is_file():  # before the lock, which is itself a file
+        read_record(folder / CONFIG)
+    else:
+        check_unused(folder, CONFIG, "run")
     with locked(folder):
-        check_same_run(folder, record, algorithm)
         yield RunFolder(folder)

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.modules import digest, label
-from metarl_agents.runs.record import first_of_format_1
+from metarl_agents.runs.record import read_record
 from metarl_agents.runs.settings import plain
 
 MAX_RUNS = 10_000
@@ -100,7 +100,7 @@ def folder_names(out: Path, combined: list[dict[str, Any]]) -> list[str]:
     def name(varied: dict[str, Any], text: str) -> str:
         clear = len(text) <= _LONGEST_NAME and all(map(_speaks_for_itself, varied.values()))
         if not clear and text in existing:  # format 1 wrote no digests
-            clear = first_of_format_1(seed_configs(out / text)) is not None
+            clear = any(read_record(file).began_in_format == 1 for file in seed_configs(out / text))
         if clear and uses[text] == 1:
             return text
         return f"{text[:_LONGEST_NAME]}~{digest(json.dumps(varied, sort_keys=True))}"

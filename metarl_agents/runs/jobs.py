@@ -6,19 +6,14 @@ from contextlib import ExitStack, closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.registration import Registration
-from metarl_agents.runs.behaviour import Behaviour
-from metarl_agents.runs.environments import behaviours_of, is_built_in
 from metarl_agents.runs.record import RunRecord
 from metarl_agents.runs.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from metarl_agents.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -46,38 +41,31 @@ class Job:
                 stack.callback(source.env.close)
             yield stack.enter_context(closing(source))
 
-    def behaviours(self) -> list[Behaviour]:
-        if is_built_in(self.record.env):
-            return []
-        with self.source() as source:
-            return behaviours_of(self.record.env, source)
-
-    def run_on(self, source: EnvSource) -> "Run":
-        from metarl_agents.runs.run import Run
-
-        run = Run(self.algorithm, self.record, source, deepcopy(self.modules))
-        run.record = replace(run.record, code=self.record.code)  # a worker may lack the source
-        return run
+    def agent_on(self, source: EnvSource) -> Any:
+        config = self.record.config(self.algorithm)
+        agent = self.algorithm.make(source, config, deepcopy(self.modules))
+        agent._run.follow(self.record)
+        return agent
 
     def train_in(self, folder: Path) -> None:
-        """Train in a folder that this process can reach."""
+        """Train in a folder that this process can reach. The sweep has checked what it holds."""
         from metarl_agents.runs.loop import learn
 
         with self.source() as source:
-            learn(self.run_on(source), *self.record.limits, out=folder)
+            agent = self.agent_on(source)
+            learn(agent._run, *self.record.limits, out=folder, resume=True)
 
     def train_from(self, stored: Snapshot | None, folder: str) -> Snapshot:
         """Train on from `stored`, what the client has in `folder`, without touching that disk."""
-        from metarl_agents.runs.loop import learn, resume
-        from metarl_agents.runs.run import torch_threads
+        from metarl_agents.runs.loop import catch_up, learn
+        from metarl_agents.runs.run import Run, torch_threads
 
         with self.source() as source, torch_threads():
-            run = self.run_on(source)
-            run.note_behaviour()
+            agent = self.agent_on(source)
+            run: Run = agent._run
             if stored is not None:
-                resume(run, stored, *self.record.limits, folder)
+                catch_up(run, stored, *self.record.limits, folder, resume=True)
             learn(run, *self.record.limits)
-            run.known_behaviours()
             run.conclude()
             return run.snapshot()
 
@@ -90,7 +78,7 @@ class Job:
             check_device(self.record.settings["device"], name_only=True)
             job = self.recording(settings=self.record.settings | {"device": "cpu"})
         with self.source() as source:
-            job.run_on(source)
+            job.agent_on(source)
 
 
 def call_packed(packed: bytes, record: RunRecord, method: str, *arguments: Any) -> Any:

@@ -7,18 +7,15 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 
+from metarl_agents.identity import first_few
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, claim
 from metarl_agents.runs.run import Run, torch_threads
-from metarl_agents.runs.snapshot import (
-    Snapshot,
-    check_continues,
-    check_same_behaviour,
-    check_same_code,
-)
+from metarl_agents.runs.snapshot import OtherRunError, Snapshot, check_continues, check_reusable
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
-from metarl_envs.checks import real, whole
+from metarl_envs.checks import flag, real, whole
 from metarl_envs.extras import require_extra
 from metarl_envs.files import StrPath
 
@@ -57,29 +54,55 @@ def _signals_deferred() -> Iterator[list[int]]:
         signal.raise_signal(received[0])
 
 
-def resume(
-    run: Run, stored: Snapshot, stop_at: int | None, env_steps: int | None, where: StrPath
+def _check_own(run: Run, stored: Snapshot, where: StrPath) -> None:
+    """Refuse to write over a run that was never this one, whatever its metrics."""
+    changes = [stored.record.changes(own, run.algorithm, doubts=False) for own in run.history]
+    if all(changes):
+        raise OtherRunError(
+            f"{where} holds another run ({first_few(changes[-1])}); choose another folder"
+        )
+
+
+def catch_up(
+    run: Run,
+    stored: Snapshot,
+    stop_at: int | None,
+    env_steps: int | None,
+    where: StrPath,
+    resume: bool,
 ) -> None:
-    """Move `run` on to `stored`, a snapshot with the same settings, if that is further on."""
-    planned = run.config.iterations
+    """Move `run` on to `stored`, if that is the same run and further on."""
     if stored.iteration <= run.iteration:
+        _check_own(run, stored, where)
         check_continues(run.snapshot(), stored, where)
         return
-    check_same_behaviour(stored, run.behaviours, where)
-    check_same_code(stored, run.record.code, where)
-    asked = planned if stop_at is None and env_steps is None else stop_at
-    if asked is not None and stored.iteration > asked:
-        raise _too_long(where, stored.iteration, "iterations", asked)
+    now = run.describe()
+    check_reusable(stored.record, now, run.algorithm, where, resume)
+    if stop_at is None and env_steps is None:
+        with run.scoring():
+            env_steps, stop_at = run.length()
+    if stop_at is not None and stored.iteration > stop_at:
+        raise _too_long(where, stored.iteration, "iterations", stop_at)
     last_but_one = stored.metrics[-2:-1]
     if env_steps is not None and any(row.get("env_steps", 0) >= env_steps for row in last_but_one):
         raise _too_long(where, stored.env_steps, "env steps", env_steps)
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
     run.restore(stored)
-    before = stored.record.config(run.algorithm).iterations
-    if before != planned:
-        plan = {"iterations": before, "until": stored.iteration}
-        run.record = replace(run.record, earlier_plans=[*stored.record.earlier_plans, plan])
+    run.note_changes(now, doubts=True)
+
+
+def save(run: Run, path: StrPath, slim: bool) -> None:
+    """See `Agent.save`."""
+    with torch_threads(), claim(path) as folder:
+        snapshot = run.snapshot(slim)
+        if (stored := folder.stored) is not None:
+            _check_own(run, stored, path)
+            if slim and stored.iteration != run.iteration:
+                raise FileExistsError(f"{path} holds a run; a slim copy needs a folder of its own")
+            if stored.iteration == run.iteration and stored.summary is not None:
+                snapshot = replace(snapshot, summary=stored.summary, picture=stored.picture)
+        folder.write(snapshot)
 
 
 def _too_long(where: StrPath, held: int, unit: str, asked: int) -> FileExistsError:
@@ -89,7 +112,9 @@ def _too_long(where: StrPath, held: int, unit: str, asked: int) -> FileExistsErr
     )
 
 
-def _check_budget_nears(run: Run) -> None:
+def _check_budget_nears(run: Run, env_steps: int | None) -> None:
+    if env_steps is None and run.length()[1] is not None:
+        return
     earlier = run.metrics[-_MOST_IDLE_ITERATIONS - 1 : -_MOST_IDLE_ITERATIONS]
     if any(row.get("env_steps") == run.env_steps for row in earlier):
         raise ValueError(
@@ -108,45 +133,46 @@ def _train(
     checkpoint_seconds: float,
 ) -> None:
     def done() -> bool:
-        return run.reached(stop_at, env_steps)
+        return run.reached(stop_at, env_steps) or run.agent.finished is True
 
-    def save() -> None:
+    def keep() -> None:
         if folder is not None:
             folder.write(run.snapshot())
 
     # The first checkpoint follows the first iteration, so a run that cannot start leaves no files.
     saved = -math.inf
+    if not done():
+        run.begin_training()
     while not done():  # the caller's own signal handler may let training go on
-        with _signals_deferred() as received:
+        with _signals_deferred() as received, run.in_play():
             while not done() and not received:
                 try:
                     row = run.step()
                 except FloatingPointError as error:
                     # Ours undo a failed step. Anyone's may have been half done.
-                    if run.iteration == 0 or not run.algorithm.built_in:
+                    if run.iteration == 0 or run.algorithm.parent is None:
                         raise
-                    save()
+                    keep()
                     kept = "the agent" if folder is None else folder.path
                     raise FloatingPointError(
                         f"training stopped: {error}; {kept} keeps the last good state, "
                         f"from iteration {run.iteration}"
                     ) from error
                 if time.monotonic() - saved >= checkpoint_seconds:
-                    save()
+                    keep()
                     saved = time.monotonic()
                 try:
                     for listener in listeners:
                         listener(dict(row))
-                    if stop_at is None and env_steps is not None:
-                        _check_budget_nears(run)
+                    if stop_at is None and run.algorithm.parent is None:
+                        _check_budget_nears(run, env_steps)
                 except BaseException:
-                    save()
+                    keep()
                     raise
-            save()
+            keep()
     if folder is not None:
-        run.known_behaviours()
         run.conclude()
-        save()
+        keep()
 
 
 def learn(
@@ -155,6 +181,7 @@ def learn(
     env_steps: int | None = None,
     *,
     out: StrPath | None = None,
+    resume: bool = False,
     callback: Callback | None = None,
     progress: bool = False,
     tensorboard: bool = False,
@@ -170,6 +197,9 @@ def learn(
         whole("stop_at", stop_at, 0)
     if env_steps is not None:
         env_steps = whole("env_steps", env_steps, 0)
+    elif stop_at is None:
+        env_steps = run.default_limit
+    resume = flag("resume", resume)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of one dict of metrics, got {callback!r}")
     if tensorboard:
@@ -178,13 +208,10 @@ def learn(
         require_extra("tensorboard", "tensorboard")
     with ExitStack() as stack:
         stack.enter_context(torch_threads(threads))
-        folder = None
-        if out is not None:
-            run.note_behaviour()
-            folder = stack.enter_context(claim(out, run.record, run.algorithm))
+        folder = None if out is None else stack.enter_context(claim(out))
         if folder is not None and folder.stored is not None:
-            resume(run, folder.stored, stop_at, env_steps, folder.path)
-        if stop_at is not None or env_steps is not None or not run.finished:
+            catch_up(run, folder.stored, stop_at, env_steps, folder.path, resume)
+        if stop_at is not None or env_steps is not None or not run.reached(None, None):
             run.record = replace(run.record, stop_at=stop_at, stop_at_env_steps=env_steps)
         elif run.record.limits != (None, None):
             run.record = replace(run.record, stop_at=run.iteration, stop_at_env_steps=None)
@@ -192,10 +219,8 @@ def learn(
         if folder is not None and tensorboard:
             listeners.append(stack.enter_context(tensorboard_log(folder.path, run.metrics)))
         if progress:
-            span = "iteration", run.iteration, run.config.iterations if stop_at is None else stop_at
-            if env_steps is not None:
-                span = "env_steps", run.env_steps, env_steps
-            bar = progress_bar(run.record.algorithm, lambda: run.curves, *span)
+            share = partial(run.progress, stop_at, env_steps)
+            bar = progress_bar(run.record.algorithm, lambda: run.curves, share)
             listeners.append(stack.enter_context(bar))
         if callback is not None:
             listeners.append(callback)

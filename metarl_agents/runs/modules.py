@@ -1,27 +1,21 @@
 """The user's objects in a run, such as `policy=`. A folder holds only their labels."""
 
-import ast
 import hashlib
 import inspect
-import re
-import sys
-import textwrap
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from metarl_agents.identity import Checksums, checksum, held
 from metarl_agents.registry import Algorithm
+from metarl_agents.runs.generators import GlobalGenerators
 
-_LIBRARIES = {"metarl_agents", "metarl_envs", "torch", *sys.stdlib_module_names}
+_OWNERS: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
+"""For each module: the `left` of the run that used it last. See `claim`."""
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:8]
-
-
-def module_names(algorithm: Algorithm) -> tuple[str, ...]:
-    names = getattr(algorithm.trainer, "modules", ())  # an nn.Module has a method so called
-    return tuple(names) if isinstance(names, tuple | list) else ()
 
 
 def split_modules(
@@ -31,7 +25,7 @@ def split_modules(
     fields = algorithm.config.__dataclass_fields__
     if keywords.keys() <= fields.keys():  # without importing the trainer, and so torch
         return {}, dict(keywords)
-    names = module_names(algorithm)
+    names = algorithm.modules
     modules = {key: keywords[key] for key in names if keywords.get(key) is not None}
     return modules, {key: value for key, value in keywords.items() if key not in names}
 
@@ -53,8 +47,6 @@ def made(modules: Mapping[str, Any], seed: int) -> dict[str, Any]:
     """The modules, with each function called under `seed`: so seeds differ in first weights."""
     if not any(map(_makes_one, modules.values())):
         return dict(modules)
-    from metarl_agents.runs.generators import GlobalGenerators
-
     with GlobalGenerators(seed).in_use():
         return {name: given() if _makes_one(given) else given for name, given in modules.items()}
 
@@ -76,56 +68,53 @@ def same_layers(one: str, other: str) -> bool:
     return one.split()[-1] == other.split()[-1]
 
 
-def _statements(thing: Any) -> str:
-    """Its source without comments, docstrings and layout; nothing where there is no source."""
-    with suppress(OSError, TypeError, SyntaxError):
-        tree = ast.parse(textwrap.dedent(inspect.getsource(thing)))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-                node.value = ast.Constant(...)
-        return re.sub(r"^\s*\.\.\.\n?", "", ast.unparse(tree), flags=re.MULTILINE).strip()
-    return ""
+def _is_network(module: Any) -> bool:
+    return hasattr(module, "named_parameters") and not isinstance(module, type)
 
 
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, tuple | list):
-        return all(map(_is_plain, value))
-    return type(value) in (bool, int, float, str)
-
-
-def _options(module: Any) -> list[Any]:
-    """What shapes do not show: strides, slopes, temperatures and such, and what is frozen."""
-    if isinstance(module, type) or not hasattr(module, "named_parameters"):
-        return []
-    values = [
-        (name, key, value)
-        for name, layer in module.named_modules()
-        for key, value in sorted(vars(layer).items())
-        if _is_plain(value) and key != "training" and not key.startswith("_")
+def layers_of(modules: Mapping[str, Any]) -> list[Any]:
+    """Every layer of the networks, and the other modules themselves."""
+    return [
+        layer
+        for module in modules.values()
+        for layer in (module.modules() if _is_network(module) else [module])
     ]
-    return values + [name for name, each in module.named_parameters() if not each.requires_grad]
 
 
-def _code_of(algorithm: Algorithm, modules: Collection[Any]) -> str | None:
-    """A digest of the user's own classes, and of how the modules were set up."""
-    classes = [module if isinstance(module, type) else type(module) for module in modules]
-    classes += [] if algorithm.built_in else [algorithm.trainer]
-    own = [
-        base
-        for cls in classes
-        for base in cls.__mro__
-        if base.__module__.partition(".")[0] not in _LIBRARIES
-    ]
-    sources = [*map(_statements, own)]
-    parts = [sources if all(sources) else [], *filter(None, map(_options, modules))]
-    return digest(*parts) if any(parts) else None
-
-
-def labelled(algorithm: Algorithm, modules: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields `modules` and `code` of a run's record."""
+def labels(modules: Mapping[str, Any]) -> dict[str, str]:
     for name, module in modules.items():
-        layers: Any = getattr(module, "modules", list)() if not isinstance(module, type) else ()
+        layers = layers_of({name: module})
         if any(getattr(layer, "has_uninitialized_params", bool)() for layer in layers):
             raise ValueError(f"the {name} has lazy layers of unknown size; call it once first")
-    labels = {name: label(module) for name, module in modules.items()}
-    return {"modules": labels, "code": _code_of(algorithm, modules.values())}
+    return {name: label(module) for name, module in modules.items()}
+
+
+def options(modules: Mapping[str, Any]) -> Checksums:
+    """What labels do not show: strides, slopes, temperatures and such, and what is frozen."""
+    found: Checksums = {}
+    for name, module in modules.items():
+        values: list[Any] = [module]
+        if _is_network(module):
+            values = [key for key, each in module.named_parameters() if not each.requires_grad]
+        for layer in layers_of({name: module}):
+            values += [(k, v) for k, v in held(layer).items() if k[0] != "_" and k != "training"]
+        found[f"the set-up of the {name}"] = checksum(values)
+    return found
+
+
+def claim(modules: Mapping[str, Any], left: dict[str, str]) -> None:
+    """Refuse to go on with a network that another run has trained or loaded into since.
+
+    A run trains the user's very module, so `[load(path, policy=net) for path in paths]` would be
+    the last run several times. `left` has the weights as they were when another run took over.
+    """
+    for name, module in modules.items():
+        if _is_network(module) and (last := _OWNERS.setdefault(module, left)) is not left:
+            weights, key = checksum([*module.parameters()]), str(id(module))
+            if left.get(key, weights) != weights:
+                raise ValueError(
+                    f"this agent's weights are gone: another agent was given the same {name} "
+                    "object, and has trained it or loaded into it since; give each agent a module "
+                    "of its own, or pass the class"
+                )
+            last[key], _OWNERS[module] = weights, left

@@ -1,4 +1,4 @@
-"""Pickling a run, so that whatever held its env holds the env of the copy, as that env stood."""
+"""Pickling an agent, so that whatever held its env holds the env of the copy, as that env stood."""
 
 import io
 import pickle
@@ -10,9 +10,10 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.running import layers
 
 
-def dumps(source: EnvSource, rest: Any) -> bytes:
-    """The source knows how to copy its env. In `rest`, it and the env's layers are references."""
-    numbers = {id(each): number for number, each in enumerate([source, *layers(source.env)])}
+def dumps(source: EnvSource, agent: Any) -> bytes:
+    """The source knows how to copy its env. In the agent's attributes, they are references."""
+    shared = [agent, source, *layers(source.env)]
+    numbers = {id(each): number for number, each in enumerate(shared)}
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def persistent_id(self, thing: Any) -> int | None:
@@ -20,18 +21,18 @@ def dumps(source: EnvSource, rest: Any) -> bytes:
 
     file = io.BytesIO()
     cloudpickle.dump(source, file)
-    Pickler(file).dump(rest)
+    Pickler(file).dump(vars(agent))
     return file.getvalue()
 
 
-def loads(data: bytes) -> Any:
-    """The `rest` of `dumps`. Only `pickle.loads` of an agent comes here, never a run folder."""
+def load_into(agent: Any, data: bytes) -> None:
+    """Only `pickle.loads` of an agent comes here, never a run folder."""
     file = io.BytesIO(data)
     source = pickle.load(file)
-    shared = [source, *layers(source.env)]
+    shared = [agent, source, *layers(source.env)]
 
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, number: int) -> Any:
             return shared[number]
 
-    return Unpickler(file).load()
+    vars(agent).update(Unpickler(file).load())

@@ -1,34 +1,32 @@
-"""A run in memory: a trainer, its env, its record and its metrics."""
+"""A run in memory: what an agent has done so far, and the record of how."""
 
+import inspect
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import gymnasium as gym
 import torch
 
 import metarl_envs
+from metarl_agents import identity
+from metarl_agents.legacy.runs import upgrade_state
 from metarl_agents.registry import Algorithm
 from metarl_agents.report.training import curves_png
 from metarl_agents.rl import running
-from metarl_agents.rl.envs import EnvSource
 from metarl_agents.runs import modules as own_modules
-from metarl_agents.runs import pickling
-from metarl_agents.runs.behaviour import Behaviour, changes_between
 from metarl_agents.runs.counting import Tally, counting_steps
-from metarl_agents.runs.environments import behaviours_of, describe_env, other_names
+from metarl_agents.runs.description import describe_run, env_layers
 from metarl_agents.runs.generators import GlobalGenerators
-from metarl_agents.runs.loans import loans_of
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
-from metarl_agents.runs.record import RunRecord
-from metarl_agents.runs.settings import settings_of
+from metarl_agents.runs.record import FORMAT_VERSION, RunRecord
+from metarl_agents.runs.settings import LENGTHS, setting_names, settings_of
 from metarl_agents.runs.snapshot import OF_THE_RUN, Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
-from metarl_agents.runs.state import put_together, take_apart
+from metarl_agents.runs.state import check_modules_saved, put_together, take_apart
 from metarl_envs.checks import whole
-from metarl_envs.files import library_versions
 
 _SLIM_ROWS = 200
 
@@ -59,170 +57,260 @@ def check_device(device: str, name_only: bool = False) -> None:
 
 
 class Run:
-    """What all agents share, whichever the algorithm. It supplies what a trainer may leave out."""
+    """The counters, metrics and record of an `Agent`, and every call that changes them."""
 
-    def __init__(
-        self,
-        algorithm: Algorithm,
-        record: RunRecord,
-        source: EnvSource,
-        modules: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.algorithm, self.source = algorithm, source
-        self.config = config = record.config(algorithm)
-        if algorithm.built_in:
-            check_device(config.device)
-        self.record = replace(record, settings=settings_of(config), versions=library_versions())
-        self.spaces = describe_spaces(source.env)
+    def __init__(self, agent: Any, algorithm: Algorithm, modules: Mapping[str, Any]) -> None:
+        self.algorithm, self.source, self.config = algorithm, agent.source, agent.config
+        if algorithm.parent is not None:
+            check_device(self.config.device)
         self.metrics = Metrics()
-        self.env_steps = self._iteration = 0
+        self.env_steps = self.iteration = 0
         self.summary: dict[str, float | None] | None = None
         self.picture: bytes | None = None
-        self.behaviours: list[Behaviour] = []
-        self._noted_at: int | None = None
-        self._named = replace(record.env)
+        self.default_limit: int | None = None
+        """The env steps to train for, if they were given to an algorithm without that setting."""
+        self.planned: RunRecord | None = None
+        """The record, if a command or a sweep has made it: a worker has not the user's files."""
+        self.busy = False
+        self._modules, self._arguments = dict(modules), identity.Checksums()
         self._stored_statistics: running.State = {}
-        self._generators: GlobalGenerators | None = None
-        if not algorithm.built_in:
-            self._generators = GlobalGenerators(config.seed)
-            layers = [*running.layers(source.env)]
-            self._played = [*map(type, [*layers, metarl_envs.native_vector(layers[-1], 1)])]
-        env = source if getattr(algorithm.trainer, "uses_lanes", False) else source.env
-        with torch_threads():
-            given = own_modules.made(modules or {}, config.seed)
-            self.use_modules(given)
-            with self._in_trainer():
-                self.trainer: Any = algorithm.trainer(env, config, **given)
+        self._trained_here = False
+        # Our algorithms use no global generator, and play only through the env layer.
+        self._generators = None if algorithm.built_in else GlobalGenerators(self.config.seed)
+        self._counted: list[type] = []
+        if algorithm.parent is None:
+            played = [*running.layers(self.source.env)]
+            self._counted = [*map(type, [*played, metarl_envs.native_vector(played[-1], 1)])]
+        self.attach(agent)
+        self.record = self.describe()
+        self.history = [self.record]
+        """Each record that it has had."""
+
+    def attach(self, agent: Any) -> None:
+        self._agent = weakref.ref(agent)  # so that an agent's workers end as soon as it is dropped
+        self._weights_left: dict[str, str] = {}
+        self.claim_modules()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_agent"}
+
+    @property
+    def agent(self) -> Any:
+        return self._agent()
+
+    # Its identity.
+
+    def describe(self) -> RunRecord:
+        """The record of a run that would begin now, with the env and the code as they are."""
+        record = self.planned or describe_run(
+            self.algorithm, self.source, self.config, self._modules
+        )
+        return replace(record, checksums=record.checksums | self._arguments)
+
+    def follow(self, record: RunRecord) -> None:
+        self.planned = record
+        self.record = self.describe()
+        self.history = [self.record]
+
+    def note_arguments(self, call: inspect.BoundArguments) -> None:
+        """Keep checksums of the arguments that a subclass's constructor takes for itself."""
+        ours = {"config", "preset", "lanes", "workers", "algorithm", *self.algorithm.modules}
+        _, *parameters = call.signature.parameters.values()
+        given = {p.name: call.arguments[p.name] for p in parameters if p.kind != p.VAR_KEYWORD}
+        self._arguments = {
+            f"the argument {name}": identity.checksum(value)
+            for name, value in (given | call.kwargs).items()
+            if name not in ours and name not in setting_names(self.config)
+        }
+        self.record = replace(self.record, checksums=self.record.checksums | self._arguments)
 
     def use_modules(self, modules: Mapping[str, Any]) -> None:
-        """Record which modules of the user's the trainer has."""
-        self.record = replace(self.record, **own_modules.labelled(self.algorithm, modules))
-        self._loans = loans_of(modules)
+        self._modules |= modules
+        self.claim_modules()
+        self.adopt(self.describe())
 
-    def check_weights(self) -> None:
-        """Refuse to go on with a module that another run has overwritten."""
-        for loan in self._loans:
-            loan.check()
+    def claim_modules(self) -> None:
+        own_modules.claim(self._modules, self._weights_left)
 
-    @contextmanager
-    def _writing_weights(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for loan in self._loans:
-                stack.enter_context(loan.writing())
-            yield
+    def note_changes(self, now: RunRecord, doubts: bool = False) -> None:
+        """Add to the record how `now` differs from it; with `doubts`, what is unknown too."""
+        old = self.record
+        changes = old.changes(now, self.algorithm, doubts)
+        if not self.reached(None, None):
+            lengths = {key: old.settings.get(key) for key in LENGTHS}
+            changes += [f"{k} was {v}" for k, v in lengths.items() if v != now.settings.get(k)]
+        sources = {k: v for k, v in old.sources.items() if v or doubts}
+        edits = identity.edits(sources, {k: v for k, v in now.sources.items() if k in sources})
+        note = {"iteration": self.iteration, "changes": changes, "edits": edits}
+        noted = any(each["iteration"] == self.iteration for each in old.resumed) and not changes
+        if self.iteration and (changes or edits) and not noted and note not in old.resumed:
+            self.record = replace(old, resumed=[*old.resumed, note])
 
-    @property
-    def iteration(self) -> int:
-        return int(self.trainer.iteration) if self.algorithm.built_in else self._iteration
+    def adopt(self, now: RunRecord) -> None:
+        """From here on, the run has the env, the settings and the code of `now`."""
+        self.note_changes(now)
+        old, env = self.record, now.env
+        if str(env) == str(old.env) and not env.rebuildable:  # those of a function that made it
+            env = replace(env, arguments=old.env.arguments | env.arguments)
+        sources = identity.rehashed(old.sources, now.sources) if now.sources else {}
+        kept = ("stop_at", "stop_at_env_steps", "resumed", "began_in_format", "command", "versions")
+        self.record = replace(
+            now,
+            env=env,
+            sources={k: v for k, v in sorted(sources.items()) if v or k in now.sources},
+            **{key: getattr(old, key) for key in kept},
+        )
+        self.history.append(self.record)
 
-    @property
-    def finished(self) -> bool:
-        """Whether `config.iterations` are done, or the algorithm's own stop is met."""
-        own = getattr(self.trainer, "finished", False)
-        return bool(own() if callable(own) else own) or self.iteration >= self.config.iterations
+    def method(self) -> dict[str, Any]:
+        """See `Agent.method`."""
+        self.claim_modules()
+        method, (stop_at, env_steps) = self.record.method(self.algorithm), self.record.limits
+        as_planned = self.reached(None, None) and stop_at is None
+        if env_steps is not None and self.env_steps >= env_steps:  # iterations vary with the seed
+            method["trained for"] = f"{env_steps} env steps"
+        elif not as_planned and self.iteration != self.config.iterations:
+            method["trained for"] = f"{self.iteration} iterations"
+        return method
+
+    # Its length.
+
+    def length(self) -> tuple[int | None, int | None]:
+        """In env steps and in iterations. The first to be reached ends the run."""
+        env_steps, iterations = (getattr(self.config, key, None) for key in LENGTHS)
+        if env_steps is None and iterations is None:
+            env_steps = self.agent.default_env_steps()
+        return env_steps, iterations
+
+    def progress(self, stop_at: int | None = None, env_steps: int | None = None) -> float:
+        """The share that is done of the nearer limit; with neither, of the run's length."""
+        if stop_at is None and env_steps is None:
+            if not self.iteration:  # the default length may have to be measured first
+                return float(0 in (getattr(self.config, key, None) for key in LENGTHS))
+            env_steps, stop_at = self.length()
+        pairs = (self.iteration, stop_at), (self.env_steps, env_steps)
+        return max(done / end if done < end else 1.0 for done, end in pairs if end is not None)
 
     def reached(self, stop_at: int | None, env_steps: int | None) -> bool:
-        """Whether either limit is met; with neither, whether the run is finished."""
-        limits = [(self.iteration, stop_at), (self.env_steps, env_steps)]
-        met = [done >= limit for done, limit in limits if limit is not None]
-        return any(met) if met else self.finished
+        """Whether either limit is met; with neither, whether the run is at its end or solved."""
+        solved = stop_at is None and env_steps is None and self.agent.solved
+        return solved or self.progress(stop_at, env_steps) == 1
 
-    @property
-    def curves(self) -> tuple[str, ...]:
-        first = self.metrics[0] if self.metrics else {}
-        named = getattr(self.trainer, "curves", None)
-        return tuple(named or (key for key in first if key not in COUNTERS))
+    # Calls of the agent.
 
     def statistics(self) -> running.State:
         """The env's running statistics; those of the folder, if the env is not there."""
         absent = isinstance(self.source.env, SpacesOnly)
         return dict(self._stored_statistics) if absent else self.source.state_dict()
 
-    def note_behaviour(self) -> None:
-        """Find out what the env is now. It may have been changed since the run was made."""
-        if not isinstance(self.source.env, SpacesOnly):
-            named = describe_env(self.source.env)
-            if other_names(self._named, named):
-                self.record, self._named = replace(self.record, env=named), named
-        now = behaviours_of(self.record.env, self.source)
-        if not self.behaviours or (now and not self.iteration):
-            self.behaviours = now
-        elif changes_between(self.behaviours, now):
-            self.behaviours = [self.behaviours[0], *now]
-        self._noted_at = self.iteration
-
-    def known_behaviours(self) -> list[Behaviour]:
-        """Those of the env that it has been trained on. They are looked for only when needed."""
-        if self._noted_at != self.iteration:
-            self.note_behaviour()
-        return self.behaviours
+    @contextmanager
+    def in_play(self, env: Any = None) -> Iterator[None]:
+        """What changes in the env and the modules meanwhile is their state, not their identity."""
+        envs = [each for each in (self.source.env, env) if each is not None]
+        things = [layer for each in envs for layer in env_layers(each)]
+        if self.record.env.rebuildable and env is None:
+            things = []
+        with identity.in_play([*things, *own_modules.layers_of(self._modules)]):
+            yield
 
     @contextmanager
-    def playing(self, env: Any) -> Iterator[None]:
+    def acting(self, env: Any = None) -> Iterator[None]:
         """Around the agent's play on an env of the caller's, which gets the run's statistics.
 
         It has them afterwards too, so that an adapted policy sees what it was trained to see.
         """
+        self.claim_modules()
         with torch_threads(), ExitStack() as stack:
             if isinstance(env, gym.Env):
-                ours, theirs = self.statistics(), running.read(env)
-                if not getattr(self.trainer, "reads_rewards", False):  # their scale is then free
+                stack.enter_context(self.in_play(env))
+            for each in self._holders_of_statistics(env):
+                ours, theirs = self.statistics(), running.read(each)
+                if not getattr(self.algorithm.trainer, "reads_rewards", False):  # any scale will do
                     ours = {k: v for k, v in ours.items() if k in theirs or k.startswith("obs")}
-                running.write(env, theirs | ours)
-                stack.enter_context(running.kept(env))
+                running.write(each, theirs | ours)
+                stack.enter_context(running.kept(each))
             yield
 
+    playing = acting  # TRANSITION
+
+    def _holders_of_statistics(self, env: Any) -> list[Any]:
+        if not isinstance(env, gym.vector.VectorEnv):
+            return [env] if isinstance(env, gym.Env) else []
+        if running.read(env) or not self.statistics():
+            return [env] if self.statistics() else []
+        if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv):
+            raise ValueError(
+                "the statistics of wrappers such as NormalizeObservation cannot be given to envs "
+                "in other processes; use a SyncVectorEnv"
+            )
+        return list(getattr(env.unwrapped, "envs", [env]))
+
     @contextmanager
-    def _in_trainer(self, advance: bool = True) -> Iterator[Tally]:
-        """Around a call of the trainer. Ours count their steps and use no global generator."""
-        if self._generators is None:
-            yield Tally()
-            return
-        generators = self._generators.in_use(advance)
-        with generators, self.source.lent(), counting_steps(self._played) as tally:
+    def calling(self, advance: bool = True) -> Iterator[Tally]:
+        """Around a call of the algorithm's own methods."""
+        self.claim_modules()
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "busy", self.busy)
+            tally, nested, self.busy = Tally(), self.busy, True
+            if self._generators is not None and not nested:
+                stack.enter_context(self._generators.in_use(advance))
+                stack.enter_context(self.source.lent())
+                tally = stack.enter_context(counting_steps(self._counted))
             yield tally
+
+    @contextmanager
+    def scoring(self) -> Iterator[None]:
+        """Play that changes nothing in the run."""
+        with torch_threads(), self.in_play(), running.kept(self.source.env), self.calling(False):
+            yield
+
+    def begin_training(self) -> None:
+        if not isinstance(self.source.env, SpacesOnly):
+            self.adopt(self.describe())
+        if self.algorithm.parent is not None and not self.algorithm.built_in:
+            check_modules_saved(self.agent)
+        self._trained_here = True
 
     def step(self) -> dict[str, Any]:
         """Train one iteration and log it."""
         before, statistics = self.source.steps, self.source.state_dict()
         try:
-            with self._writing_weights(), self._in_trainer() as tally, torch.enable_grad():
-                values = json_numbers(f"{self.algorithm.title}.step", self.trainer.step())
+            with self.calling() as tally, torch.enable_grad():
+                values = json_numbers(f"{self.algorithm.title}.step", self.agent.step())
         except BaseException:
             self.source.load_state_dict(statistics)
             raise
         counted = self.env_steps + self.source.steps - before + tally.steps
         self.env_steps = int(values.pop("env_steps", None) or counted)
-        self._iteration += 1
+        self.iteration += 1
         values.pop("iteration", None)
         row = {"iteration": self.iteration, "env_steps": self.env_steps, **values}
         self.metrics.append(row)
         self.summary = self.picture = None
         return row
 
-    def scores(self) -> dict[str, Any]:
-        """The trainer's summary, or else its last metrics. Scoring changes nothing in the run."""
-        self.check_weights()
-        if not hasattr(self.trainer, "summary"):
-            last = self.metrics[-1] if self.metrics else {}
-            return {key: value for key, value in last.items() if key not in COUNTERS}
-        with running.kept(self.source.env), self._in_trainer(advance=False):
-            scores: dict[str, Any] = self.trainer.summary()
-        return scores
+    @property
+    def curves(self) -> tuple[str, ...]:
+        first = self.metrics[0] if self.metrics else {}
+        return tuple(self.agent.curves or (key for key in first if key not in COUNTERS))
 
     def conclude(self) -> None:
         """Score the agent and draw its learning curves, unless that is done already."""
         if self.summary is None:
-            self.summary = json_numbers(f"{self.algorithm.title}.summary", self.scores())
+            with self.scoring():
+                self.summary = json_numbers(f"{self.algorithm.title}.summary", self.agent.summary())
         if self.picture is None:
             title = f"{self.algorithm.title} on {self.record.env.id}"
             self.picture = curves_png(self.metrics, self.curves, title)
 
     def snapshot(self, slim: bool = False) -> Snapshot:
         """The run as it stands; `slim` keeps what acting needs, and a sample of the metrics."""
-        self.check_weights()
-        state = self.trainer.state_dict()
-        if slim and (left_out := tuple(getattr(self.trainer, "training_only", ()))):
+        self.claim_modules()
+        if self.record.sources and self._trained_here:  # a method may have imported more
+            sources = identity.loaded_sources() | self.record.sources
+            self.record = replace(self.record, sources=dict(sorted(sources.items())))
+        state = self.agent.state_dict()
+        if slim and (left_out := tuple(getattr(self.agent.trainer, "training_only", ()))):
             state = {key: value for key, value in state.items() if not key.startswith(left_out)}
         own = {"statistics": self.statistics()}
         if self._generators is not None:
@@ -233,8 +321,7 @@ class Run:
             record=self.record,
             iteration=self.iteration,
             env_steps=self.env_steps,
-            spaces=self.spaces,
-            behaviours=self.behaviours,
+            spaces=describe_spaces(self.source.env),
             arrays={**arrays, **own_arrays},
             values=values | own_values,
             metrics=self.metrics.thinned(_SLIM_ROWS) if slim else self.metrics,
@@ -244,33 +331,29 @@ class Run:
         )
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Take over a stored run's state and history, under this run's own settings."""
+        """Take over a stored run's state, metrics and record."""
+        stored, before = snapshot.record, (self.iteration, self.env_steps)
+        self.iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
         try:
-            with torch_threads(), self._writing_weights(), self._in_trainer():
+            with torch_threads(), self.calling():
                 state = put_together(snapshot.values, snapshot.arrays)
                 own = state.pop(OF_THE_RUN, {})
-                if snapshot.version == 1:
-                    state = getattr(self.trainer, "state_from_format_1", dict)(state)
-                self.trainer.load_state_dict(state)
-        except (KeyError, RuntimeError) as error:
+                if (version := stored.format_version) < FORMAT_VERSION:
+                    state = upgrade_state(
+                        self.algorithm, self.agent, state, stored.settings, version
+                    )
+                self.agent.load_state_dict(state)
+        except (KeyError, RuntimeError, ValueError) as error:
+            self.iteration, self.env_steps = before
             raise ValueError(f"the checkpoint does not fit its settings: {error}") from error
         self._stored_statistics = own.get("statistics", {})
         if self._stored_statistics and not isinstance(self.source.env, SpacesOnly):
-            self.source.load_state_dict(self._stored_statistics)
+            with self.in_play():
+                self.source.load_state_dict(self._stored_statistics)
         if self._generators is not None:
             self._generators.state = own.get("generators") or None
-        ours = {key: getattr(self.record, key) for key in ("settings", "modules", "lanes")}
-        codes = f"{snapshot.record.code or ''} {self.record.code or ''}".split()
-        ours["code"] = " ".join(code for code, _ in groupby(codes)) or None  # each that it ran
-        self.record = replace(snapshot.record, **ours)
-        self._iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
-        self.behaviours = snapshot.behaviours or self.behaviours
-        self._noted_at = snapshot.iteration if snapshot.version > 1 else None
+        settings = settings_of(stored.config(self.algorithm))
+        self.record = replace(stored, settings=settings, format_version=FORMAT_VERSION)
+        self.history.append(self.record)
         self.metrics = Metrics(snapshot.metrics.lines)
         self.summary, self.picture = snapshot.summary, snapshot.picture
-
-    def __getstate__(self) -> bytes:
-        return pickling.dumps(self.source, vars(self))
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(pickling.loads(state))

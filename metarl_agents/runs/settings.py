@@ -9,8 +9,14 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, get_args, get_origin, get_type_hints
 
+from metarl_agents.legacy.runs import refuse_removed
 from metarl_agents.registry import Algorithm
+from metarl_agents.rl.configs import RunConfig
+from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.modules import split_modules
 from metarl_envs.checks import known_keys, one_of, whole
+
+LENGTHS = ("env_steps", "iterations")
 
 
 def setting_names(config: Any) -> list[str]:
@@ -87,12 +93,56 @@ def config_from(cls: Any, settings: Mapping[str, Any]) -> Any:
 
 def config_for(algorithm: Algorithm, env: Any, preset: str, settings: Mapping[str, Any]) -> Any:
     """The config of a new run: `settings`, over the algorithm's defaults for `env`."""
-    cls = algorithm.config
+    cls, names = algorithm.config, setting_names(algorithm.config)
+    unknown = settings.keys() - names
+    refuse_removed(algorithm, unknown)
+    base = getattr(env, "unwrapped", env)
+    of_env = getattr(base, "distribution", None) or getattr(base, "rules", None)
+    for name in sorted(unknown & getattr(of_env, "__dataclass_fields__", {}).keys()):
+        raise ValueError(
+            f"{name} is an argument of the env, not a setting of {algorithm.title}; "
+            f"give it when making the env, or in a sweep's grid as env.{name}"
+        )
+    known_keys("setting", settings, names)
     if hasattr(cls, "for_env"):
         config = cls.for_env(env, preset, **_keywords(cls, settings))
     else:
         one_of(f"preset of {algorithm.title}", preset, ["default"])
         config = config_from(cls, settings)
-    whole("seed", config.seed, 0)
-    whole("iterations", config.iterations, 0)
+    if isinstance(config, RunConfig) and any(settings.get(key) is not None for key in LENGTHS):
+        config = dataclasses.replace(config, **{key: settings.get(key) for key in LENGTHS})
+    for name in ("seed", *LENGTHS):
+        if name == "seed" or getattr(config, name, None) is not None:
+            whole(name, getattr(config, name), 0)
     return config
+
+
+def split_limit(algorithm: Algorithm, settings: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    """A `Config` without `env_steps` is trained until that many are played: the rest, and that."""
+    rest = dict(settings)
+    limit = None if "env_steps" in setting_names(algorithm.config) else rest.pop("env_steps", None)
+    return rest, None if limit is None else whole("env_steps", limit, 0)
+
+
+def read_keywords(
+    algorithm: Algorithm, env: Any, keywords: Mapping[str, Any]
+) -> tuple[EnvSource, Any, dict[str, Any], int | None]:
+    """What an agent was called with: its envs, its config, its modules and `split_limit`'s."""
+    if isinstance(env, str):
+        raise TypeError(f"{algorithm.title} takes an env, not the id {env!r}; make it first")
+    settings, limit = split_limit(algorithm, keywords)
+    of_run = {"lanes", "workers"}.difference(setting_names(algorithm.config)) & settings.keys()
+    playing = {key: settings.pop(key) for key in of_run}
+    source = EnvSource(env, **playing) if playing else EnvSource.of(env)
+    preset, config = settings.pop("preset", "default"), settings.pop("config", None)
+    modules, settings = split_modules(algorithm, settings)
+    if config is None:
+        if modules and preset == "default":  # TRANSITION
+            preset = getattr(algorithm.config, "preset_with_modules", preset)
+        config = config_for(algorithm, source.env, preset, settings)
+    elif not dataclasses.is_dataclass(config):
+        raise TypeError(f"config must be a {algorithm.config.__name__}, got {config!r:.60}")
+    elif settings:
+        known_keys("setting", settings, setting_names(config))
+        config = dataclasses.replace(config, **settings)
+    return source, config, modules, limit

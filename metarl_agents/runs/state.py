@@ -53,6 +53,20 @@ def take_apart(state: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
     return {key: plain(value, key) for key, value in state.items()}, arrays
 
 
+def check_modules_saved(agent: Any) -> None:
+    """Refuse a network that a subclass holds, but that would be neither trained nor saved."""
+    saved = {array.tobytes() for array in take_apart(agent.state_dict())[1].values()}
+    for name, module in vars(agent).items():
+        weights = module.parameters() if isinstance(module, torch.nn.Module) else ()
+        arrays = take_apart({name: [each for each in weights if each.requires_grad]})[1]
+        if any(array.tobytes() not in saved for array in arrays.values()):
+            hook = "extra_modules()" if hasattr(agent, "extra_modules") else "self.meta.extras"
+            raise ValueError(
+                f"{type(agent).__name__}.{name} would be neither trained nor saved; add it through "
+                f"{hook}, or freeze it with requires_grad_(False)"
+            )
+
+
 def put_together(values: Mapping[str, Any], arrays: Arrays) -> dict[str, Any]:
     """The state that `take_apart` was given."""
     makers: dict[str, Any] = {

@@ -12,20 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from metarl_agents.executors import pack, run_here, run_locally, run_on
+from metarl_agents.identity import first_few, rehashed
 from metarl_agents.importing import imported_id
 from metarl_agents.registry import Algorithm, find_algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.registration import Registration
-from metarl_agents.runs.behaviour import changes_between
-from metarl_agents.runs.environments import default_env, plan_run, source_of
-from metarl_agents.runs.folder import check_same_run, check_unused, claim, locked, read_run
+from metarl_agents.runs.description import describe_env, describe_run
+from metarl_agents.runs.environments import default_env, source_of
+from metarl_agents.runs.folder import check_unused, claim, locked, read_run
 from metarl_agents.runs.grid import as_json, combinations, folder_names, seed_configs, values_of
 from metarl_agents.runs.jobs import Job, call_packed
-from metarl_agents.runs.modules import labelled, made, split_modules
+from metarl_agents.runs.modules import made
 from metarl_agents.runs.outcomes import Outcome, Sweep
 from metarl_agents.runs.record import json_bytes
-from metarl_agents.runs.settings import setting_names
-from metarl_agents.runs.snapshot import Snapshot, check_same_behaviour, check_same_code
+from metarl_agents.runs.settings import LENGTHS, read_keywords, setting_names, settings_of
+from metarl_agents.runs.snapshot import Snapshot, check_reusable
 from metarl_envs.checks import whole
 from metarl_envs.files import (
     StrPath,
@@ -71,16 +72,18 @@ def plan_sweep(
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
         arguments = {**env_args, **arguments}
         changed = {k: v for k, v in varied.items() if not k.startswith(_ENV)}
-        base = changed.pop("preset", preset)
-        modules, chosen = split_modules(algorithm, {**settings, **changed})
-        source = source_of(env, arguments, lanes)
-        shared = labelled(algorithm, made(modules, 0))
-        shared["lanes"] = lanes and source.lanes
-        recipe = source.make or source, Registration.of(source.env), modules
+        shared = {
+            k: v for k, v in settings.items() if not (k in LENGTHS and changed.keys() & LENGTHS)
+        }
+        source, record = source_of(env, arguments, lanes), None
         for seed in seeds:
-            given = chosen | {"seed": seed}, modules, arguments
-            record = plan_run(algorithm, source.env, base, *given)
-            job = Job(algorithm, replace(record, **shared), *recipe)
+            keywords = {"preset": preset, **shared, **changed, "seed": seed}
+            _, config, modules, limit = read_keywords(algorithm, source, keywords)
+            record = record or describe_run(algorithm, source, config, made(modules, 0), arguments)
+            record = replace(record, settings=settings_of(config), stop_at_env_steps=limit)
+            job = Job(
+                algorithm, record, source.make or source, Registration.of(source.env), modules
+            )
             plan.append((Outcome(varied, seed, out / name / f"seed-{seed}"), job))
         if source.make is not None:
             source.close()
@@ -97,20 +100,17 @@ def _check_sweep_folder(out: Path) -> None:
         check_unused(out, MANIFEST, "sweep")
 
 
-def _check_same_settings(plan: Plan) -> None:
+def _check_same_method(plan: Plan, resume: bool) -> None:
     """The seeds in a folder are read as runs of one method, so they may differ in nothing else."""
     for folder, job in {planned.folder.parent: job for planned, job in plan}.items():
-        runs = [file.parent for file in seed_configs(folder)]
-        for run in runs:
-            check_same_run(run, job.record, job.algorithm, ignoring="seed")
-        behaviours = job.behaviours() if runs else []
-        for run in runs if behaviours or job.record.code else ():
+        for run in (file.parent for file in seed_configs(folder)):
             try:
-                stored = read_run(run)
+                stored = read_run(run).record
             except (OSError, ValueError):  # if it is one of this sweep's, it is reported there
                 continue
-            check_same_behaviour(stored, behaviours, run)
-            check_same_code(stored, job.record.code, run)
+            seed = {"seed": stored.settings["seed"]}
+            now = replace(job.record, settings=job.record.settings | seed)
+            check_reusable(stored, now, job.algorithm, run, resume)
 
 
 def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> None:
@@ -130,8 +130,9 @@ def _write_manifest(out: Path, plan: Plan, outcomes: Mapping[Path, Outcome]) -> 
 
 def _is_done(stored: Snapshot, job: Job) -> bool:
     wanted, held = job.record, stored.record
-    asked = [(r.config(job.algorithm).iterations, r.limits) for r in (wanted, held)]
-    return stored.summary is not None and asked[0] == asked[1]
+    asked = [([r.settings.get(key) for key in LENGTHS], r.limits) for r in (wanted, held)]
+    same = asked[0] == asked[1] and not held.doubts(wanted, job.algorithm)
+    return same and stored.summary is not None
 
 
 def _packed(job: Job, elsewhere: bool) -> bytes | None:
@@ -139,9 +140,9 @@ def _packed(job: Job, elsewhere: bool) -> bytes | None:
     try:
         packed = pack(job, by_value=elsewhere)
         if isinstance(job.env, EnvSource):
-            arrived = pickle.loads(packed)
-            if changes := changes_between(job.behaviours(), arrived.behaviours()):
-                raise ValueError(f"a copy is another env: {changes}")
+            arrived = describe_env(pickle.loads(packed).env.env)
+            if changes := job.record.env.changes(arrived, doubts=False):
+                raise ValueError(f"a copy is another env: {first_few(changes)}")
         return packed
     except Exception as error:
         if elsewhere:
@@ -153,7 +154,12 @@ def _packed(job: Job, elsewhere: bool) -> bytes | None:
 
 
 def run_sweep(
-    out: Path, plan: Plan, workers: int | None, executor: Executor | None, progress: bool
+    out: Path,
+    plan: Plan,
+    workers: int | None,
+    executor: Executor | None,
+    progress: bool,
+    resume: bool,
 ) -> Sweep:
     """Train the runs of `plan` that `out` does not hold finished."""
     if workers is not None:
@@ -186,17 +192,19 @@ def run_sweep(
         if job.algorithm.built_in:
             job.check(elsewhere)
     with locked(out):
-        _check_same_settings(plan)
+        _check_same_method(plan, resume)
         _write_manifest(out, plan, outcomes)
         calls: dict[Path, Callable[[], Any]] = {}
         here: dict[Path, Callable[[], Any]] = {}
         for folder, job in jobs.items():
             try:
-                with claim(folder, job.record, job.algorithm) as held:
+                with claim(folder) as held:
                     stored = held.stored
             except (OSError, ValueError) as error:
                 settle(folder, error)
                 continue
+            if stored is not None:  # here, since a worker may not have the user's files
+                job = job.recording(sources=rehashed(stored.record.sources, job.record.sources))
             if stored is not None and _is_done(stored, job):
                 settle(folder, stored, "already done")
             elif (data := packed[folder.parent]) is None:
@@ -215,7 +223,7 @@ def run_sweep(
                     if future.cancelled():
                         raise CancelledError("the executor gave the job up; is it still running?")
                     if (snapshot := future.result()) is not None:
-                        with claim(folder, jobs[folder].record, jobs[folder].algorithm) as held:
+                        with claim(folder) as held:
                             held.write(snapshot)
                     settle(folder, read_run(folder))
                 except (Exception, SystemExit) as error:  # whatever a job does, the others go on
@@ -233,11 +241,11 @@ def sweep(
     env: Any = None,
     env_args: Mapping[str, Any] | None = None,
     preset: str = "default",
-    env_steps: int | None = None,
     lanes: int | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     progress: bool = False,
+    resume: bool = False,
     **settings: Any,
 ) -> Sweep:
     """Train every seed with every combination of `grid`. Called again, it does what is unfinished.
@@ -250,20 +258,17 @@ def sweep(
         env: An id, a function that makes the env, or the env; by default the algorithm's usual one.
         env_args: Keyword arguments for the env.
         preset: Such as "default" or "reference".
-        env_steps: A budget for each run.
         lanes: The most envs that a run plays at once.
         workers: The number of local processes; by default one a core.
         executor: Runs the jobs instead. Its workers need not share a disk with this process.
         progress: Print a line to standard error as each run ends.
-        settings: Settings and modules shared by all runs.
+        resume: Go on with the stored runs although their settings, env or code may differ.
+        settings: Settings, such as `env_steps`, and modules shared by all runs.
     """
     folder, found = expanded(out), find_algorithm(algorithm)
-    of_run = {"env_steps": env_steps, "lanes": lanes}
-    for name in of_run.keys() & setting_names(found.config):  # the user's Config has it too
-        if (value := of_run[name]) is not None:
-            settings[name], of_run[name] = value, None
-    grid, env_args = grid or {}, env_args or {}
-    plan = plan_sweep(found, folder, seeds, grid, env, env_args, preset, settings, of_run["lanes"])
-    budget = None if of_run["env_steps"] is None else whole("env_steps", env_steps, 0)
-    plan = [(run, job.recording(stop_at_env_steps=budget)) for run, job in plan]
-    return run_sweep(folder, plan, workers, executor, progress)
+    if lanes is not None and "lanes" in setting_names(found.config):  # the user's Config has it too
+        settings["lanes"], lanes = lanes, None
+    plan = plan_sweep(
+        found, folder, seeds, grid or {}, env, env_args or {}, preset, settings, lanes
+    )
+    return run_sweep(folder, plan, workers, executor, progress, resume)

@@ -2,9 +2,8 @@ import gymnasium as gym
 import pytest
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import RIAL
+from metarl_agents import RIAL, Agent
 from metarl_agents.registry import ALGORITHMS
-from metarl_agents.runs.run import Run
 from metarl_envs import switch_riddle_v0
 
 TINY_MDP = {"num_states": 3, "num_actions": 2, "horizon": 3}
@@ -53,7 +52,7 @@ class Tiny:
         return env if factor is None else wrapper(env, factor)
 
     def __call__(self, env=None, **settings):
-        return self.algorithm.agent(env or self.env(), **self.settings | settings)
+        return Agent(env or self.env(), algorithm=self.name, **self.settings | settings)
 
 
 @pytest.fixture
@@ -100,7 +99,7 @@ def quick_ending(monkeypatch):
     """Final scores and the picture take longer than a tiny run; these take no time."""
     monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
     monkeypatch.setattr(
-        Run, "scores", lambda run: {"total": sum(filter(None, run.metrics[-1].values()))}
+        Agent, "summary", lambda agent: {"total": sum(filter(None, agent.metrics[-1].values()))}
     )
 
 

@@ -1,0 +1,15 @@
+from .agent import Agent as Agent
+from .benchmark import evaluate as evaluate
+from .comm.dial import DIAL as DIAL
+from .comm.rial import RIAL as RIAL
+from .loading import load as load
+from .maml.anil import ANIL as ANIL
+from .maml.cavia import CAVIA as CAVIA
+from .maml.meta_sgd import MetaSGD as MetaSGD
+from .maml.promp import ProMP as ProMP
+from .maml.trainer import MAML as MAML
+from .memory.rl2 import RL2 as RL2
+from .memory.rl3 import RL3 as RL3
+from .rl.policies import CategoricalMLPPolicy as CategoricalMLPPolicy
+from .rl.policies import NormalMLPPolicy as NormalMLPPolicy
+from .runs.sweep import sweep as sweep
