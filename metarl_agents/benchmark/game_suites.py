@@ -24,7 +24,8 @@ from metarl_agents.registry import ALGORITHMS
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.games import Games
+from metarl_agents.rl.games import Games, check_parallel
+from metarl_agents.rl.held_out import held_out_arguments, move_to_held_out
 from metarl_agents.rl.players import check_team, is_deterministic, is_team
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
@@ -68,7 +69,8 @@ class GameSuite(EnvSuite):
             return make
         if isinstance(make, partial):
             return partial(_made_held_out, make, self.env_args)
-        return on_held_out(deepcopy(make)) if _held_out_arguments(make) else make
+        check_parallel(make)
+        return move_to_held_out(deepcopy(make)) if held_out_arguments(make) else make
 
     def untrained(self, seed: int) -> Any:
         algorithm, env = ALGORITHMS["rial"], self.make_training_env()
@@ -186,19 +188,10 @@ class GameSuite(EnvSuite):
         return None if optimal is None else float(optimal), random, {"notes": tuple(notes)}
 
 
-def _held_out_arguments(env: Any) -> Mapping[str, Any]:
-    return getattr(getattr(getattr(env, "unwrapped", env), "rules", None), "held_out", {})
-
-
-def on_held_out(env: Any, given: Mapping[str, Any] | None = None) -> Any:
-    """Move a game, inside its wrappers, to its held-out data. The `given` arguments stand."""
-    if changes := {k: v for k, v in _held_out_arguments(env).items() if k not in (given or ())}:
-        env.unwrapped.rules = replace(env.unwrapped.rules, **changes)
-    return env
-
-
 def _made_held_out(make: Callable[[], Any], given: Mapping[str, Any]) -> Any:
-    return on_held_out(make(), given)
+    """Arguments that the user gave stand."""
+    check_parallel(env := make())
+    return move_to_held_out(env, given)
 
 
 def _the_same(team: Any, env: Any, rng: np.random.Generator) -> Any:

@@ -12,6 +12,7 @@ from metarl_agents.benchmark.plans import Request
 from metarl_agents.interface import MemberSpec, RiddleSpec
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
+from metarl_agents.riddle.baselines import Parity
 from metarl_agents.riddle.prisoners import IllegalAction, PrisonerError, score_team
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs import SwitchRules, exact
@@ -48,6 +49,12 @@ class RiddleSuite(GameSuite):
     def _value(
         self, team: Any, name: str, request: Request, source: EnvSource
     ) -> Fraction | Floats:
+        if (
+            type(team) is Parity
+            and team.rules == self.rules
+            and not (self.rules.noise or self.rules.cost)
+        ):
+            return team.value
         try:
             return score_team(team, self.rules, request.count, request.seed)
         except PrisonerError as error:

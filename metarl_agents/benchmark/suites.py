@@ -59,8 +59,7 @@ _ROWS: tuple[Suite, ...] = (
         AdaptationSuite(f"{name}-adapt-v0", env_id, episodes=20, scored_episodes=5, num_tasks=40)
         for name, env_id in _MUJOCO.items()
     ),
-    RiddleSuite("switch-3-v0", SwitchRules(num_agents=3)),
-    RiddleSuite("switch-4-v0", SwitchRules(num_agents=4)),
+    *(RiddleSuite(f"switch-{n}-v0", SwitchRules(num_agents=n)) for n in (3, 4, 5, 6, 8)),
     GameSuite("lewis-8-v0", _LEWIS, num_tasks=10_000),
     GameSuite(
         "lewis-16-v0", _LEWIS, num_tasks=10_000, env_args={"num_objects": 16, "num_messages": 16}

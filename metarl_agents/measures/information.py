@@ -5,8 +5,6 @@ and covers only messages that someone could hear. Entropies have Miller and Mado
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,27 +13,9 @@ from numpy.typing import NDArray
 from metarl_agents.measures.transcript import Transcript
 from metarl_envs.games.channel import Agent, Indices
 
-Meanings = Callable[[int, NDArray[np.float32]], Mapping[str, NDArray[Any]]]
-"""From an agent's number and its observations (rows, size), a label (rows,) for each name."""
-
 _ROWS_PER_CASE = 20
 """Counting serves while each distinct observation comes up this often."""
 _MOST_FITTED = 5_000
-_LONGEST_WORD = 8
-
-
-@dataclass(frozen=True)
-class Lexicon:
-    """Which words a speaker sends for each value of one label. A word is a game's messages."""
-
-    values: list[Any]
-    words: list[tuple[int, ...]]
-    counts: Indices
-    """(values, words)"""
-    bits: float
-    """The mutual information of label and word."""
-    label_bits: float
-    """The label's entropy, which is the most that `bits` can be."""
 
 
 def numbered(rows: NDArray[Any]) -> Indices:
@@ -53,8 +33,9 @@ def _bits(*columns: NDArray[Any]) -> float:
     return float(plain + (len(counts) - 1) / (2 * total * math.log(2)))
 
 
-def _shared_bits(first: NDArray[Any], second: NDArray[Any], given: NDArray[Any]) -> float:
+def mutual_bits(first: NDArray[Any], second: NDArray[Any], given: Any = None) -> float:
     """I(first; second | given) = H(first | given) − H(first | second, given)."""
+    given = np.zeros_like(first) if given is None else given
     most = _bits(first, given) - _bits(given)
     shared = most - _bits(first, second, given) + _bits(second, given)
     return round(max(0.0, min(shared, most, math.log2(len(np.unique(first))))), 12)
@@ -69,7 +50,7 @@ def _sent(transcript: Transcript, speaker: Agent) -> tuple[Indices, Indices, Ind
 def entropy(transcript: Transcript, speaker: Agent) -> float:
     """H(message | step), in bits a message."""
     _, steps, messages = _sent(transcript, speaker)
-    return _shared_bits(messages, messages, steps) if len(steps) else 0.0
+    return mutual_bits(messages, messages, steps) if len(steps) else 0.0
 
 
 def information(transcript: Transcript, speaker: Agent) -> float:
@@ -83,9 +64,9 @@ def information(transcript: Transcript, speaker: Agent) -> float:
         return 0.0
     seen = transcript.seen(transcript.speaker_number(speaker))[games, steps]
     if observations_repeat(transcript, speaker):
-        return _shared_bits(messages, numbered(seen), steps)
+        return mutual_bits(messages, numbered(seen), steps)
     half = np.unique(games, return_inverse=True)[1] % 2 == 0
-    return _shared_bits(messages, _predicted(np.column_stack([seen, steps]), messages, half), steps)
+    return mutual_bits(messages, _predicted(np.column_stack([seen, steps]), messages, half), steps)
 
 
 def observations_repeat(transcript: Transcript, speaker: Agent) -> bool:
@@ -107,36 +88,6 @@ def _predicted(inputs: NDArray[Any], messages: Indices, half: NDArray[np.bool_])
         forest.fit(inputs[rows], messages[rows])
         predicted[~fitted] = 2 * forest.predict(inputs[~fitted]) + fold
     return predicted
-
-
-def lexicons(transcript: Transcript, speaker: Agent, meanings: Meanings) -> dict[str, Lexicon]:
-    """For each label of what the speaker saw when it first spoke, the words that it then sent."""
-    number, delivered = transcript.speaker_number(speaker), transcript.delivered(speaker)
-    games = np.flatnonzero(delivered.any(axis=1))
-    if not len(games):
-        return {}
-    said = [
-        tuple(transcript.messages[game, delivered[game], number][:_LONGEST_WORD].tolist())
-        for game in games
-    ]
-    words = sorted(set(said))
-    columns = np.array(list(map({word: i for i, word in enumerate(words)}.get, said)))
-    found = {}
-    seen = transcript.seen(number)[games, delivered[games].argmax(axis=1)]
-    for name, labels in meanings(number, seen).items():
-        if np.shape(labels) != games.shape:
-            raise ValueError(
-                f"meanings must give {name} one label for each of {len(games)} observations, "
-                f"got shape {np.shape(labels)}"
-            )
-        values, rows = np.unique(labels, return_inverse=True)
-        counts = np.zeros((len(values), len(words)), np.int64)
-        np.add.at(counts, (rows, columns), 1)
-        bits = _shared_bits(rows, columns, np.zeros_like(rows))
-        found[name] = Lexicon(
-            values.tolist(), words, counts, bits, _shared_bits(rows, rows, np.zeros_like(rows))
-        )
-    return found
 
 
 def profile(transcript: Transcript, speaker: Agent) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from metarl_agents.measures.information import Lexicon
+from metarl_agents.measures.utterances import Composition, Lexicon
 from metarl_agents.rl.game_lanes import Floats
 
 if TYPE_CHECKING:
@@ -43,10 +43,14 @@ def _legend_below(ax: Axes) -> None:
 
 def draw_returns(ax: Axes, measures: "Measures") -> None:
     """The return with the team's messages and with scrambled ones, between the known values."""
-    for x, value, colour in (
-        (0, measures.team_return, _BLUE),
-        (1, measures.scrambled_return, _ORANGE),
-    ):
+    points = {
+        "own messages": (measures.team_return, _BLUE),
+        "scrambled": (measures.scrambled_return, _ORANGE),
+    }
+    if measures.training_return and measures.held_out_return:
+        points["training"] = measures.training_return, _GREEN
+        points["held out"] = measures.held_out_return, _GREEN
+    for x, (value, colour) in enumerate(points.values()):
         ax.errorbar(x, value.mean, value.half_width, fmt="o", color=colour, capsize=4, markersize=7)
         ax.annotate(
             f"{value.mean:.3f}", (x, value.mean), (9, 4), textcoords="offset points", fontsize=9
@@ -57,8 +61,8 @@ def draw_returns(ax: Axes, measures: "Measures") -> None:
             ax.axhline(level, color=_GREY, linestyle=style, linewidth=1, label=name, zorder=0)
     if ax.get_legend_handles_labels()[0]:
         _legend_below(ax)
-    ax.set_xticks([0, 1], ["own messages", "scrambled"])
-    ax.set_xlim(-0.5, 1.6)
+    ax.set_xticks(range(len(points)), points)
+    ax.set_xlim(-0.5, len(points) - 0.2)
     ax.margins(y=0.15)
     _dress(ax, "What the messages are worth", y_label="return")
 
@@ -98,6 +102,17 @@ def draw_lexicon(ax: Axes, lexicon: Lexicon, speaker: object = "", label: str = 
     _dress(ax, f"{speaker} on the {label}: {bits}".strip(), "messages in a game", label)
 
 
+def draw_composition(ax: Axes, composition: Composition, speaker: object = "") -> None:
+    """What each position of an utterance tells of each attribute."""
+    image = ax.imshow(composition.bits.T, cmap="Blues", vmin=0, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="bits").ax.tick_params(labelsize=8)
+    _label_cells(ax.xaxis, range(1, len(composition.bits) + 1))
+    _label_cells(ax.yaxis, composition.attributes)
+    figures = ", ".join(f"{name} {value:.2f}" for name, value in composition.figures().items())
+    title = f"{speaker} on {composition.num_objects} objects\n{figures}".strip()
+    _dress(ax, title, "position in the utterance")
+
+
 def draw_profile(ax: Axes, speaker: "Speaker") -> None:
     """Which columns of the speaker's observation go with each message."""
     style: dict[str, Any] = {"cmap": "RdBu", "aspect": "auto", "interpolation": "nearest"}
@@ -125,6 +140,8 @@ def measures_figure(measures: "Measures") -> Figure:
     """Returns and bits, then the first speakers' lexicons, or their profiles if they have none."""
     panels: list[tuple[Any, ...]] = []
     for speaker in measures.speakers.values():
+        if speaker.composition is not None:
+            panels.append((draw_composition, speaker.composition, speaker.name))
         tables = speaker.lexicons.items()
         found = [(draw_lexicon, lexicon, speaker.name, label) for label, lexicon in tables]
         panels += found or [(draw_profile, speaker)]

@@ -1,22 +1,29 @@
 """Every measure of one team, and the same in words."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from metarl_agents.measures.influence import influence
-from metarl_agents.measures.information import (
+from metarl_agents.measures.information import entropy, information, observations_repeat, profile
+from metarl_agents.measures.playing import Hears, NumMessages, alphabets_of, opened, play, play_both
+from metarl_agents.measures.transcript import Transcript
+from metarl_agents.measures.utterances import (
+    Composition,
     Lexicon,
     Meanings,
-    entropy,
-    information,
+    composition,
     lexicons,
-    observations_repeat,
-    profile,
+    num_utterances,
+    utterance_entropy,
 )
-from metarl_agents.measures.playing import Hears, NumMessages, alphabets_of, opened, play_both
-from metarl_agents.measures.transcript import Transcript
+from metarl_agents.rl import held_out
 from metarl_agents.rl.game_lanes import Floats
-from metarl_agents.rl.players import is_deterministic
+from metarl_agents.rl.games import Games
+from metarl_agents.rl.players import PlayedGames, is_deterministic
 from metarl_envs.checks import whole
 from metarl_envs.games.channel import Agent
 from metarl_envs.intervals import Estimate, around, mean_of
@@ -26,7 +33,7 @@ _MOST_VALUES_LISTED = 16
 
 @dataclass(frozen=True)
 class Speaker:
-    """One speaker's messages. Figures are in bits a message."""
+    """One speaker's messages. Unless it says otherwise, a figure is in bits a message."""
 
     name: Agent
     num_messages: int
@@ -36,10 +43,16 @@ class Speaker:
     information_is_bound: bool
     """Whether observations seldom repeated, so that `information` is a lower bound."""
     influence: dict[Agent, float]
-    """On each listener; empty if nobody's observation shows them, or the team draws its actions."""
+    """On each listener that the channel declares; empty if the team draws its actions."""
     lexicons: dict[str, Lexicon]
     profile: Floats
     """(messages, size): the correlation of each message with each column of the observation."""
+    utterance_entropy: float
+    """Of all its messages in a game together, in bits a game."""
+    num_utterances: int
+    """How many different ones it sent."""
+    composition: Composition | None
+    """Over training and held-out games together."""
 
     @property
     def mean_influence(self) -> float | None:
@@ -57,6 +70,10 @@ class Measures:
     optimal_value: float | None
     silent_value: float | None
     speakers: dict[Agent, Speaker]
+    """Those who send symbols."""
+    training_return: Estimate | None = None
+    held_out_return: Estimate | None = None
+    """Both are given if the game holds data out. One of them is `team_return`."""
 
     def text(self) -> str:
         figures = {
@@ -64,19 +81,15 @@ class Measures:
             "With messages scrambled": self.scrambled_return,
             "Difference, game by game": self.gain,
         }
+        if self.training_return and self.held_out_return:
+            figures["On training data"] = self.training_return
+            figures["On held-out data"] = self.held_out_return
         lines = [f"{name:<26}{_figure(value)}" for name, value in figures.items()]
         known = {"Optimum": self.optimal_value, "Silent value": self.silent_value}
         lines += [f"{name:<26}{value:.3f}" for name, value in known.items() if value is not None]
-        lines += [f"Intervals are 95%, over {self.games:,} games.", ""]
-        width = max(len(str(name)) for name in ["Bits a message", *self.speakers])
-        lines.append(f"{'Bits a message':<{width}}  alphabet  entropy  information  influence")
-        for name, speaker in self.speakers.items():
-            effect = "-" if speaker.mean_influence is None else f"{speaker.mean_influence:.2f}"
-            said = ">= " * speaker.information_is_bound + f"{speaker.information:.2f}"
-            lines.append(
-                f"{name!s:<{width}}  {speaker.num_messages:>8}  {speaker.entropy:>7.2f}  "
-                f"{said:>11}  {effect:>9}"
-            )
+        lines.append(f"Intervals are 95%, over {self.games:,} games.")
+        lines += _table("Bits a message", self.speakers, _per_message)
+        lines += _table("Whole utterances", self.speakers, _per_utterance)
         for speaker in self.speakers.values():
             for label, lexicon in speaker.lexicons.items():
                 lines += ["", *_lexicon_lines(speaker.name, label, lexicon)]
@@ -91,6 +104,32 @@ class Measures:
 
 def _figure(value: Estimate) -> str:
     return f"{value.mean:.3f}" + (f" +/- {value.half_width:.3f}" if value.half_width else "")
+
+
+def _per_message(speaker: Speaker) -> dict[str, str]:
+    return {
+        "alphabet": str(speaker.num_messages),
+        "entropy": f"{speaker.entropy:.2f}",
+        "information": ">= " * speaker.information_is_bound + f"{speaker.information:.2f}",
+        "influence": "-" if speaker.mean_influence is None else f"{speaker.mean_influence:.2f}",
+    }
+
+
+def _per_utterance(speaker: Speaker) -> dict[str, str]:
+    cells = {"count": str(speaker.num_utterances), "entropy": f"{speaker.utterance_entropy:.2f}"}
+    figures = speaker.composition.figures() if speaker.composition else {}
+    return cells | {name: "-" if np.isnan(v) else f"{v:.2f}" for name, v in figures.items()}
+
+
+def _table(title: str, speakers: dict[Agent, Speaker], cells_of: Any) -> list[str]:
+    rows = {str(name): cells_of(speaker) for name, speaker in speakers.items()}
+    columns, width = max(rows.values(), key=len, default=()), max(16, len(title), *map(len, rows))
+    lines = ["", "  ".join([title.ljust(width), *columns])]
+    for name, row in rows.items():
+        lines.append(
+            "  ".join([name.ljust(width), *(row.get(c, "-").rjust(len(c)) for c in columns)])
+        )
+    return lines if rows else []
 
 
 def _lexicon_lines(speaker: Agent, label: str, lexicon: Lexicon) -> list[str]:
@@ -117,30 +156,41 @@ def measure(
     `num_messages` and `hears` declare the channel, if neither the env nor the team does.
     `meanings` labels observations for the lexicons; our games have their own.
     """
-    exact = optimal = silent = None
+    optimal = silent = None
     with opened(team, env, whole("games", games, 2)) as batch:
         alphabets = alphabets_of(team, env := batch.source.env, num_messages, hears)
         played, scrambled = play_both(team, batch, seed, alphabets, record=alphabets is not None)
+        splits = [(batch, played)]
         if batch.native:  # a wrapper passes these on, though it may have changed the game
-            exact = env.exact_value(team) if is_deterministic(team) else None
             optimal, silent = env.optimal_value, env.silent_value
             meanings = meanings or getattr(env.rules, "meanings", None)
-    speakers = {}
+    if held_out.held_out_arguments(env):
+        move = held_out.move_to_training if held_out.is_held_out(env) else held_out.move_to_held_out
+        with opened(team, move(deepcopy(env)), games) as other:
+            splits.append((other, play(team, other, seed, record=alphabets is not None)))
+    values, speakers = [_value(team, *split) for split in splits], {}
     if alphabets is not None:
-        said = Transcript(team, batch, played, alphabets)
-        speakers = {name: _speaker(said, name, meanings) for name in said.channel.num_messages}
+        said = [Transcript(team, *split, alphabets) for split in splits]
+        speakers = {name: _speaker(said, name, meanings) for name in said[0].channel.num_messages}
     return Measures(
         games,
-        mean_of(played.returns) if exact is None else around(exact, 0),
+        values[0],
         mean_of(scrambled.returns),
         mean_of(played.returns - scrambled.returns),
         None if optimal is None else float(optimal),
         None if silent is None else float(silent),
         speakers,
+        *(() if len(values) == 1 else values[::-1] if held_out.is_held_out(env) else values),
     )
 
 
-def _speaker(played: Transcript, name: Agent, meanings: Meanings | None) -> Speaker:
+def _value(team: Any, games: Games, played: PlayedGames) -> Estimate:
+    exact = games.source.env.exact_value(team) if games.native and is_deterministic(team) else None
+    return mean_of(played.returns) if exact is None else around(exact, 0)
+
+
+def _speaker(transcripts: Sequence[Transcript], name: Agent, meanings: Meanings | None) -> Speaker:
+    played = transcripts[0]
     listeners = played.listeners(name) if is_deterministic(played.team) else []
     return Speaker(
         name,
@@ -151,4 +201,7 @@ def _speaker(played: Transcript, name: Agent, meanings: Meanings | None) -> Spea
         {listener: influence(played, name, listener) for listener in listeners},
         {} if meanings is None else lexicons(played, name, meanings),
         profile(played, name),
+        utterance_entropy(played, name),
+        num_utterances(played, name),
+        None if meanings is None else composition(transcripts, name, meanings),
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 from dataclasses import asdict, replace
 from fractions import Fraction
 from pathlib import Path
@@ -39,6 +40,43 @@ class LastDay:
         self, prisoner: int, memory: NDArray[np.int64], observations: NDArray[np.float32]
     ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         return (memory + 1 == self.rules.days).astype(np.int64), memory + 1
+
+
+class Parity:
+    """Each flips the switch on a first visit, so it shows whether the visitors are odd in number.
+
+    Whoever is in the room on the last day tells if their number has the parity of the team's.
+    """
+
+    def __init__(self, rules: SwitchRules) -> None:
+        if not rules.message_bits:
+            raise ValueError("parity counts on the switch, so it needs message_bits of 1 or more")
+        self.rules = rules
+
+    def start(self, prisoner: int) -> NDArray[np.int64]:
+        """A row of memory is the number of days gone by, and whether one has been in the room."""
+        return np.zeros((1, 2), np.int64)
+
+    def respond(
+        self, prisoner: int, memory: NDArray[np.int64], observations: NDArray[np.float32]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        day, visited = memory.T
+        in_room, _, on = observations[:, :3].T.astype(np.int64)
+        odd = on ^ (in_room & ~visited)
+        tells = (day + 1 == self.rules.days) & (odd == self.rules.num_agents % 2)
+        return 2 * odd + tells, np.column_stack([day + 1, visited | in_room])
+
+    @property
+    def value(self) -> Fraction:
+        """On a clear channel: P(n have visited) − P(n − 2) − P(n − 4) − …"""
+        n, days = self.rules.num_agents, self.rules.days
+
+        def sequences(k: int) -> int:
+            """Those with exactly k visitors, by inclusion and exclusion."""
+            onto = sum((-1) ** j * math.comb(k, j) * (k - j) ** days for j in range(k))
+            return int(math.comb(n, k) * onto)
+
+        return Fraction(sequences(n) - sum(map(sequences, range(n - 2, 0, -2))), n**days)
 
 
 def best_known(rules: SwitchRules) -> TableProtocol:

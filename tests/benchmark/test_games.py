@@ -3,13 +3,19 @@
 import json
 import runpy
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from pettingzoo import ParallelEnv
+from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.benchmark import AgentError, GameSuite, Scrambled, compare, evaluate
-from metarl_agents.measures import Memoryless
+from metarl_agents.measures import Memoryless, returns
+from metarl_envs import multi_step_digits_v0
 
 Hint = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_game_table.py"))["Hint"]
 HINT = GameSuite("hint", Hint, num_tasks=600, num_messages={"guide": 3}, optimal=1)
@@ -109,3 +115,100 @@ def test_a_game_that_ignores_its_seed_is_repeatable_too():
 
     first, again = (evaluate("random", GameSuite("old", Older, num_tasks=50)) for _ in range(2))
     assert compare(first, again) == (0, (0, 0))
+
+
+def member_of(act):
+    return lambda spec, rng: SimpleNamespace(act=partial(act, spec))
+
+
+class Pair(ParallelEnv):
+    """Ten steps, in which `a` earns 3 and `b` earns 1. `b` leaves by playing 1."""
+
+    metadata, possible_agents = {"name": "pair"}, ["a", "b"]
+    sight = {"clock": np.array([2**53 + 1]), "place": np.array([0.1])}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return Dict(clock=Box(0, 2**60, (1,), np.int64), place=Box(0, 1, (1,), np.float64))
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def info(self, agent):
+        return {}
+
+    def look(self):
+        return dict.fromkeys("ab", self.sight), {agent: self.info(agent) for agent in "ab"}
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.time = ["a", "b"], 0
+        return self.look()
+
+    def step(self, actions):
+        self.time += 1
+        paid = {agent: np.array([3.0 if agent == "a" else 1.0]) for agent in self.agents}
+        done = {agent: self.time == 10 or (agent, actions[agent]) == ("b", 1) for agent in paid}
+        self.agents = [agent for agent in paid if not done[agent]]
+        seen, infos = self.look()
+        return seen, paid, done, {}, infos
+
+
+@pytest.mark.parametrize(("action", "expected"), [(0, 20), (1, 15.5)])
+def test_losing_a_teammate_never_raises_the_score(action, expected):
+    team = Memoryless(lambda agent, seen: np.full(len(seen), action))
+    suite = GameSuite("pair", Pair, num_tasks=2)
+    assert evaluate(member_of(lambda spec, seen: action), suite).mean == expected
+    assert evaluate(team, suite).mean == returns(team, Pair, 1)[0] == expected
+
+
+def test_members_get_their_own_copy_of_what_the_env_gave():
+    def act(spec, seen):
+        assert (seen["clock"].item(), seen["place"].item()) == (2**53 + 1, 0.1)
+        seen["place"] += 1
+        return 0
+
+    assert evaluate(member_of(act), GameSuite("pair", Pair, num_tasks=2)).mean == 20
+
+
+def test_a_waiting_player_is_asked_but_its_answer_is_not_played():
+    class Turns(Pair):
+        def info(self, agent):
+            return {"action_mask": np.int8([0, agent == "a"])}
+
+    asked = set()
+    team = member_of(lambda spec, seen: asked.add(spec.agent) or 1)
+    for agent in (team, "random"):
+        assert evaluate(agent, GameSuite("turns", Turns, num_tasks=2)).mean == 20
+    assert asked == {"a", "b"}
+
+
+def test_members_of_an_anonymous_game_are_not_told_their_places():
+    class Anonymous(Pair):
+        anonymous = True
+
+    suite = GameSuite("anonymous", Anonymous, num_tasks=2)
+    assert (
+        evaluate(member_of(lambda spec, seen: int(spec.agent == "b") | spec.index), suite).mean
+        == 20
+    )
+    assert evaluate(Memoryless(lambda agent, seen: np.full(len(seen), agent)), suite).mean == 20
+
+
+DIGITS = multi_step_digits_v0.parallel_env
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "split"),
+    [
+        ("metarl/MultiStepDigits-v0", {}, "test"),
+        (DIGITS(), {}, "test"),
+        (lambda: BaseParallelWrapper(DIGITS()), {}, "test"),
+        (BaseParallelWrapper(DIGITS()), {}, "test"),
+        (DIGITS, {"env_args": {"split": "train"}}, "train"),
+    ],
+)
+def test_a_suite_plays_a_games_held_out_data_unless_told_otherwise(env, options, split):
+    suite, seen = GameSuite("digits", env, num_tasks=5, **options), set()
+    evaluate(member_of(lambda spec, sight: seen.add(sight[:64].tobytes()) or 0), suite)
+    dealt = multi_step_digits_v0.vector_env(10_000, split=split).reset(seed=0)[0][..., :64]
+    assert seen <= {picture.tobytes() for picture in dealt.reshape(-1, 64)}
+    assert suite.make_training_env().rules.split == "train"

@@ -199,3 +199,29 @@ def test_a_mixed_team_with_a_random_member_is_sampled_and_not_taken_for_exact():
     found = measure(Mixed(members), env, games=2000).team_return
     assert found.half_width > 0
     assert found.mean == pytest.approx(1 / 8, abs=0.03)
+
+
+def test_repeating_a_symbol_adds_nothing_to_an_utterance():
+    env = lewis_v0.parallel_env(num_messages=4, length=3)
+    repeater = Memoryless(lambda agent, seen: seen[:, :8].argmax(axis=1) % 4)
+    found = measure(repeater, env)
+    sender = found.speakers[SENDER]
+    assert (sender.entropy, sender.utterance_entropy) == pytest.approx((2, 2), abs=0.01)
+    assert (sender.num_utterances, sender.composition) == (4, None)
+    assert "sender_0              4     2.00" in found.text().split("Whole utterances")[1]
+    sender = measure(Bits(), lewis_v0.parallel_env(num_messages=2, length=3)).speakers[SENDER]
+    assert (sender.num_utterances, sender.utterance_entropy) == pytest.approx((8, 3), abs=0.01)
+
+
+def test_a_users_labels_are_the_attributes_of_an_object():
+    def bits(agent, seen):
+        return {f"bit {n}": seen[:, :8].argmax(axis=1) >> n & 1 for n in range(3)}
+
+    found = measure(Bits(), lewis_v0.parallel_env(num_messages=2, length=3), meanings=bits)
+    composition = found.speakers[SENDER].composition
+    assert (composition.num_objects, composition.posdis, composition.bosdis) == pytest.approx(
+        (8, 1, 0)
+    )
+    assert composition.bits == pytest.approx(np.eye(3))
+    assert "topsim  posdis  bosdis" in found.text()
+    assert "posdis 1.00" in found.figure().axes[2].get_title()
