@@ -56,13 +56,22 @@ class Uniform:
         """It learns nothing."""
 
 
+class Still(Uniform):
+    """The zero action, or the nearest one within the bounds."""
+
+    def act(self, observation: Any, masks: Masks = None) -> Any:
+        space: Any = self._space
+        zeros = np.zeros((self._tasks, *space.shape), space.dtype)
+        return np.clip(zeros, space.low, space.high)
+
+
 class UniformTeam:
     """Each row is a game of its own, so it is scored on sampled games and never by histories."""
 
     deterministic = False
 
     def __init__(self, env: Any, rng: Generator) -> None:
-        self._counts = [action_count(env.action_space(agent)) for agent in env.possible_agents]
+        self._spaces = [env.action_space(agent) for agent in env.possible_agents]
         self._rng = rng
 
     def start(self, agent_index: int) -> NDArray[np.int64]:
@@ -71,8 +80,11 @@ class UniformTeam:
     def respond(
         self, agent_index: int, memory: Any, observations: Any, masks: Masks = None
     ) -> tuple[Any, Any]:
-        """Indices from 0, over all the combinations of a MultiDiscrete."""
-        count, rows = self._counts[agent_index], len(observations)
+        """Indices from 0, over all the combinations of a MultiDiscrete; a Box's actions flat."""
+        space, rows = self._spaces[agent_index], len(observations)
+        if isinstance(space, spaces.Box):
+            return uniform_actions(space, rows, self._rng).reshape(rows, -1), memory
+        count = action_count(space)
         return _choices(count, rows, self._rng, None if masks is None else masks[:, :count]), memory
 
 

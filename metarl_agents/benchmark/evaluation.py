@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from dataclasses import fields
+from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any, get_args
 
-from metarl_agents.benchmark.contenders import contender, name_of
-from metarl_agents.benchmark.digests import as_scalar, digest
+from metarl_agents import identity
+from metarl_agents.benchmark.agents import describe, name_of
+from metarl_agents.benchmark.digests import as_scalar
 from metarl_agents.benchmark.plans import Entrant, Request, Suite
-from metarl_agents.benchmark.suites import find_suite
+from metarl_agents.benchmark.progress import INPUTS, ProgressFile, WithInputs, current_inputs
+from metarl_agents.benchmark.suites import SUITES, find_suite
 from metarl_agents.benchmark.workers import Job, Workers
 from metarl_agents.results.records import Result, Split
 from metarl_agents.results.trajectories import Trajectories, joined
@@ -49,9 +52,9 @@ def evaluate(
         workers: Processes to play in, this one included. The result does not depend on it.
         executor: Play on this instead, such as a Dask client's `get_executor()`.
         record: Keep every step, as the result's `trajectories`.
-        settings: What defines an agent of your own, in place of what is read from it. Results
-            share a row only if their names and settings are equal.
-        training_seed: The seed that an agent of your own was trained with.
+        settings: What defines an agent of your own, in place of a `partial`'s arguments.
+        training_seed: The seed that an agent of your own was trained with. Results are runs of one
+            method if their names and settings are equal, and each has its own training seed.
 
     Raises:
         AgentError: The agent raised an exception, chose an illegal action or overran its budget.
@@ -95,18 +98,26 @@ class Evaluation(Job):
             training_seed = whole("training_seed", training_seed, 0)
         self._suite, self._request, self._stated = suite, request, (settings, training_seed)
         self._source = source = suite.source(request.split)
-        self._contender = found = contender(agent, name, suite, source, request.seed)
-        self._described = found.described(*self._stated)
+        self._agent = found = describe(agent, name, suite, source, request.seed)
+        self._fields = found.fields(*self._stated) | {"code": ""}  # `inputs` stand for it
         plan = suite.plan(Entrant(name, found.agent, found.statistics), request, source)
         super().__init__(name, plan, portable=found.ours and source.is_native)
 
-    @property
-    def key(self) -> str:
-        """Equal for evaluations whose batches give the same."""
-        played = self._suite.name, self._suite.description, self.plan.checksum, self._request
+    def keep_progress(self, beside: Path) -> ProgressFile:
+        """Go on from the batches that the same program has left beside a results file."""
+        suite, inputs = self._suite, None
+        if not (self._agent.ours and suite.name in SUITES):
+            code = self._agent.unscrambled, getattr(suite, "env", None)
+            inputs = current_inputs() | identity.sources(code)
+            self.plan = replace(self.plan, play=WithInputs(self.plan.play))
+        played = suite.name, suite.description, self.plan.checksum, self._request
         sizes = [len(batch.tasks) for batch in self.plan.batches]
-        extent = [getattr(self._suite, key, None) for key in ("updates", "scored_episodes")]
-        return digest([played, sizes, extent, self._described, library_versions()])
+        extent = [getattr(suite, key, None) for key in ("updates", "scored_episodes")]
+        key = identity.checksum(
+            [self.name, played, sizes, extent, self._fields, library_versions()]
+        )
+        self.resume_from(progress := ProgressFile(beside, key, inputs))
+        return progress
 
     def result(self) -> Result:
         """Once it has been played. Raises what went wrong, if anything did."""
@@ -115,10 +126,10 @@ class Evaluation(Job):
             raise self.error
         suite, request = self._suite, self._request
         parts = [self.parts.pop(first) for first in sorted(self.parts)]
+        parts = [{name: part[name] for name in part if name != INPUTS} for part in parts]
         found = self.plan.conclude(joined(parts) if parts else {})
         steps = {key: found.pop(key) for key in _OF_TRAJECTORIES if key in found}
-        self._contender.forget_state()
-        found |= self._contender.described(*self._stated) | {
+        found |= self._agent.fields(*self._stated) | {
             "agent": self.name,
             "suite": suite.name,
             "kind": suite.kind,

@@ -10,6 +10,7 @@ import tyro
 
 from metarl_agents.benchmark import render
 from metarl_agents.benchmark.evaluation import request_for
+from metarl_agents.benchmark.progress import watch_files
 from metarl_agents.benchmark.workers import Workers
 from metarl_agents.cli.entries import OwnCode, entries_for, resolve_entries
 from metarl_agents.cli.flags import Maybe, Pairs, read_pairs, read_value
@@ -87,6 +88,8 @@ def bench(
         raise ValueError(f"--json and --format {format} ask for different output; give one")
     format = "json" if json else format
     whole("--seed", seed, 0)
+    if out is not None:
+        watch_files()  # before the user's modules are imported, which may read some
     with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the JSON
         flags = EnvFlags(episodes, adapt, metric, read_pairs("--env-args", env_args, read_value))
         suites = resolve_suites(suite, flags, num_tasks)

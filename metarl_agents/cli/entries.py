@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metarl_agents.benchmark import Scrambled, Suite, built_in_agents
-from metarl_agents.benchmark.contenders import BUILT_IN
+from metarl_agents.benchmark.agents import BUILT_IN
 from metarl_agents.importing import import_object
 from metarl_agents.registry import registered, shipped_agents
 from metarl_agents.runs.folder import CONFIG, runs_under
@@ -56,7 +56,7 @@ def resolve_agent(text: str, own: OwnCode | None = None) -> Any:
     if len(path.parts) < 2 and not (text and path.exists()):
         folders = sorted(config.parent.name for config in Path().glob(f"*/{CONFIG}"))
         one_of("agent", text, [*BUILT_IN, SCRAMBLED, *shipped_agents(), *folders[:20]])
-    from metarl_agents.agents.loading import load
+    from metarl_agents.loading import load
 
     agent = load(text, **({} if own is None or _is_name(text) else own.keywords_for(path)))
     if not agent.finished:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from metarl_agents.results.trajectories import check_writable
 from metarl_envs.files import StrPath, expanded
 
 
@@ -16,6 +17,9 @@ def prepare_output(given: StrPath, *suffixes: str) -> Path:
         raise ValueError(f"--out must end in {suffixes[0]}, got {given}")
     if path.is_dir():
         raise IsADirectoryError(f"--out takes a file, and {given} is a folder")
+    if path.is_symlink() and not (target := Path(os.path.realpath(path))).parent.is_dir():
+        raise FileNotFoundError(f"cannot write {given}: it links to {target}, in no folder")
+    check_writable(path)
     _make_writable(path.resolve().parent if path.is_symlink() else path.parent, given)
     return path
 

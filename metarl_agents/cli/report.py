@@ -17,7 +17,7 @@ from metarl_agents.report.formats import Format, render
 from metarl_agents.report.labels import printable
 from metarl_agents.report.page import html_report
 from metarl_agents.report.style import FigureFormat
-from metarl_agents.report.tables import distinct
+from metarl_agents.results.pooling import distinct
 from metarl_agents.results.storage import load_results
 from metarl_agents.results.trajectories import load_trajectories
 from metarl_agents.runs.folder import CONFIG, runs_under

@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from metarl_agents.benchmark import Result, Suite, save_results
-from metarl_agents.benchmark.digests import digest
 from metarl_agents.benchmark.evaluation import Evaluation
 from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.plans import Request
 from metarl_agents.benchmark.progress import ProgressFile
 from metarl_agents.benchmark.workers import Workers
 from metarl_agents.cli.entries import Entry
+from metarl_agents.identity import checksum, first_few
 from metarl_agents.report.labels import printable
 
 
@@ -73,7 +73,9 @@ class Scoring:
 
     def _resume(self, job: Evaluation, suite: str) -> None:
         if self._out is not None:
-            job.resume_from(ProgressFile(self._out.resolve(), job.key))
+            if changes := job.keep_progress(self._out.resolve()).changes:
+                note = f"starting {suite} {job.name} afresh: {first_few(changes)}"
+                print(printable(note), file=sys.stderr)
             if done := job.tasks_done:
                 print(printable(f"resuming {suite} {job.name}: {done:,} done"), file=sys.stderr)
 
@@ -104,9 +106,11 @@ class Scoring:
 
 
 def _file_name(result: Result) -> str:
-    """The checksum keeps measurements apart whose names are alike, or become so here."""
+    """The checksum keeps results apart whose names are alike, or become so here."""
     words = (re.sub(r"[^\w-]+", "_", text)[-60:] for text in (result.suite, result.agent))
-    return ".".join([*words, result.split, digest(result.measurement)[:8], "npz"])
+    agent = result.agent, result.settings, result.weights, result.training_seed
+    played = checksum([agent, result.task_set, result.seed, result.returns])
+    return ".".join([*words, result.split, played[:8], "npz"])
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from statistics import median
 
 from metarl_agents.report.labels import printable
 from metarl_agents.report.published import Figure
-from metarl_agents.report.tables import Row, Table
-from metarl_agents.results.statistics import Estimate
+from metarl_agents.report.tables import Row, Table, sees_task
+from metarl_envs.intervals import Estimate
 
 _LARGEST_DENOMINATOR = 10**9
 """Past it a fraction is that of a float, and says no more than the mean."""
@@ -62,16 +62,13 @@ def _number(value: float, digits: int, sign: str = "") -> str:
     return f"{value:{sign}z.{digits}f}" if math.isfinite(value) else "n/a"
 
 
-def _estimate(estimate: Estimate | None, digits: int, sign: str = "", *, ends: bool = False) -> str:
-    """With `ends`, the interval as [low, high]: a bootstrap's is not symmetric."""
+def _estimate(estimate: Estimate | None, digits: int, sign: str = "") -> str:
     if estimate is None:
         return ""
     text = _number(estimate.mean, digits, sign)
-    if not estimate.half_width > 0:
-        return text
-    if ends:
-        return f"{text} [{', '.join(_number(end, digits) for end in estimate.ci95)}]"
-    return f"{text} ± {_number(estimate.half_width, digits)}"
+    return (
+        f"{text} ± {_number(estimate.half_width, digits)}" if estimate.half_width > 1e-12 else text
+    )
 
 
 def _updates(table: Table, curve: list[float], mean: str, digits: int) -> dict[str, str]:
@@ -84,19 +81,20 @@ def _updates(table: Table, curve: list[float], mean: str, digits: int) -> dict[s
 
 
 def _ours(table: Table, row: Row, digits: int) -> dict[str, str]:
-    several = row.runs > 1
-    pooled = several or any(r.runs > 1 and r.name == table.reference for r in table.rows)
+    measures = dict.fromkeys(name for other in table.rows for name in other.measures)
     return {
         "agent": row.name,
         "runs": str(row.runs) if any(each.runs > 1 for each in table.rows) else "",
         "env steps": count(row.env_steps),
         "prior": "shifted" if row.first.shift else "",
-        **_updates(table, row.curve.tolist(), _estimate(row.mean, digits, ends=several), digits),
-        "IQM": _estimate(row.interquartile_mean, digits, ends=True),
+        "sees the task": "yes" if sees_task(row.first) else "",
+        **_updates(table, row.curve.tolist(), _estimate(row.mean, digits), digits),
+        "IQM": _estimate(row.interquartile_mean, digits),
         "exactly": "" if row.exact is None else _fraction(row.exact, table.first.outcomes),
         "score": "" if row.score is None else _number(row.score.mean, 3),
         "regret": "" if row.regret is None else _number(row.regret.mean, digits),
-        f"vs {table.reference}": _estimate(row.difference, digits, "+", ends=pooled),
+        f"vs {table.reference}": _estimate(row.difference, digits, "+"),
+        **{name: _estimate(row.measures.get(name), 2) for name in measures},
         "published": "" if row.published is None else str(row.published.mean),
     }
 
@@ -126,7 +124,11 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
     elif games := [row.first.num_tasks for row in table.rows if row.first.exact is None]:
         played = " to ".join(f"{number:,}" for number in sorted({min(games), max(games)}))
         yield f"A team that is not scored exactly plays {played} sampled games; 95% intervals."
-    uniform = _number(first.random, digits)
+    if first.held_out is False:
+        yield f"The {first.split} tasks are not held out: training draws some of them too."
+    if first.lower_is_better:
+        yield f"Lower is better for {first.measure}."
+    uniform = _estimate(Estimate(first.random, first.random_ci95 or (first.random,) * 2), digits)
     if first.optimal is None or first.score is None:
         yield f"No optimum is known, so there is no score or regret. Uniform play gets {uniform}."
     elif math.isnan(first.score):
@@ -141,11 +143,13 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
 
 def _on_agents(table: Table) -> Iterator[str]:
     if any(row.runs > 1 for row in table.rows):
-        yield "Several runs: mean and interquartile mean (IQM), with bootstrap intervals."
+        yield "Several runs: mean and interquartile mean (IQM), with intervals over runs and tasks."
     shifted: dict[str, list[str]] = {}
     for row in table.rows:
         if row.first.shift:
             shifted.setdefault(row.first.shift, []).append(row.name)
+        if row.evaluations > row.runs:
+            yield f"{row.name}: a run that was scored with several seeds counts once, by its mean."
         if row.left_out:
             yield f"{row.name} also has {row.left_out}."
     for shift, names in shifted.items():

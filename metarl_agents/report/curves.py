@@ -53,6 +53,7 @@ def plot_episodes(
             lines[figure.label].set(label=style.literal(figure.label), linewidth=1)
     style.dress(ax, "updates" if adapts else "episode", f"{_metric(first)} per episode")
     style.whole_ticks(ax)
+    _caution(ax, first)
     if legend:
         style.add_legend(ax, lines)
     return lines
@@ -75,7 +76,8 @@ def plot_regret(
     lines, rows = {}, _rivals(table)
     colour, marker = _looks(rows, colours)
     for rank, row in enumerate(rows):
-        regret = np.cumsum(np.append(0.0, first.optimal / len(row.curve) - row.curve))
+        lost = (first.optimal / len(row.curve) - row.curve) * (-1 if first.lower_is_better else 1)
+        regret = np.cumsum(np.append(0.0, lost))
         x = np.arange(len(regret))
         lines[row.name] = _line(ax, x, regret, row.name, colour[row.name], marker[row.name], rank)
     regrets = [np.asarray(line.get_ydata()) for name, line in lines.items() if name != "random"]
@@ -83,6 +85,7 @@ def plot_regret(
         ax.set_ylim(1.15 * np.min(regrets), 1.15 * np.max(regrets))
     style.dress(ax, "episode", "cumulative regret")
     style.whole_ticks(ax)
+    _caution(ax, first)
     if legend:
         style.add_legend(ax, lines)
     return lines
@@ -121,6 +124,7 @@ def plot_scores(
     ax.set_ylim(len(names) - 0.5, -0.5)
     measure = table.first.measure
     style.dress(ax, f"return {measure}" if measure.startswith("after") else measure, "")
+    _caution(ax, table.first)
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return dots
@@ -140,6 +144,11 @@ def _table(ax: Axes, results: Results) -> Table:
         )
         raise ValueError(f"one figure shows results on the same tasks, and these are on {played}")
     return found[0]
+
+
+def _caution(ax: Axes, record: Record) -> None:
+    if record.held_out is False:
+        ax.set_xlabel(f"{ax.get_xlabel()} (tasks not held out)")
 
 
 def _metric(record: Record) -> str:

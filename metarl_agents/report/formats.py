@@ -14,9 +14,9 @@ from metarl_agents.report.cells import Cells, cells
 from metarl_agents.report.labels import printable
 from metarl_agents.report.tables import Row, Table, tables
 from metarl_agents.results.records import Record, as_list
-from metarl_agents.results.statistics import Estimate
 from metarl_agents.results.storage import dumps
 from metarl_envs.checks import one_of
+from metarl_envs.intervals import Estimate
 
 Format = Literal["table", "json", "csv", "markdown", "latex"]
 
@@ -139,8 +139,9 @@ def _csv(found: list[Table]) -> str:
     check_one_column(table.first.kind for table in found)
     rows = [_csv_row(table, row) for table in found for row in table.rows]
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writerow({column: _csv_cell(column) for column in columns})
     writer.writerows({key: _csv_cell(value) for key, value in row.items()} for row in rows)
     return text.getvalue()
 
@@ -150,8 +151,8 @@ def _csv_row(table: Table, row: Row) -> dict[str, object]:
         mean, (low, high) = estimate or (None, (None, None))
         return {name: mean, f"{name}_low": low, f"{name}_high": high}
 
-    first = table.first
-    return {
+    first, measures = table.first, [columns(*measure) for measure in row.measures.items()]
+    cells = {
         "suite": first.suite,
         "agent": row.name,
         **columns("mean", row.mean),
@@ -174,6 +175,12 @@ def _csv_row(table: Table, row: Row) -> dict[str, object]:
         "trained_on": row.first.trained_on,
         "shift": row.first.shift,
         "settings": json.dumps(row.first.public_settings) if row.first.settings else None,
+        **columns("random", Estimate(first.random, first.random_ci95 or (first.random,) * 2)),
+        "held_out": {True: "held out", False: "not held out", None: ""}[first.held_out],
+        "lower_is_better": first.lower_is_better,
+    }
+    return cells | {
+        key: value for some in measures for key, value in some.items() if key not in cells
     }
 
 

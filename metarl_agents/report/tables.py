@@ -1,8 +1,7 @@
 """Results gathered into tables: one for each set of tasks, with a row for each method."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -11,9 +10,11 @@ import numpy as np
 
 from metarl_agents.report.labels import Method, methods
 from metarl_agents.report.published import PUBLISHED, Figure
-from metarl_agents.results.records import Record, as_list, compare, over_seeds, telling_settings
-from metarl_agents.results.statistics import Estimate, Floats, half_widths
+from metarl_agents.results.pooling import by_run, compare, distinct, over_seeds, pooling_settings
+from metarl_agents.results.records import Record, as_list
+from metarl_agents.results.statistics import Floats, pooled_half_widths
 from metarl_envs.checks import one_of
+from metarl_envs.intervals import Estimate, around, mean_of
 
 _CEILINGS = ("oracle", "optimal")
 """Baselines that stand for the optimum, and are no agent's rival."""
@@ -30,6 +31,9 @@ class Row:
     left_out: str
     """Further differences from its namesakes."""
     runs: int
+    """Of training."""
+    evaluations: int
+    """More than `runs` where a run was scored with several seeds."""
     env_steps: int | None
     """Of training; the mean of several runs."""
     mean: Estimate
@@ -43,13 +47,14 @@ class Row:
     exact: Fraction | None
     curve: Floats
     curve_half_widths: Floats
+    measures: dict[str, Estimate]
     published: Figure | None
 
 
 @dataclass(frozen=True)
 class Table:
     first: Record
-    """Stands for what all its results share: the suite, the tasks and the yardsticks."""
+    """Stands for what all its results share: the suite, the tasks and the reference returns."""
     rows: list[Row]
     """Best first."""
     reference: str | None
@@ -66,9 +71,9 @@ class Table:
         return _value(figure, self.first)
 
 
-def distinct(records: Iterable[Record]) -> list[Record]:
-    """A result that comes twice, such as a baseline's in two files, is not another run."""
-    return list({(each.measurement, each.totals.tobytes()): each for each in records}.values())
+def sees_task(record: Record) -> bool:
+    """Whether the agent was told each task, which makes it a ceiling."""
+    return record.public_settings.get("sees_task") is True
 
 
 def tables(results: Record | Iterable[Record], against: str | None = None) -> list[Table]:
@@ -87,22 +92,21 @@ def tables(results: Record | Iterable[Record], against: str | None = None) -> li
 
 
 def _methods(records: list[Record]) -> list[Method[Record]]:
-    """Best first. Two results of the same seeds that disagree differ by something unrecorded."""
-    seen: Counter[object] = Counter()
-    settings = dict(zip(records, telling_settings(records), strict=True))
-
-    def identify(record: Record) -> tuple[str, Mapping[str, Any]]:
-        if not record.settings and record.training_seed is None:  # its seeds were not recorded
-            return record.agent, {}
-        seen[record.measurement] += 1
-        return record.agent, {**settings[record], "result": seen[record.measurement]}
-
-    return sorted(methods(records, identify), key=lambda m: -np.mean([r.mean for r in m.runs]))
+    """Best first."""
+    settings: dict[Record, dict[str, Any]] = {}
+    for name in {record.agent for record in records}:
+        namesakes = [record for record in records if record.agent == name]
+        settings.update(zip(namesakes, pooling_settings(namesakes), strict=True))
+    found = methods(records, lambda record: (record.agent, settings[record]))
+    sign = 1 if records[0].lower_is_better else -1
+    return sorted(found, key=lambda method: sign * over_seeds(method.runs).mean.mean)
 
 
 def _table(found: list[Method[Record]], against: str | None) -> Table:
-    first = max((each.runs[0] for each in found), key=lambda run: run.suite_size is not None)
-    rivals = [each for each in found if each.name not in _CEILINGS]
+    # An older result may not know the suite's size, or whether its tasks are held out.
+    records = (record for method in found for record in method.runs)
+    first = max(records, key=lambda r: (r.held_out is not None, r.suite_size is not None))
+    rivals = [m for m in found if m.name not in _CEILINGS and not sees_task(m.runs[0])]
     named = [each for each in found if against in (each.label, each.name)]
     reference = named[0] if named and len(found) > 1 else rivals[0] if len(rivals) > 1 else None
     figures = [
@@ -118,7 +122,7 @@ def _table(found: list[Method[Record]], against: str | None) -> Table:
         for each in found
     ]
     others = [figure for figure in figures if figure.agent not in best]
-    others.sort(key=lambda figure: -_value(figure, first))
+    others.sort(key=lambda figure: _value(figure, first), reverse=not first.lower_is_better)
     return Table(first, rows, reference.label if reference else None, others)
 
 
@@ -131,48 +135,46 @@ def _value(figure: Figure, first: Record) -> float:
 
 
 def _row(method: Method[Record], difference: Estimate | None, published: Figure | None) -> Row:
-    runs = method.runs
-    run, several = runs[0], len(runs) > 1
-    curves, spread = np.array([each.curve for each in runs]), run.curve_half_widths
-    if several:
-        mean, interquartile_mean = over_seeds(runs)
-        score, regret = _rescaled(mean, run)
-        over_tasks = np.mean([each.curve_half_widths for each in runs], axis=0)
-        spread = np.hypot(over_tasks, half_widths(curves))
-    else:
-        mean, interquartile_mean = Estimate(run.mean, run.ci95), None
-        score, regret = _known(run.score, run.score_ci95), _known(run.regret, run.regret_ci95)
-    steps = [each.env_steps for each in runs if each.env_steps is not None]
+    records, runs = method.runs, by_run(method.runs)
+    first, (mean, interquartile_mean) = records[0], over_seeds(records)
+    steps = [run[0].env_steps for run in runs if run[0].env_steps is not None]
+    curve, curve_half_widths = _pooled(runs, lambda r: (r.curve, r.curve_half_widths))
+    known = first.score is not None
+    measures = dict.fromkeys(name for record in records for name in record.measures)
     return Row(
         name=method.label,
-        first=run,
+        first=first,
         left_out=method.left_out,
         runs=len(runs),
+        evaluations=len(records),
         env_steps=round(sum(steps) / len(steps)) if len(steps) == len(runs) else None,
-        mean=mean,
-        score=score,
-        regret=regret,
-        interquartile_mean=interquartile_mean,
+        mean=mean if records[1:] else Estimate(first.mean, first.ci95),
+        score=around(*_pooled(runs, lambda r: _spread(r.score, r.score_ci95))) if known else None,
+        regret=around(*_pooled(runs, lambda r: _spread(r.regret, r.regret_ci95)))
+        if known
+        else None,
+        interquartile_mean=interquartile_mean if runs[1:] else None,
         difference=difference,
-        exact=None if several else run.exact,
-        curve=curves.mean(axis=0),
-        curve_half_widths=spread,
+        exact=first.exact if len(runs) == len({r.exact for r in records}) == 1 else None,
+        curve=curve,
+        curve_half_widths=curve_half_widths,
+        measures={name: _measure(runs, name) for name in measures},
         published=published,
     )
 
 
-def _known(mean: float | None, ci95: tuple[float, float] | None) -> Estimate | None:
-    return None if mean is None or ci95 is None else Estimate(mean, ci95)
+def _spread(mean: Any, ci95: Any) -> tuple[float, float]:
+    return mean, Estimate(mean, ci95).half_width
 
 
-def _rescaled(mean: Estimate, run: Record) -> tuple[Estimate | None, Estimate | None]:
-    """A mean as a score and as a regret. The score is undefined where a single run's is."""
-    if run.optimal is None or run.score is None:
-        return None, None
-    slope = math.nan if math.isnan(run.score) else 1 / (run.optimal - run.random)
-    return _line(mean, run.random, slope), _line(mean, run.optimal, -1.0)
+def _pooled(runs: list[list[Record]], figure: Callable[[Record], Any]) -> tuple[Any, Any]:
+    """The mean and half-width over runs, of a figure that each result gives with its own."""
+    values, widths = np.stack([np.mean([figure(r) for r in run], axis=0) for run in runs], axis=1)
+    return values.mean(axis=0), pooled_half_widths(values, widths, runs[0][0].num_tasks)
 
 
-def _line(estimate: Estimate, zero: float, slope: float) -> Estimate:
-    low, high = sorted((end - zero) * slope for end in estimate.ci95)
-    return Estimate((estimate.mean - zero) * slope, (low, high))
+def _measure(runs: list[list[Record]], name: str) -> Estimate:
+    """Over the runs alone, and undefined if any lacks it."""
+    return mean_of(
+        np.array([np.mean([r.measures.get(name, math.nan) for r in run]) for run in runs])
+    )

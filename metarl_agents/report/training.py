@@ -12,8 +12,9 @@ import numpy as np
 
 from metarl_agents.report import style
 from metarl_agents.report.labels import Method, methods
-from metarl_agents.results.statistics import Floats, half_widths
+from metarl_agents.results.statistics import Floats
 from metarl_envs.checks import one_of
+from metarl_envs.intervals import half_widths
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +23,6 @@ if TYPE_CHECKING:
 Clock = Literal["env_steps", "iteration"]
 
 _CLOCKS = ("env_steps", "iteration")
-_NOT_THE_METHOD = ("seed", "device")
-_OF_FORMAT_1 = (
-    *("return_after_adaptation", "return_before_adaptation"),
-    *("greedy_return", "training_return"),
-)
-"""The curves of the runs that were stored without naming theirs."""
 _MOST_POINTS = 200
 _FEWEST_FOR_A_BAND = 5
 _STROKES = ("-", "--", ":", "-.")
@@ -60,16 +55,16 @@ class TrainingRun:
             raise TypeError(f"a training run must be a trained agent, got {run!r:.80}")
         record, columns = run.record, columns_of(run.metrics)
         logged = [key for key in columns if key not in _CLOCKS]
-        curves = [key for key in getattr(run, "curves", ()) or _OF_FORMAT_1 if key in logged]
+        curves = [key for key in run.curves if key in logged]
         summary = getattr(run, "summary", None)  # an agent's is a method, which would play games
         return cls(
             name or record.algorithm,
             record.algorithm,
             columns,
-            tuple(curves or [key for key in logged if "return" in key] or logged[:1]),
+            tuple(curves or sorted(key for key in logged if "return" in key) or logged[:1]),
             str(record.env),
             ", ".join(f"{key}={value}" for key, value in sorted(record.env.arguments.items())),
-            _settings(run),
+            {**record.method(), "seed": record.settings.get("seed")},
             summary if isinstance(summary, Mapping) else {},
         )
 
@@ -78,7 +73,7 @@ class TrainingRun:
         return int(column[-1]) if len(column) and np.isfinite(column[-1]) else None
 
     def counts(self, clock: Clock) -> bool:
-        """Whether every row has it. A run of format 1 did not count env steps."""
+        """Whether every row has it."""
         return bool(self.last(clock) and np.isfinite(self.columns[clock]).all())
 
     def points(self, metric: str, clock: Clock) -> tuple[Floats, Floats]:
@@ -87,18 +82,6 @@ class TrainingRun:
         pairs = np.stack([self.columns[clock][known], self.columns[metric][known]], axis=1)
         x, y = binned(pairs, _MOST_POINTS).T
         return x, y
-
-
-def _settings(run: Any) -> dict[str, Any]:
-    """Not how far it has come, which its curve shows. An agent and its folder give the same."""
-    record = run.record
-    if hasattr(run, "method"):
-        known = {key: value for key, value in run.method().items() if key != "trained for"}
-    else:
-        history = {"code": record.code, "earlier plans": record.earlier_plans}
-        known = record.identity() | run.env_identity()
-        known |= {key: str(value) for key, value in history.items() if value}
-    return {**known, **record.settings}
 
 
 def binned(rows: Floats, most: int) -> Floats:
@@ -122,7 +105,7 @@ def training_methods(runs: Sequence[TrainingRun]) -> list[Method[TrainingRun]]:
     """Two stages of one run share a seed, so they are told apart by how far each has trained."""
 
     def identify(run: TrainingRun) -> tuple[str, dict[str, Any]]:
-        kept = {key: value for key, value in run.settings.items() if key not in _NOT_THE_METHOD}
+        kept = {key: value for key, value in run.settings.items() if key != "seed"}
         stage = {"trained to": run.last("iteration")} if run in staged else {}
         return run.method, {**kept, **stage}
 

@@ -1,19 +1,20 @@
-"""What an evaluation finds, and comparisons between findings."""
+"""What an evaluation finds."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from operator import attrgetter
+from typing import Any, Literal
 
 import numpy as np
 
-from metarl_agents.results import statistics
-from metarl_agents.results.statistics import Estimate, Floats
+from metarl_agents.results.statistics import Floats
 from metarl_agents.results.trajectories import Trajectories
 
 Split = Literal["test", "validation", "train"]
 Kind = Literal["trial", "adaptation", "game", "riddle"]
+
+_STORED_PRECISION = 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,16 +103,18 @@ class Record:
         """Equal for results that may share a table."""
         return self.suite, self.description, self.split, self.tasks_checksum
 
-    @property
-    def method(self) -> tuple[str, str]:
-        """Equal for results that may share a row: they differ by seed alone."""
-        return self.agent, json.dumps(self.public_settings, sort_keys=True)
-
-    @property
-    def measurement(self) -> tuple[object, ...]:
-        """Equal for a result and a repetition of it."""
-        seeds = self.seed, self.training_seed
-        return self.task_set, self.num_tasks, self.method, self.weights, seeds
+    def repeats(self, other: "Record") -> bool:
+        """Whether `other` is this very result: the same agent, tasks, seeds and numbers."""
+        facts = attrgetter("agent", "seed", "training_seed", "task_set", "num_tasks")
+        agents = attrgetter("public_settings", "weights")
+        return bool(
+            self.mean == other.mean
+            and facts(self) == facts(other)
+            and (agents(self) == agents(other) or not other.settings)
+            and self.curve.shape == other.curve.shape
+            and np.allclose(self.curve, other.curve, _STORED_PRECISION, 0, equal_nan=True)
+            and np.allclose(self.totals, other.totals, _STORED_PRECISION, 0, equal_nan=True)
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -124,89 +127,9 @@ class Result(Record):
     """Every step, with `record=True`."""
 
 
-class OverSeeds(NamedTuple):
-    """Several training runs of one method, with bootstrap intervals."""
-
-    mean: Estimate
-    interquartile_mean: Estimate
-
-
-def over_seeds(results: Iterable[Record]) -> OverSeeds:
-    """The mean and the interquartile mean of the runs' means."""
-    (table,) = _tables(as_list(results))
-    return OverSeeds(
-        statistics.bootstrap(lambda means: means.mean(axis=-1), table),
-        statistics.bootstrap(statistics.interquartile_mean, table),
-    )
-
-
-def compare(first: Record | Iterable[Record], second: Record | Iterable[Record]) -> Estimate:
-    """`first` minus `second`, paired task by task. Either may be several runs of one method."""
-    ours, theirs = as_list(first), as_list(second)
-    left, right = _tables(ours, theirs)
-    if len(ours) > 1 or len(theirs) > 1:
-        return statistics.bootstrap(lambda a, b: a.mean(axis=-1) - b.mean(axis=-1), left, right)
-    if ours[0].exact is not None and theirs[0].exact is not None:
-        return statistics.around(float(ours[0].exact - theirs[0].exact), 0.0)
-    return statistics.mean_of(left[0] - right[0])
-
-
 def as_list(results: Record | Iterable[Record]) -> list[Record]:
     """One result or several, checked."""
     runs = list(results) if isinstance(results, Iterable) else [results]
     if not runs or not all(isinstance(run, Record) for run in runs):
         raise TypeError(f"expected one or more results of evaluate, got {results!r:.80}")
     return runs
-
-
-def _tables(*groups: Sequence[Record]) -> list[Floats]:
-    """The totals of each group as (runs, tasks), on the tasks that all of them share."""
-    runs = [run for group in groups for run in group]
-    for run in runs:
-        if run.task_set != runs[0].task_set:
-            raise ValueError(
-                f"{_played(runs[0])} and {_played(run)}: these are not the same tasks;"
-                " evaluate both with the same suite, split and num_tasks"
-            )
-    for group in groups:
-        _check_one_method(group)
-    # Only teams' results differ in length: an exact one stands for any number of games.
-    count = min((run.num_tasks for run in runs if run.exact is None), default=1)
-    return [
-        np.stack([np.broadcast_to(run.totals[:count], count) for run in group]) for group in groups
-    ]
-
-
-def _played(run: Record) -> str:
-    return f"{run.agent!r} played {run.num_tasks:,} {run.split} tasks of {run.suite}"
-
-
-def telling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
-    """Each record's settings, with its weights where one training seed has led to several.
-
-    That is one run before and after more training, which its settings do not show.
-    """
-    keys = [(json.dumps(r.public_settings, sort_keys=True), r.training_seed) for r in records]
-    weights: dict[object, set[str]] = {}
-    for key, record in zip(keys, records, strict=True):
-        weights.setdefault(key, set()).add(record.weights + record.code)
-    return [
-        {**record.public_settings, "weights": record.weights, "code": record.code}
-        if len(weights.get(key, ())) > 1
-        else record.public_settings
-        for key, record in zip(keys, records, strict=True)
-    ]
-
-
-def _check_one_method(runs: Sequence[Record]) -> None:
-    """Names may differ, as those of run folders do, unless they are all that is known."""
-    told = zip(runs, telling_settings(runs), strict=True)
-    ours, *others = (settings or {"name": run.agent} for run, settings in told)
-    for run, theirs in zip(runs[1:], others, strict=True):
-        if keys := [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]:
-            found = "; ".join(f"{k} is {ours.get(k)!r} and {theirs.get(k)!r}" for k in keys[:3])
-            raise ValueError(
-                f"{runs[0].agent!r} and {run.agent!r} differ by more than a seed ({found}), so they"
-                " are not runs of one method. If they are, give `evaluate` the same `settings` and"
-                " each one's `training_seed`"
-            )

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,6 +16,7 @@ from filelock import FileLock
 from metarl_agents.legacy import results as legacy
 from metarl_agents.results.records import Kind, Record, Split, as_list
 from metarl_agents.results.statistics import Floats
+from metarl_agents.results.trajectories import check_writable
 from metarl_envs.checks import flag, known_keys, one_of, whole
 from metarl_envs.files import (
     StrPath,
@@ -214,6 +214,7 @@ def _read(path: StrPath) -> dict[Record, Any]:
 
 def stored_results(path: Path) -> dict[Record, Any]:
     """What a file that is to be added to holds. Any other file than one of results is refused."""
+    check_writable(path)
     if not (path.exists() and path.stat().st_size):
         return {}
     try:
@@ -225,7 +226,7 @@ def stored_results(path: Path) -> dict[Record, Any]:
 def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     """Add results to a file for `load_results` and `metarl report`: all of them, or none.
 
-    A result replaces only an earlier one of the same measurement. Writers take turns, and a
+    A result replaces only a copy of itself, with the same numbers. Writers take turns, and a
     symbolic link is followed.
     """
     # As they read back, so that a name which the file must escape still equals itself.
@@ -233,18 +234,10 @@ def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     target = expanded(path).resolve()
     with FileLock(target.with_name(f".{target.name}.lock")):
         stored = stored_results(target).items()
-        kept = [entry for old, entry in stored if not any(_repeats(r, old) for r in new)]
+        kept = [entry for old, entry in stored if not any(r.repeats(old) for r in new)]
         data = _as_text([*kept, *new.values()]).encode()
         check_size(f"with these results, {path}", len(data), MAX_JSON_BYTES)
         atomic_write(target, data)
-
-
-def _repeats(new: Record, old: Record) -> bool:
-    if old.settings:
-        return new.measurement == old.measurement
-    # Format 1 has no settings, so only the same figure shows that it is the same measurement.
-    known = attrgetter("agent", "task_set", "seed", "training_seed", "mean")
-    return bool(known(new) == known(old))
 
 
 def load_results(path: StrPath) -> list[Record]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -107,7 +108,14 @@ def _read(path: Path, only: Sequence[str] = ()) -> tuple[dict[str, Any], dict[st
     return arrays, header
 
 
+def check_writable(path: Path) -> None:
+    """Replacing a file needs no permission to write to it, so that is asked here, even of root."""
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: it is read-only")
+
+
 def _check_replaceable(path: Path) -> None:
+    check_writable(path)
     if path.exists() and path.stat().st_size:
         try:
             _read(path, ["metadata"])

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from metarl_agents.interface import Spec
     from metarl_envs import SwitchRules
 
-_NOT_SETTINGS = {"self", "env", "seed", "device", "verbose", "tensorboard_log", "stats_window_size"}
+_NOT_SETTINGS = {"self", "env", "device", "verbose", "tensorboard_log", "stats_window_size"}
 
 
 class SB3Agent:
@@ -38,7 +38,7 @@ class SB3Agent:
             raise TypeError(
                 f"SB3Agent takes a Stable-Baselines3 model, such as PPO.load(path), got {model!r}"
             )
-        self.model, self.name, self.training_seed = model, type(model).__name__, model.seed
+        self.model, self.name = model, type(model).__name__
         self._frames = None if frames is None else whole("frames", frames, 1)
         self.frames = Training(model, self._frames).frames
 
@@ -46,9 +46,12 @@ class SB3Agent:
     def env_steps(self) -> int:
         return int(self.model.num_timesteps)
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """All but the seed that defines the method, so that only runs of one method are pooled."""
+    def state_dict(self) -> dict[str, Any]:
+        """The weights, by which results of one model are told from another's."""
+        return dict(self.model.policy.state_dict())
+
+    def model_settings(self) -> dict[str, Any]:
+        """The model's keywords and its length of training, for its result."""
         model = self.model
         names = inspect.signature(type(model).__init__).parameters.keys() - _NOT_SETTINGS
         given = {name: getattr(model, name) for name in sorted(names) if hasattr(model, name)}

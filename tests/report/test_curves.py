@@ -33,11 +33,13 @@ def test_the_curve_by_episode_is_the_mean_of_the_returns_with_its_interval(ax, r
 
 
 def test_seeds_share_a_line_whose_band_covers_their_spread(ax, results):
-    runs = [replace(results[1], seed=n, curve=results[1].curve + 10 * n) for n in range(3)]
+    runs = [replace(results[1], training_seed=n, curve=results[1].curve + 10 * n) for n in range(3)]
     line = figures.plot_episodes(ax, runs)["greedy"]
     np.testing.assert_allclose(line.get_ydata(), results[1].curve + 10)
     over_seeds = stats.t.ppf(0.975, 2) * 10 / 3**0.5
-    assert over_seeds < np.ptp(band(ax, 1)) / 2 < over_seeds + results[1].curve_half_widths[0]
+    assert (
+        over_seeds - 1e-9 < np.ptp(band(ax, 1)) / 2 < over_seeds + results[1].curve_half_widths[0]
+    )
 
 
 def test_an_adaptation_curve_starts_before_the_first_update(ax):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+from metarl_agents import figures
 from metarl_agents.benchmark import SUITES, TrialSuite, compare, evaluate, html_report, render
 from metarl_agents.report.cells import count
 from metarl_agents.report.published import PUBLISHED, Figure
@@ -77,14 +78,14 @@ def test_different_tasks_and_kinds_of_score_never_share_a_column(results):
 
 
 def test_runs_of_one_name_share_a_row():
-    runs = [evaluate("psrl", "mdp-10-v0", num_tasks=30, seed=seed) for seed in range(4)]
+    runs = [evaluate("psrl", "mdp-10-v0", num_tasks=30, seed=n, training_seed=n) for n in range(4)]
     (row,) = csv.DictReader(io.StringIO(render(runs, "csv")))
     means = sorted(run.mean for run in runs)
     assert row["runs"] == "4"
     assert float(row["mean"]) == pytest.approx(np.mean(means))
     assert float(row["interquartile_mean"]) == pytest.approx(np.mean(means[1:3]))
     assert float(row["score"]) == pytest.approx(np.mean([run.score for run in runs]))
-    assert float(row["regret_low"]) == pytest.approx(runs[0].optimal - float(row["mean_high"]))
+    assert float(row["regret"]) == pytest.approx(runs[0].optimal - float(row["mean"]))
     assert "IQM" in render(runs)
 
 
@@ -164,7 +165,7 @@ def test_without_an_optimum_there_is_no_score_and_the_table_says_why(results):
 
 def test_a_score_that_is_undefined_for_one_run_is_undefined_for_several(results):
     flat = {"optimal": results[0].random + 1e-13, "score": np.nan, "score_ci95": (np.nan, np.nan)}
-    runs = [dataclasses.replace(results[0], seed=seed, **flat) for seed in range(2)]
+    runs = [dataclasses.replace(results[0], training_seed=seed, **flat) for seed in range(2)]
     assert Page(html_report(runs)).rows[1][4] == "n/a"
     assert "The score is undefined" in render(runs)
     assert next(csv.DictReader(io.StringIO(render(runs, "csv"))))["score"] == ""
@@ -187,6 +188,46 @@ def test_training_steps_and_a_shifted_prior_are_shown(results):
     (row,) = csv.DictReader(io.StringIO(render(runs, "csv")))
     assert (row["env_steps"], row["trained_on"]) == ("1250000", "Other-v0")
     assert row["shift"] == "trained with 3 arms"
+
+
+def test_every_format_says_when_tasks_are_not_held_out(results, ax):
+    met = dataclasses.replace(results[1], held_out=False)
+    for format in ("table", "markdown", "latex", "csv"):
+        assert "not held out" in render([results[0], met], format)
+        assert "not held out" not in render(results, format)
+    assert json.loads(render(met, "json"))[0]["held_out"] is False
+    assert "not held out" in html_report(met)
+    figures.plot_scores(ax, met)
+    assert "not held out" in ax.get_xlabel()
+
+
+def test_a_sampled_reference_is_shown_with_its_error(results):
+    sampled = dataclasses.replace(results[1], random=100.0, random_ci95=(97.0, 103.0))
+    assert "uniform play (100.0 ± 3.0)" in render(sampled, "markdown")
+    assert next(csv.DictReader(io.StringIO(render(sampled, "csv"))))["random_low"] == "97.0"
+
+
+def test_where_lower_is_better_the_lowest_leads(results):
+    (table,) = tables([dataclasses.replace(r, lower_is_better=True) for r in results[:2]])
+    assert ([row.name for row in table.rows], table.reference) == (["random", "greedy"], "random")
+
+
+def test_further_measures_get_a_column_with_an_interval_over_seeds(results):
+    runs = [
+        dataclasses.replace(results[1], training_seed=seed, measures={"topsim": value})
+        for seed, value in enumerate((0.5, 0.6, 0.7))
+    ]
+    header, ours, random = Page(html_report([*runs, results[0]])).rows[:3]
+    column = header.index("topsim")
+    assert (ours[column], random[column]) == ("0.60 ± 0.25", "")
+    (row,) = csv.DictReader(io.StringIO(render(runs, "csv")))
+    assert float(row["topsim_high"]) == pytest.approx(0.6 + 4.30265 * 0.1 / 3**0.5)
+
+
+def test_an_agent_that_sees_the_task_is_marked_and_is_no_rival(results):
+    told = dataclasses.replace(results[2], agent="told", settings={"sees_task": True})
+    assert "sees the task" in render([told, *results[:2]])
+    assert tables([told, *results[:2]])[0].reference == "greedy"
 
 
 def test_counts_keep_three_digits():

@@ -27,7 +27,7 @@ def test_two_settings_of_a_baseline_get_a_row_each_in_every_format():
         evaluate(baseline("ucb1", scale=scale), "bandit-k10-n100-v0", num_tasks=20, seed=seed)
         for scale, seed in ((0.2, 0), (5.0, 0), (0.2, 1))
     ]
-    assert rows(found) == {"ucb1 (scale=0.2)": 2, "ucb1 (scale=5)": 1}
+    assert rows(found) == {"ucb1 (scale=0.2)": 1, "ucb1 (scale=5)": 1}
     for text in (*(render(found, f) for f in ("table", "markdown", "latex")), html_report(found)):
         assert "ucb1 (scale=0.2)" in text and "ucb1 (scale=5)" in text
     best, worst = csv.DictReader(render(found, "csv").splitlines())

@@ -36,7 +36,7 @@ def test_five_seeds_get_students_interval(ax):
 def test_only_runs_that_differ_by_seed_alone_share_a_line(ax):
     runs = [
         run(0, rate=0.1),
-        run(2, rate=0.1, device="cuda"),
+        run(2, rate=0.1),
         run(7, rate=0.5),
         run(method="other"),
     ]

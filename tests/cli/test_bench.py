@@ -3,7 +3,9 @@
 import csv
 import json
 import runpy
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -38,9 +40,17 @@ QUICK = ["--num-tasks", "5"]
 
 
 @pytest.fixture
-def metarl(command):
+def metarl(metarl):
+    """Takes the words of a command, beside a file of agents."""
     Path("my_agents.py").write_text(AGENTS)
-    return command
+    yield lambda *words: metarl(shlex.join(map(str, words)))
+    for module in ("my_agents", "own_distribution"):
+        sys.modules.pop(module, None)
+
+
+@pytest.fixture
+def examples():
+    return Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(autouse=True)
@@ -122,7 +132,7 @@ def test_run_folders_are_scored_pooled_and_reported(metarl, runs):
     status, output, _ = metarl("bench", "mdp-adapt-v0", *arguments)
     assert status == 0
     assert ["maml", "2"] in [line.split()[:2] for line in output.splitlines()]
-    assert [record.training_seed for record in load_results("r.json")] == [0, 1, None]
+    assert [record.training_seed for record in load_results("r.json")] == [0, 1, 0]
     assert metarl("report", "r.json", runs)[:2] == (0, "wrote report.html\n")
     page = Path("report.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("IQM", "seed=1", "return after adaptation"))
@@ -165,6 +175,17 @@ def test_a_read_only_folder_is_refused_before_the_work(metarl, monkeypatch):
     assert (status, errors) == (1, "metarl: error: cannot write r.json: its folder is read-only\n")
 
 
+@pytest.mark.parametrize("words", ["bench mdp-10-v0 my_agents:Fine", "report maml-tabular-mdp"])
+def test_a_read_only_file_and_a_link_to_nowhere_are_refused_before_the_work(metarl, words):
+    suffix = ".json" if words.startswith("bench") else ".html"
+    Path(f"link{suffix}").symlink_to(f"gone/r{suffix}")
+    Path(f"kept{suffix}").touch(0o444)
+    for name, complaint in (("link", "gone"), ("kept", "read-only")):
+        status, _, errors = metarl(*words.split(), "--out", name + suffix)
+        assert (status, complaint in errors, "built" in errors) == (1, True, False)
+    assert not Path("gone").exists()
+
+
 def test_protocol_makes_the_folder_of_its_picture(metarl):
     assert metarl("protocol", "last-day", "--out", "new/tree.png")[0] == 0
     assert Path("new/tree.png").is_file()
@@ -186,7 +207,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
     metarl("bench", "mdp-10-v0", "random", *QUICK, "--out", "b.json")
     metarl("bench", "mdp-10-v0", "greedy", *QUICK, "--seed", 1, "--out", "c.json")
     rows = csv.DictReader(metarl("report", ".", "a.json", "--format", "csv")[1].splitlines())
-    assert {row["agent"]: row["runs"] for row in rows} == {"greedy": "2", "random": "1"}
+    assert {row["agent"]: row["runs"] for row in rows} == {"greedy": "1", "random": "1"}
 
 
 @pytest.mark.parametrize(
@@ -248,7 +269,7 @@ def test_bad_input_is_one_line_and_changes_no_file(metarl, words, complaint):
     for name, text in {**files, "exits.py": "raise SystemExit(0)"}.items():
         Path(name).write_text(text)
     Path("empty").mkdir()
-    shutil.copy(Path(__file__).with_name("results-v1.json"), "good.json")
+    shutil.copy(Path(__file__).parents[1] / "legacy/results/results-v1.json", "good.json")
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
     status, output, errors = metarl(*words.split())
     (line,) = errors.replace("imported\n", "").splitlines()

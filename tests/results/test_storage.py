@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from metarl_agents.benchmark import Record, evaluate, load_results, save_results
 
-FIXTURE = Path(__file__).with_name("results-v1.json")
+FIXTURE = Path(__file__).parents[1] / "legacy/results/results-v1.json"
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
@@ -90,6 +91,45 @@ def test_saving_adds_to_results_and_to_no_other_file(tmp_path):
     path.write_bytes(FIXTURE.read_bytes())
     save_results(path, results[0])
     assert len(load_results(path)) == 3
+
+
+def test_a_result_replaces_only_one_with_the_same_numbers(loading_agent, tmp_path):
+    path = tmp_path / "r.json"
+    for arm in (0, 1, 1):
+        (tmp_path / "best.txt").write_text(str(arm))
+        save_results(path, evaluate(loading_agent, "bandit-k5-n10-v0", num_tasks=9))
+    first, second = load_results(path)
+    assert first.mean != second.mean
+    shuffled = dataclasses.replace(second, totals=second.totals[::-1])
+    save_results(path, shuffled)
+    assert len(load_results(path)) == 3
+
+
+@pytest.fixture
+def loading_agent(tmp_path):
+    class Loading:
+        def __init__(self, spec, rng):
+            self.arm = int((tmp_path / "best.txt").read_text())
+
+        def act(self, observation):
+            return self.arm
+
+        def observe(self, step):
+            pass
+
+    return Loading
+
+
+def test_a_read_only_file_is_refused(results, tmp_path):
+    history = evaluate("random", "grid-10-v0", num_tasks=1, record=True).trajectories
+    for save in (history.save, partial(save_results, results=results)):
+        save(path := tmp_path / str(id(save)))
+        path.chmod(0o444)
+        before = path.stat().st_ino
+        with pytest.raises(PermissionError, match="read-only"):
+            save(path)
+        assert path.stat().st_ino == before
+        path.unlink()
 
 
 def test_a_name_from_a_path_in_another_encoding_reads_back(tmp_path):

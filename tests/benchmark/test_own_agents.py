@@ -3,6 +3,7 @@
 import csv
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -30,8 +31,8 @@ class Explorer:
 
 
 class Maker:
-    def __init__(self, rate, seed=None):
-        self._options, self.seed = {"rate": rate}, seed
+    def __init__(self, rate):
+        self._options = {"rate": rate}
 
     def __call__(self, spec, rng):
         return Explorer(spec, rng, self._options["rate"])
@@ -80,9 +81,9 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_other_parameters_are_another_method_and_other_seeds_are_not(way):
+def test_other_parameters_are_another_method_and_other_evaluation_seeds_the_same_run(way):
     results = [score(WAYS[way](value), seed) for seed, value in enumerate((0.2, 0.2, 0.7))]
-    assert sorted(runs_by_row(results)) == [1, 2]
+    assert runs_by_row(results) == [1, 1]
     assert over_seeds(results[:2]).mean.mean == pytest.approx(
         (results[0].mean + results[1].mean) / 2
     )
@@ -117,15 +118,7 @@ def test_a_log_that_an_agent_keeps_is_no_setting():
             counts[len(log)] = 1
             Logger.calls += 1
 
-    assert runs_by_row([score(Logger, seed) for seed in range(3)]) == [3]
-
-
-def test_an_object_that_cannot_be_read_stops_no_score():
-    class Closed(torch.nn.Module):
-        def state_dict(self):
-            raise AttributeError
-
-    assert score(partial(lambda held, spec, rng: Explorer(spec, rng), Closed())).num_tasks == 4
+    assert runs_by_row([score(Logger, seed) for seed in range(3)]) == [1]
 
 
 def test_networks_pool_once_their_training_seeds_are_known():
@@ -138,6 +131,27 @@ def test_networks_pool_once_their_training_seeds_are_known():
     assert runs_by_row(further) == [1, 1]
     with pytest.raises(ValueError, match="weights is"):
         over_seeds(further)
+
+
+def test_the_arguments_of_a_partial_are_its_settings_and_its_training_seed():
+    def make(spec, rng, **given):
+        return Explorer(spec, rng)
+
+    def scored(seed, **given):
+        return score(partial(make, seed=seed, table=np.full(3, seed), sizes=[8, 8], **given))
+
+    assert (scored(4).training_seed, scored(4).settings) == (
+        4,
+        {"algorithm": "make", "sizes": [8, 8]},
+    )
+    assert runs_by_row([scored(0), scored(1)]) == [2]
+    assert runs_by_row([scored(0, then=abs), scored(1, then=max)]) == [1, 1]
+    assert "private" not in render(scored(0, client=SimpleNamespace(key="private")), "json")
+
+
+def test_a_result_without_a_training_seed_joins_no_others():
+    results = [score(Explorer, training_seed=seed) for seed in (0, 1, None)]
+    assert sorted(runs_by_row(results)) == [1, 2]
 
 
 def test_trained_agents_pool_by_seed_but_not_by_preset_or_length():
@@ -195,4 +209,5 @@ def test_a_librarys_model_is_one_method_however_often_it_is_played():
 
     agent = SB3Agent(model(seed=0))
     results = [score(agent, 0), score(agent, 1), score(SB3Agent(model(seed=1)))]
-    assert runs_by_row(results[:2]) == [2]
+    assert runs_by_row(results) == [2]
+    assert sorted(runs_by_row([*results, score(SB3Agent(model(seed=2, gamma=0.5)))])) == [1, 2]

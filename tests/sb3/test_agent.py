@@ -234,7 +234,8 @@ def test_a_frame_stack_is_not_taken_for_a_trial_or_for_the_time(tmp_path):
 def test_only_models_that_differ_by_seed_have_equal_settings(tmp_path):
     def settings(**changes):
         model = briefly(PPO, gym.make(MDP), learning_rate=lambda left: 1e-3 * left, **changes)
-        assert SB3Agent(reloaded(model, tmp_path)).settings == SB3Agent(model).settings
-        return json.dumps(SB3Agent(model).settings)
+        stated = SB3Agent(model).model_settings()
+        assert SB3Agent(reloaded(model, tmp_path)).model_settings() == stated
+        return json.dumps({**stated, "seed": None})
 
     assert settings(seed=1) == settings(seed=2) != settings(seed=1, gamma=0.5)
