@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 
 from metarl_envs import rendering
 from metarl_envs.adapters.game_registry import register_games
@@ -90,15 +90,3 @@ def make_vector_env(
     from metarl_envs.wrappers import wrap_vector
 
     return wrap_vector(envs, resample_task=resample_task, trial_episodes=trial_episodes)
-
-
-def native_vector(
-    env: Any, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
-) -> Any:
-    """The batched twin of `env`, on its task; None for a wrapped, subclassed or foreign env."""
-    kind = type(env)
-    if "twin" not in vars(kind) or not kind.__module__.startswith("metarl_envs."):
-        return None
-    if any(callable(getattr(kind, name, None)) for name in vars(env)):  # a method was replaced
-        return None
-    return env.twin(num_envs, autoreset_mode)

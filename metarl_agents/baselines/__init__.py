@@ -171,9 +171,14 @@ _ROWS = (
         {"best-route": "baselines.searching:BayesOptimal"},
     ),
     Baseline(
-        "silent", "the best team that says nothing", {"scripted game": "baselines.teams:silent"}
+        "silent", "a scripted team that says nothing", {"scripted game": "baselines.teams:silent"}
     ),
     Baseline("optimal", "a team with a perfect code", {"solved game": "baselines.teams:optimal"}),
+    Baseline(
+        "all-seeing",
+        "a scripted team that is shown the whole state",
+        {"observable game": "baselines.teams:all_seeing"},
+    ),
     Baseline("last-day", "tells on the last day", {"riddle": "riddle.baselines:LastDay"}),
     Baseline(
         "best-known", "the best protocol found by search", {"riddle": "riddle.baselines:best_known"}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from metarl_agents.baselines.teams import is_scripted
+from metarl_agents.baselines.teams import has_team
 from metarl_envs import SwitchRules, TabularDynamics
 from metarl_envs.families.grid.rules import GoalDynamics, KeyDoorDynamics
 from metarl_envs.families.navigation.rules import SemiCircleDynamics
@@ -35,8 +35,9 @@ FAMILIES: Mapping[str, Callable[[Any, Any], bool]] = {
 
 GAMES: Mapping[str, Callable[[Any], bool]] = {
     "riddle": lambda rules: isinstance(rules, SwitchRules),
-    "solved game": lambda rules: is_scripted(rules) and rules.optimal_value is not None,
-    "scripted game": is_scripted,
+    "solved game": lambda rules: has_team("optimal", rules) and rules.optimal_value is not None,
+    "scripted game": lambda rules: has_team("silent", rules),
+    "observable game": lambda rules: has_team("all_seeing", rules),
     "game": lambda rules: True,
 }
 """Tests of a game's rules, likewise."""

@@ -1,20 +1,28 @@
-"""Scripted teams for the Lewis and digit games: the best with messages, and the best without.
+"""Scripted teams for our games: the best with messages, a silent one, and one that sees all.
 
 Those of the digit games look each image up in the game's own data, so they never misread one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations, islice, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_agents.baselines.grid_teams import Searching, direct_traffic, head_for_prey
+from metarl_envs.games.attributes import AttributesRules
 from metarl_envs.games.digits.rules import ColourDigitRules, MultiStepDigitsRules
+from metarl_envs.games.junction.rules import GO, JunctionRules
+from metarl_envs.games.levers import LeversRules
 from metarl_envs.games.lewis.rules import LewisRules
+from metarl_envs.games.predator_prey import PredatorPreyRules
 from metarl_envs.games.protocol import Observations
+from metarl_envs.games.tiny_hanabi import CARDS, TinyHanabiRules
 
 Whole = NDArray[np.int64]
 
@@ -97,21 +105,124 @@ class MultiStepDigits(_Scripted):
         return named
 
 
-_TEAMS: dict[type, type[_Scripted]] = {
-    LewisRules: Lewis,
-    ColourDigitRules: ColourDigit,
-    MultiStepDigitsRules: MultiStepDigits,
+class Attributes(_Scripted):
+    """The sender spells the combination's number; in silence the commonest values are named."""
+
+    rules: AttributesRules
+
+    def _choose(self, agent: int, seen: dict[str, Whole], heard: Whole) -> Whole:
+        rules, step = self.rules, heard.shape[1]
+        shape, asked = (rules.values,) * rules.attributes, step - rules.length
+        if (agent == 1) != (asked >= 0) or (self._silent and agent == 0):
+            return np.zeros(len(heard), np.int64)
+        if self._silent:
+            return np.full(len(heard), np.bincount(rules.objects[:, asked]).argmax())
+        count = rules.values**rules.attributes
+        units = [min(rules.num_messages**place, count) for place in range(rules.length)]
+        if agent == 0:
+            numbers = np.ravel_multi_index(tuple(seen.values()), shape)
+            return np.asarray(numbers // units[step] % rules.num_messages)
+        return np.asarray(np.unravel_index(heard[:, : rules.length] @ units % count, shape)[asked])
+
+
+@dataclass(frozen=True)
+class _Reacting:
+    """A team without memory: `choose(rules, observations)` gives any member's actions."""
+
+    choose: Callable[[Any, Observations], Any]
+    rules: Any
+
+    def start(self, agent_index: int) -> Whole:
+        return np.zeros(1, np.int64)
+
+    def respond(
+        self, agent_index: int, memory: Whole, observations: Observations, masks: Any = None
+    ) -> tuple[Whole, Whole]:
+        return np.full(len(observations), self.choose(self.rules, observations)), memory
+
+
+@dataclass(frozen=True)
+class _AllSeeing:
+    """A joint team: `choose(rules, states)` gives all the actions, (games, agents)."""
+
+    choose: Callable[[Any, Observations], Whole]
+    rules: Any
+
+    needs_state = True
+
+    def begin(self, games: Any, count: int) -> Callable[[Any], Whole]:
+        return lambda step: self.choose(self.rules, step.state)
+
+
+def _always_go(rules: JunctionRules, seen: Observations) -> int:
+    return GO
+
+
+def _own_lever(rules: LeversRules, seen: Observations) -> Whole:
+    return np.asarray(seen.argmax(axis=1) % rules.num_agents)
+
+
+def _lever_of_rank(rules: LeversRules, states: Observations) -> Whole:
+    numbers = states.reshape(len(states), rules.num_agents, -1).argmax(axis=2)
+    return np.asarray(numbers.argsort(axis=1).argsort(axis=1))
+
+
+def _read_attributes(rules: AttributesRules, states: Observations) -> Whole:
+    asked = np.maximum(states[:, -rules.max_steps :].argmax(axis=1) - rules.length, 0)
+    values = np.column_stack(list(rules.meanings(0, states).values()))
+    return np.column_stack([0 * asked, values[np.arange(len(states)), asked]])
+
+
+def _play_safe(rules: TinyHanabiRules, seen: Observations) -> int:
+    return 1
+
+
+def _hint(rules: TinyHanabiRules, seen: Observations) -> Whole:
+    """The first player shows card 0 by action 2. The second plays 2 if their cards differ."""
+    holds_zero, hints = seen[:, 0], seen[:, CARDS:]
+    return 2 * np.where(hints.any(axis=1), holds_zero != hints[:, 2], holds_zero).astype(np.int64)
+
+
+def _read_cards(rules: TinyHanabiRules, states: Observations) -> Whole:
+    first, second = states.reshape(len(states), 2, -1)[..., 0].T
+    return 2 * np.column_stack([0 * first, first != second]).astype(np.int64)
+
+
+class _Teams(NamedTuple):
+    """Each makes a team from a game's rules."""
+
+    silent: Callable[[Any], Any]
+    optimal: Callable[[Any], Any] | None = None
+    all_seeing: Callable[[Any], Any] | None = None
+
+
+def _talking(team: type[_Scripted], all_seeing: Callable[[Any], Any] | None = None) -> _Teams:
+    return _Teams(partial(team, silent=True), team, all_seeing)
+
+
+_TEAMS: dict[type, _Teams] = {
+    LewisRules: _talking(Lewis),
+    ColourDigitRules: _talking(ColourDigit),
+    MultiStepDigitsRules: _talking(MultiStepDigits),
+    AttributesRules: _talking(Attributes, partial(_AllSeeing, _read_attributes)),
+    TinyHanabiRules: _Teams(
+        partial(_Reacting, _play_safe), partial(_Reacting, _hint), partial(_AllSeeing, _read_cards)
+    ),
+    LeversRules: _Teams(partial(_Reacting, _own_lever), None, partial(_AllSeeing, _lever_of_rank)),
+    JunctionRules: _Teams(
+        partial(_Reacting, _always_go), None, partial(_AllSeeing, direct_traffic)
+    ),
+    PredatorPreyRules: _Teams(Searching, None, partial(_AllSeeing, head_for_prey)),
 }
 
 
-def is_scripted(rules: Any) -> bool:
-    """Not so for a subclass, whose rules may be others."""
-    return type(rules) in _TEAMS
+def has_team(kind: str, rules: Any) -> bool:
+    """Never for a subclass, whose rules may be others."""
+    return getattr(_TEAMS.get(type(rules)), kind, None) is not None
 
 
-def optimal(rules: Any) -> _Scripted:
-    return _TEAMS[type(rules)](rules)
+def _team(kind: str, rules: Any) -> Any:
+    return getattr(_TEAMS[type(rules)], kind)(rules)
 
 
-def silent(rules: Any) -> _Scripted:
-    return _TEAMS[type(rules)](rules, silent=True)
+silent, optimal, all_seeing = (partial(_team, kind) for kind in _Teams._fields)

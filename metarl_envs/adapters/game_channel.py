@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metarl_envs.adapters.game_parallel import ParallelGame
+from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action
 from metarl_envs.checks import known_keys, whole
 from metarl_envs.games.channel import Agent, Alphabets, Channel
@@ -62,7 +63,7 @@ def channel_of(
 
 def _is_ours(env: Any) -> bool:
     """Whether the env is nothing but its rules."""
-    return "twin" in vars(type(env)) and not {"reset", "step"} & vars(env).keys()
+    return isinstance(env, ParallelGame) and is_untouched(env)
 
 
 @functools.lru_cache(maxsize=32)

@@ -14,19 +14,26 @@ from pettingzoo import ParallelEnv
 
 from metarl_envs import rendering
 from metarl_envs.actions import choice
-from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
+from metarl_envs.adapters.game_spaces import Described, box, game_frame, result_names, state_space
 from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.adapters.noise import Noise
 from metarl_envs.checks import one_of, whole
-from metarl_envs.games.protocol import State, alphabets_of, checked_game, full_state, observe_all
+from metarl_envs.games.protocol import (
+    State,
+    alphabets_of,
+    checked_game,
+    full_state,
+    has_infos,
+    observe_all,
+)
 
 Observations = dict[str, NDArray[np.float32]]
 Infos = dict[str, dict[str, Any]]
 
 
 class ParallelGame(Described, ParallelEnv[str, Any, Any]):
-    """One game, stepped in Python scalars. Every agent gets the team's reward."""
+    """One game, stepped in Python scalars."""
 
     metadata = {**rendering.METADATA, "name": "game"}  # noqa: RUF012
 
@@ -46,6 +53,7 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         self._rows = [(n, (i, slice(sizes[n])) if ragged else i) for i, n in enumerate(names)]
         self._nobody = dict.fromkeys(names, False)  # a copy is quicker than a new one
         self._noise: Any = None
+        self._is_copy = False
         self._state: Any = None
         self._last_actions: Any = None  # those that ended the game, once it is over
 
@@ -60,6 +68,12 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         self._step, self._mover = rules.step, getattr(rules, "mover", None)
         self._draws_each_step = getattr(rules, "draws_each_step", False)
         self._observe_all = getattr(rules, "observe_all", functools.partial(observe_all, rules))
+        self._has_infos, self._own_rewards = has_infos(rules), getattr(rules, "own_rewards", False)
+        self._slots = getattr(rules, "slots", None)
+        self._no_results = dict.fromkeys(result_names(rules), 0.0)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _is_copy=True)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -94,13 +108,13 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
-        # Made here and not in __init__, so that copies of a new env play different games.
-        if seed is not None or self._noise is None:
+        # A copy finishes its game as the original would, and then draws games of its own.
+        if seed is not None or self._noise is None or self._is_copy:
             rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
-            self._noise = Noise(self.current_rules.draw, rng)
+            self._noise, self._is_copy = Noise(self.current_rules.draw, rng), False
         self._state, self._last_actions = self.current_rules.start(*self._noise.take()), None
         self.agents = self.possible_agents[:]
-        return self._observe(), {name: {} for name in self.agents}
+        return self._observe(), self._infos(self._state, False)
 
     def step(
         self, actions: Mapping[str, Any]
@@ -118,13 +132,30 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
             self.agents, self._last_actions = [], played
         else:
             self._state = state
+        if self._own_rewards:
+            rewards = dict(zip(names, (reward - cost if cost else reward).tolist(), strict=True))
+        else:
+            rewards = dict.fromkeys(names, float(reward) - cost)
         return (
             self._observe(),
-            dict.fromkeys(names, float(reward) - cost),
+            rewards,
             dict.fromkeys(names, True) if over else self._nobody.copy(),
             self._nobody.copy(),
-            {name: {} for name in names},
+            self._infos(state, over) if self._has_infos else {name: {} for name in names},
         )
+
+    def _infos(self, state: State, over: bool) -> Infos:
+        """The same keys at every step, since TorchRL makes its specs from those of a reset."""
+        results = self._no_results
+        if over and results:
+            results = {key: float(value) for key, value in self.rules.results(state).items()}
+        if self._slots is None:
+            return {name: results.copy() for name in self.possible_agents}
+        present, new = self._slots(state)
+        if over:
+            present = new = np.zeros_like(present)
+        flags = zip(self.possible_agents, present.tolist(), new.tolist(), strict=True)
+        return {name: {"present": here, "new_agent": came, **results} for name, here, came in flags}
 
     def _read(self, actions: Mapping[str, Any]) -> Any:
         """The mover's action, or else a tuple of everyone's."""
@@ -148,7 +179,8 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         actions = np.zeros(len(self.possible_agents), np.int64)
         acting: Any = slice(None) if self._mover is None else self._mover(self._state)
         actions[acting] = played
-        cost = float(self._alphabets.costs(actions).sum())
+        present = True if self._slots is None else self._slots(self._state)[0]
+        cost = float(self._alphabets.costs(actions * present).sum())
         if self._alphabets.channel.noise:
             actions = self._alphabets.garbled(actions, self._noise.rng)
         return tuple(actions.tolist()) if self._mover is None else actions.item(acting), cost
@@ -156,7 +188,7 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
     def _observe(self) -> Observations:
         if self.render_mode == "human":
             self.render()
-        rows = self._observe_all(self._state, not self.agents)
+        rows = self._observe_all(self._state, None if self.agents else True)
         seen = {}
         for name, row in self._rows:  # quicker than a comprehension, before Python 3.12
             seen[name] = rows[row]

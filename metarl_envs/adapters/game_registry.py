@@ -88,7 +88,7 @@ def _try_out(forms: Forms) -> None:
             pairs: list[Any] = [
                 (own, row[: len(own)]) for own, row in zip(seen.values(), rows[0], strict=True)
             ]
-            pairs += zip((rewards[name], over[name]), outcome, strict=True)
+            pairs += zip((np.mean([*rewards.values()]), over[name]), outcome, strict=True)
             if not all(np.allclose(*pair) for pair in pairs):
                 raise ValueError(
                     f"{forms.rules.__name__} plays step {step} differently on Python numbers and "

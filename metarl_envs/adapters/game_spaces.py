@@ -19,9 +19,18 @@ def box(rules: Any, *shape: int) -> spaces.Box:
     return spaces.Box(low, high, shape, np.float32)
 
 
-def state_space(rules: Any) -> spaces.Box:
+def first_state(rules: Any) -> State:
+    """The start of some single game, which shows the shapes of all."""
     draws = rules.draw(np.random.default_rng(0), (1,))
-    return box(rules, full_state(rules, rules.start(*(part.item() for part in draws))).size)
+    return rules.start(*(part.tolist()[0] for part in draws))  # type: ignore[no-any-return]
+
+
+def state_space(rules: Any) -> spaces.Box:
+    return box(rules, full_state(rules, first_state(rules)).size)
+
+
+def result_names(rules: Any) -> list[str]:
+    return list(rules.results(first_state(rules))) if hasattr(rules, "results") else []
 
 
 def game_frame(mode: str | None, rules: Any, state: State, actions: Any) -> Any:
@@ -44,6 +53,11 @@ class Described:
     @property
     def channel(self) -> Channel | None:
         return getattr(self.rules, "channel", None)
+
+    @property
+    def anonymous(self) -> bool:
+        """Whether a team must keep its members from knowing their places among the agents."""
+        return getattr(self.rules, "anonymous", False)
 
     @property
     def optimal_value(self) -> Fraction | float | None:

@@ -16,7 +16,14 @@ from metarl_envs.actions import choices
 from metarl_envs.adapters.autoreset import Mask, Observations
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import whole
-from metarl_envs.games.protocol import State, alphabets_of, checked_game, is_hashable, observe_all
+from metarl_envs.games.protocol import (
+    State,
+    alphabets_of,
+    checked_game,
+    has_infos,
+    is_hashable,
+    observe_all,
+)
 from metarl_envs.limits import MAX_LANES
 
 _MOST_MOVES, _MOST_STEPS, _MOST_OBSERVED = 2**17, 64, 2**19
@@ -95,7 +102,7 @@ def _takes_turns_by_lot(rules: Any) -> bool:
         return False
     channel, outcomes = alphabets_of(rules).channel, rules.outcomes()
     return (
-        not (channel.noise or channel.cost)
+        not (channel.noise or channel.cost or has_infos(rules))
         and rules.max_steps <= _MOST_STEPS
         and len(set(rules.action_counts)) == 1
         and np.array_equal(outcomes, [np.arange(len(outcomes[0]))])
@@ -126,9 +133,9 @@ class TabledGame(VectorGame):
     def step(self, actions: Any) -> tuple[Observations, Any, Mask, Mask, dict[str, Any]]:
         if self._noise is None or self._ended is not None:
             return super().step(actions)  # which raises the error
-        seats = self._movers.take(self._numbers)
-        seats += self._first_seats
-        moves = choices(actions, self._most, self._shape).take(seats)
+        movers = self._movers.take(self._numbers)
+        movers += self._first_rows
+        moves = choices(actions, self._most, self._shape).take(movers)
         moves *= self._stride
         moves += self._numbers
         moves += self._noise.take()[0]

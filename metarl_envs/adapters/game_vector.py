@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from metarl_envs.actions import choice, choices
 from metarl_envs.adapters.autoreset import AutoresetVectorEnv, Mask, Observations, Outcome
-from metarl_envs.adapters.game_spaces import Described, box, game_frame, state_space
+from metarl_envs.adapters.game_spaces import Described, box, game_frame, result_names, state_space
 from metarl_envs.games.protocol import (
     State,
     alphabets_of,
     checked_game,
     full_state,
+    has_infos,
     observe_all,
     per_game,
 )
@@ -27,7 +28,11 @@ def _where(lanes: Mask, first: State, second: State) -> State:
 
 
 class VectorGame(Described, AutoresetVectorEnv):
-    """Observations are (games, agents, largest size), actions (games, agents), rewards (games,)."""
+    """Observations are (games, agents, largest size), actions (games, agents), rewards (games,).
+
+    `info` may hold `present`, `new_agent` and each agent's own `rewards`, all (games, agents), and
+    results such as `success`, which are (games,) and 0 but where a game has just ended.
+    """
 
     def __init__(
         self,
@@ -48,15 +53,49 @@ class VectorGame(Described, AutoresetVectorEnv):
         self._shape, self._most = (self.num_envs, len(counts)), int(counts.max())
         self._batch_shape = (*self._shape, max(rules.observation_sizes))
         self._ragged = bool((counts < self._most).any())
-        self._first_seats = np.arange(self.num_envs) * len(counts)
+        self._first_rows = np.arange(self.num_envs) * len(counts)
         self._mover = getattr(rules, "mover", None)
         self._draws_each_step = getattr(rules, "draws_each_step", False)
         self._quick_restart = getattr(rules, "restart", None)
         self._action_type = getattr(rules, "dtype", np.int64)
         self._observe_all = getattr(rules, "observe_all", functools.partial(observe_all, rules))
+        self._has_infos, self._own_rewards = has_infos(rules), getattr(rules, "own_rewards", False)
+        self._slots, self._result_names = getattr(rules, "slots", None), result_names(rules)
         self._state: Any = None
         self._before: Any = None  # the state from which `_played` was played
         self._played: Any = None
+        self._after: Any = None  # the state that it led to, even in a game that it ended
+        self._rewards_by_agent: Any = np.zeros(self._shape[::-1])
+
+    def reset(self, **arguments: Any) -> tuple[Observations, dict[str, Any]]:
+        observations, info = super().reset(**arguments)
+        if self._has_infos:
+            self._describe(info, self._no_lanes, self._all_lanes)
+        return observations, info
+
+    def step(self, actions: Any) -> tuple[Observations, Any, Mask, Mask, dict[str, Any]]:
+        waiting = self._ended
+        stepped = super().step(actions)
+        if self._has_infos:
+            self._describe(stepped[4], stepped[2], self._no_lanes if waiting is None else waiting)
+        return stepped
+
+    def _describe(self, info: dict[str, Any], over: Mask, restarted: Mask) -> None:
+        """Fill in `info` after a step that ended the games `over`, and was not played in others."""
+        facts = {name: np.zeros(self.num_envs) for name in self._result_names}
+        if facts and over.any():
+            results = self.rules.results(self._after)
+            facts = {name: np.where(over, results[name], 0.0) for name in facts}
+        if self._own_rewards:
+            facts["rewards"] = np.where(restarted, 0.0, self._rewards_by_agent).T
+        if "final_info" in info:
+            info["final_info"] = {**facts, **{f"_{name}": over.copy() for name in facts}}
+        if self._slots is not None:
+            running = True if self._ended is None else ~self._ended
+            facts["present"], facts["new_agent"] = (
+                (part & running).T for part in self._slots(self._state)
+            )
+        info.update(facts, **{f"_{name}": self._all_lanes.copy() for name in facts})
 
     def _advance(self, actions: Any) -> Outcome:
         given, state = choices(actions, self._most, self._shape), self._state
@@ -69,11 +108,19 @@ class VectorGame(Described, AutoresetVectorEnv):
         if self._mover is None:
             played: Any = tuple(given.T.astype(self._action_type, order="C"))
         else:
-            seats = self._first_seats + np.asarray(self._mover(state), np.intp)
-            played = given.take(seats).astype(self._action_type)
+            movers = self._first_rows + np.asarray(self._mover(state), np.intp)
+            played = given.take(movers).astype(self._action_type)
         draws = self._noise.take() if self._draws_each_step else ()
         self._before, self._played = state, played
-        self._state, rewards, over = self.rules.step(state, played, *draws)
+        self._after, rewards, over = self.rules.step(state, played, *draws)
+        self._state = self._after
+        if self._imperfect:
+            costs = self._alphabets.costs(sent)
+            if self._slots is not None:
+                costs *= self._slots(state)[0].T
+            rewards = rewards - (costs.sum(axis=1) if self._mover is None else costs.take(movers))
+        if self._own_rewards:
+            self._rewards_by_agent, rewards = rewards, rewards.mean(axis=0)
         if self._quick_restart is None:
             rewards = np.full(self.num_envs, rewards, np.float64)
             over = np.full(self.num_envs, over, np.bool_)
@@ -81,9 +128,6 @@ class VectorGame(Described, AutoresetVectorEnv):
             self._state = per_game(self._state, self.num_envs)
             if over.any():
                 self._state = _where(over, state, self._state)
-        if self._imperfect:
-            costs = self._alphabets.costs(sent)
-            rewards -= costs.sum(axis=1) if self._mover is None else costs.take(seats)
         return rewards, over, self._no_lanes.copy()
 
     def _restart(self, kept: Mask) -> None:
@@ -119,6 +163,6 @@ class VectorGame(Described, AutoresetVectorEnv):
 
     def _frame(self, lane: int) -> Any:
         states, over, played = self._begun()
-        state = tuple(part.item(lane) for part in states)
+        state = tuple(part.item(lane) if part.ndim == 1 else part[..., lane] for part in states)
         actions = np.asarray(played)[..., lane].tolist() if over[lane] else None
         return game_frame(self.render_mode, self.rules, state, actions)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import Array, where
 from metarl_envs.checks import real, whole
 
 Agent = Any
@@ -80,22 +81,22 @@ class Alphabets:
         self.num_messages: Indices = np.array(sizes, np.int64)
         self.num_actions: Indices = np.array(action_counts, np.int64) // self.num_messages
 
-    def messages(self, actions: NDArray[Any]) -> Indices:
-        return np.asarray(actions // self.num_actions)
+    def messages(self, actions: Array) -> Array:
+        return actions // self.num_actions
 
-    def with_messages(self, actions: NDArray[Any], messages: NDArray[Any]) -> Indices:
+    def with_messages(self, actions: Array, messages: Array) -> Array:
         """`actions` with other messages in place of their own."""
-        return np.asarray(messages * self.num_actions + actions % self.num_actions)
+        return messages * self.num_actions + actions % self.num_actions
 
-    def garbled(self, actions: NDArray[Any], rng: np.random.Generator) -> Indices:
+    def garbled(self, actions: Array, rng: Any) -> Array:
         """The actions as they come out of the channel's noise."""
         struck, other = rng.random((2, *actions.shape))
-        noisy = self.with_messages(actions, (other * self.num_messages).astype(np.int64))
-        return np.where(struck < self.channel.noise, noisy, actions)
+        noisy = self.with_messages(actions, (other * self.num_messages).astype(int))
+        return where(struck < self.channel.noise, noisy, actions)
 
-    def costs(self, actions: NDArray[Any]) -> NDArray[np.float64]:
+    def costs(self, actions: Array) -> Array:
         """What each agent's message costs."""
-        return np.where(actions >= self.num_actions, self.channel.cost, 0.0)
+        return (actions >= self.num_actions) * self.channel.cost
 
 
 class Scrambler:

@@ -6,16 +6,23 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from metarl_envs.arrays import Array, astype, concatenate, namespace
+from metarl_envs.arrays import one_hot as one_hot
 from metarl_envs.games.channel import Alphabets, Channel
 
 PerGame = Any
 """A Python scalar in a single env; an array of shape (games,) in a batched one.
 
 A NumPy batch of one is about ten times slower than Python scalars, so rules are written in the
-indexing and arithmetic that the two share. Mind that `~True == -2`.
+operations of `metarl_envs.arrays`, which serve both. Mind that `~True == -2`.
 """
 
 State = tuple[PerGame, ...]
+"""Any part but the first may be a stack of numbers: (cars,) in a single env, else (cars, games).
+
+With the games on its last axis, a stack broadcasts against the other parts.
+"""
+
 Observations = NDArray[np.float32]
 
 
@@ -35,6 +42,10 @@ class Game(Protocol):
     scene(state, actions)   has `text()` and `picture()`; `actions` ended the game, or are None
     held_out                the arguments that give the game on data that is kept from training
     meanings(agent, observations)   name → (rows,) labels of what the agent sees, for measures
+    own_rewards             if true, `step` gives a stack of rewards, one for each agent
+    slots(state)            two stacks: whether each agent is present, and whether it has just come
+    results(state)          name → number, such as `success`, in the state that the last step gave
+    anonymous               if true, a team must not tell its members their places in `agents`
 
     and these are for speed, with results equal to the plain ones:
 
@@ -59,7 +70,7 @@ class Game(Protocol):
         """No game lasts longer."""
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any], ...]:
-        """Random numbers for `start`: at least one array, each of the given shape."""
+        """Random numbers for `start`: at least one array, each of a shape that begins so."""
 
     def start(self, *draws: PerGame) -> State: ...
 
@@ -94,12 +105,18 @@ def checked_game(game: Any) -> Any:
                 f"{name} must have one number for each of {len(game.agents)} agents, "
                 f"got {getattr(game, name)!r}"
             )
-    draws = game.draw(np.random.default_rng(0), (2,))
-    if not (isinstance(draws, tuple) and draws and {np.shape(part) for part in draws} == {(2,)}):
-        raise ValueError(f"draw(rng, (2,)) must give a tuple of arrays of shape (2,), got {draws}")
+    draws = game.draw(np.random.default_rng(0), (7,))
+    if not (isinstance(draws, tuple) and {np.shape(part)[:1] for part in draws} == {(7,)}):
+        raise ValueError(f"draw(rng, (7,)) must give a tuple of arrays of length 7, got {draws}")
     state = game.start(*draws)
-    if not (isinstance(state, tuple) and {np.shape(part) for part in state} <= {(), (2,)}):
-        raise ValueError(f"a state is a tuple of one number a game; two games started as {state}")
+    shapes = [np.shape(part) for part in state] if isinstance(state, tuple) else []
+    if not shapes or len(shapes[0]) > 1 or not {shape[-1:] for shape in shapes} <= {(), (7,)}:
+        raise ValueError(
+            "a state is a tuple of one number a game or, after the first, of stacks with the games "
+            f"on their last axis; seven games started as {state}"
+        )
+    for agent in range(len(game.agents)):
+        observation(game, per_game(state, 7), agent)
     return game
 
 
@@ -117,9 +134,37 @@ def alphabets_of(game: Game) -> Alphabets:
     return Alphabets(channel, game.agents, game.action_counts)
 
 
-def one_hot(index: PerGame, size: int) -> Observations:
-    """(..., size); zeros where the index is −1."""
-    return np.equal.outer(index, np.arange(size)).astype(np.float32)
+def has_infos(game: Game) -> bool:
+    """Whether a step has more to tell than the team's reward."""
+    return any(getattr(game, name, None) for name in ("own_rewards", "slots", "results"))
+
+
+def stacked(parts: Sequence[PerGame]) -> Array:
+    """Numbers of one shape, such as a step's actions, as a stack."""
+    return namespace(parts[0]).asarray(parts)
+
+
+def draw_distinct(rng: Any, shape: tuple[int, ...], count: int, among: int) -> tuple[Array, ...]:
+    """`count` different numbers below `among`, every sequence of them equally likely.
+
+    Number i is drawn from those that are left, and then steps over each earlier one.
+    """
+    numbers = [rng.integers(among - earlier, size=shape) for earlier in range(count)]
+    for i in reversed(range(count - 1)):
+        numbers[i + 1 :] = [later + (later >= numbers[i]) for later in numbers[i + 1 :]]
+    return tuple(numbers)
+
+
+def observation(game: Game, state: State, agent: int) -> Observations:
+    """([games,] size), even where the rules give one row for all games."""
+    seen = astype(game.observe(state, agent), np.float32)
+    size = game.observation_sizes[agent]
+    if seen.shape[-1:] != (size,):
+        raise ValueError(
+            f"observe gave {game.agents[agent]} shape {seen.shape}, "
+            f"but observation_sizes says {size}"
+        )
+    return namespace(seen).broadcast_to(seen, (*np.shape(state[0]), size))  # type: ignore[no-any-return]
 
 
 def observe_all(game: Game, state: State, over: PerGame = None) -> Observations:
@@ -127,13 +172,7 @@ def observe_all(game: Game, state: State, over: PerGame = None) -> Observations:
     sizes = game.observation_sizes
     rows = np.zeros((*np.shape(state[0])[:1], len(sizes), max(sizes)), np.float32)
     for agent, size in enumerate(sizes):
-        seen = game.observe(state, agent)
-        if np.shape(seen)[-1:] != (size,):
-            raise ValueError(
-                f"observe gave {game.agents[agent]} shape {np.shape(seen)}, "
-                f"but observation_sizes says {size}"
-            )
-        rows[..., agent, :size] = seen
+        rows[..., agent, :size] = game.observe(state, agent)
     if over is not None:
         rows[over] = 0
     return rows
@@ -142,12 +181,10 @@ def observe_all(game: Game, state: State, over: PerGame = None) -> Observations:
 def full_state(game: Game, state: State) -> Observations:
     """The game's own, or else all observations side by side."""
     if hasattr(game, "full_state"):
-        return np.asarray(game.full_state(state), np.float32)
-    rows = observe_all(game, state)
-    parts = [rows[..., agent, :size] for agent, size in enumerate(game.observation_sizes)]
-    return np.concatenate(parts, axis=-1)
+        return astype(game.full_state(state), np.float32)  # type: ignore[no-any-return]
+    return concatenate([observation(game, state, agent) for agent in range(len(game.agents))])  # type: ignore[no-any-return]
 
 
 def per_game(state: State, count: int) -> State:
-    """`state` with each part (count,), where the rules gave one number for all games."""
+    """`state` with a part of shape (count,) wherever the rules gave one number for all games."""
     return tuple(part if np.ndim(part) else np.full(count, part) for part in state)

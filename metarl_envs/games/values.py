@@ -43,7 +43,8 @@ class _Games(NamedTuple):
     """The chance of what the channel's noise did."""
 
     def rows(self, index: NDArray[Any]) -> "_Games":
-        return _Games(tuple(part[index] for part in self.state), *(a[index] for a in self[1:]))
+        state = tuple(part[..., index] for part in self.state)
+        return _Games(state, *(part[index] for part in self[1:]))
 
 
 def count_games(game: Any) -> float:
@@ -88,7 +89,8 @@ def enumerated_value(strategy: Strategy, game: Any) -> Fraction | float | None:
         if hasattr(game, "mover"):
             played = games.actions[_acting(game, games)].astype(getattr(game, "dtype", np.int64))
         state, rewards, over = game.step(games.state, played, *draws)
-        total += share * Fraction((games.weights * rewards).sum())
+        payees = len(agents) if getattr(game, "own_rewards", False) else 1
+        total += share * Fraction((games.weights * rewards).sum()) / payees
         running = np.flatnonzero(~np.full(len(games.weights), over, np.bool_))
         if not len(running):
             return float(total) if alphabets.channel.noise or alphabets.channel.cost else total
@@ -115,10 +117,11 @@ def _ask(strategy: Strategy, game: Any, agent: int, memory: Any, games: _Games) 
 
 def _acting(game: Any, games: _Games) -> NDArray[np.bool_]:
     """(games, agents): whose actions count."""
-    if not hasattr(game, "mover"):
-        return np.ones(games.actions.shape, np.bool_)
-    movers = np.full(len(games.weights), game.mover(games.state))
-    return np.equal.outer(movers, np.arange(len(game.agents)))  # type: ignore[no-any-return]
+    if hasattr(game, "mover"):
+        movers = np.full(len(games.weights), game.mover(games.state))
+        return np.equal.outer(movers, np.arange(len(game.agents)))  # type: ignore[no-any-return]
+    present = game.slots(games.state)[0].T if hasattr(game, "slots") else True
+    return np.full(games.actions.shape, present)
 
 
 def _garble(game: Any, alphabets: Alphabets, games: _Games) -> _Games:

@@ -7,12 +7,14 @@ from gymnasium.vector import VectorEnv
 
 from metarl_envs.checks import flag, whole
 from metarl_envs.wrappers.bases import SingleWrapper
+from metarl_envs.wrappers.centralised import Centralised
 from metarl_envs.wrappers.channel import AddChannel
 from metarl_envs.wrappers.resample import ResampleTask, VectorResampleTask
 from metarl_envs.wrappers.trials import Trials, VectorTrials
 
 __all__ = [
     "AddChannel",
+    "Centralised",
     "ResampleTask",
     "Trials",
     "VectorResampleTask",

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode
 from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from metarl_envs.actions import choice
 from metarl_envs.adapters.game_channel import alphabet_sizes
+from metarl_envs.adapters.game_vector import VectorGame
+from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action, picture_scales
 from metarl_envs.checks import fits, known_keys
+from metarl_envs.games.added_channel import RulesWithChannel
 from metarl_envs.games.channel import Agent, Alphabets, Channel
 from metarl_envs.streams import generator
 
@@ -23,11 +27,12 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
     An action becomes `message * num_actions + action`. An observation becomes a flat float32
     `Box`: the env's, then a one-hot for each other speaker, all zeros if that one sent nothing.
     `noise` is the chance that a message is replaced by one drawn uniformly. Every agent's reward
-    is lowered by `cost` for each message other than 0 that anyone sent.
+    is lowered by `cost` for each message other than 0 that anyone sent. An agent whose `info` says
+    that it is not `present` sends nothing.
     """
 
-    # The env's own values would be passed on, and do not hold with a channel.
-    optimal_value = silent_value = None
+    # The env's own would be passed on, and do not hold with a channel.
+    optimal_value = silent_value = env_id = None
 
     def __init__(
         self,
@@ -68,6 +73,28 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         self._alphabets = Alphabets(self.channel, agents, list(self._counts.values()))
         self._numbers = {agent: number for number, agent in enumerate(agents)}
         self._rng: np.random.Generator | None = None
+        self._is_copy = False
+        self._absent: list[Agent] = []
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _is_copy=True)
+
+    @property
+    def rules(self) -> RulesWithChannel:
+        """Those of the game inside, if it has any, with this channel."""
+        return RulesWithChannel(self.env.rules, self.channel)  # type: ignore[attr-defined]
+
+    def twin(
+        self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
+    ) -> VectorGame | None:
+        """The same game, batched; None unless the env inside is nothing but its rules."""
+        return VectorGame(self.rules, num_envs, autoreset_mode) if is_untouched(self.env) else None
+
+    def held_out(self) -> "AddChannel | None":
+        """The same channel on the game's held-out data, if the env inside is one of ours."""
+        env = self.env.held_out() if is_untouched(self.env) else None  # type: ignore[attr-defined]
+        channel = self.channel
+        return env and AddChannel(env, channel.num_messages, channel.noise, channel.cost)
 
     def observation_space(self, agent: Agent) -> spaces.Space[Any]:
         return self.observation_spaces[agent]  # type: ignore[no-any-return]
@@ -82,8 +109,9 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         observations, infos = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = generator(seed, "channel noise")
-        elif self._rng is None:
+        elif self._rng is None or self._is_copy:
             self._rng = np.random.default_rng()
+        self._is_copy, self._absent = False, _absent(infos)
         return self._heard(observations, {}), self._masked(observations, infos)
 
     def step(self, actions: Mapping[Agent, Any]) -> Any:
@@ -101,10 +129,12 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         observations, rewards, terminated, truncated, infos = self.env.step(
             {a: numbered_action(self.env.action_space(a), inner[self._numbers[a]]) for a in actions}
         )
+        speakers = {a: self._numbers[a] for a in actions if a not in self._absent}
+        self._absent = _absent(infos)
         if self.channel.cost:
-            cost = float(alphabets.costs(sent).sum())
+            cost = float(alphabets.costs(sent)[list(speakers.values())].sum())
             rewards = {agent: reward - cost for agent, reward in rewards.items()}
-        heard = self._heard(observations, {a: messages[self._numbers[a]] for a in actions})
+        heard = self._heard(observations, {a: messages[number] for a, number in speakers.items()})
         return heard, rewards, terminated, truncated, self._masked(observations, infos)
 
     def _heard(self, observations: Mapping[Agent, Any], messages: dict[Agent, int]) -> Any:
@@ -127,6 +157,14 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
                 mask = np.tile(legal, self.channel.num_messages.get(agent, 1)).astype(np.int8)
                 infos[agent] = {**infos.get(agent, {}), "action_mask": mask}
         return infos
+
+
+def _absent(infos: Mapping[Agent, Any]) -> list[Agent]:
+    return [
+        agent
+        for agent, info in infos.items()
+        if isinstance(info, Mapping) and not info.get("present", True)
+    ]
 
 
 def _flat_bounds(space: spaces.Space[Any]) -> tuple[Any, Any, Any]:

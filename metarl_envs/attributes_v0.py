@@ -1,0 +1,10 @@
+"""The attributes game. Each form takes the fields of `AttributesRules`, and `render_mode`."""
+
+from metarl_envs.adapters.game_registry import Forms
+from metarl_envs.games.attributes import AttributesRules
+
+__all__ = ["env", "parallel_env", "raw_env", "vector_env"]
+
+_forms = Forms(AttributesRules)
+parallel_env, vector_env = _forms.parallel_env, _forms.vector_env
+raw_env = env = _forms.env

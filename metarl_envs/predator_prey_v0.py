@@ -1,0 +1,10 @@
+"""Predator-prey. Each form takes the fields of `PredatorPreyRules`, and `render_mode`."""
+
+from metarl_envs.adapters.game_registry import Forms
+from metarl_envs.games.predator_prey import PredatorPreyRules
+
+__all__ = ["env", "parallel_env", "raw_env", "vector_env"]
+
+_forms = Forms(PredatorPreyRules)
+parallel_env, vector_env = _forms.parallel_env, _forms.vector_env
+raw_env = env = _forms.env
