@@ -31,7 +31,10 @@ def direct_traffic(rules: JunctionRules, states: Observations) -> Whole:
 
     # In each (games, cars, cars) array, the first car is the one asked about.
     behind = _same(entries, entries) & present[:, None] & (progress[:, None] < progress[..., None])
-    order = (progress - behind.sum(axis=2)) * cars + np.arange(cars)
+    room = progress - behind.sum(axis=2)
+    ways_in = np.unique([roads.cell, roads.cell[roads.following]], axis=1)[1]
+    on_crossing = (np.bincount(ways_in)[here] > 1) & present
+    order = np.where(on_crossing, -1, room) * cars + np.arange(cars)
     rivals = _same(ahead, ahead) & present[:, None] & (following > 0)[..., None]
     brakes = (rivals & (order[:, None] < order[..., None])).any(axis=2)
     follows = _same(ahead, here)

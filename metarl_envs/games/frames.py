@@ -49,8 +49,9 @@ class GridScene:
         labels = dict.fromkeys(self.cells, ".") | {
             cell: "+".join(piece.label for piece in pieces) for cell, pieces in self._by_cell()
         }
+        width = max(2, *map(len, labels.values()))
         lines = [
-            " ".join(labels.get((row, column), "").center(2) for column in range(self.side))
+            " ".join(labels.get((row, column), "").center(width) for column in range(self.side))
             for row in range(self.side)
         ]
         return "\n".join([f"{self.title} | {self.caption}", *map(str.rstrip, lines)])

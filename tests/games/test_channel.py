@@ -7,7 +7,14 @@ from pettingzoo import ParallelEnv
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_envs import lewis_v0, switch_riddle_v0
+from metarl_envs import (
+    attributes_v0,
+    levers_v0,
+    lewis_v0,
+    native_vector,
+    switch_riddle_v0,
+    traffic_junction_v0,
+)
 from metarl_envs.adapters import game_channel
 from metarl_envs.adapters.game_channel import channel_of, find_hears
 from metarl_envs.adapters.game_parallel import ParallelGame
@@ -163,6 +170,58 @@ def test_an_added_channel_is_a_proper_env_without_the_old_games_values():
         AddChannel(lewis_v0.env(), 2)
     with pytest.raises(ValueError, match="noise must be"):
         AddChannel(Pairs(), 2, noise=1.5)
+
+
+@pytest.mark.parametrize(
+    ("game", "arguments", "num_messages"),
+    [
+        (traffic_junction_v0, {"vision": 1}, 3),
+        (levers_v0, {"pool": 6}, {"agent_1": 2, "agent_3": 5}),
+        (lewis_v0, {"num_messages": 1, "length": 2}, {"sender_0": 4}),
+        (switch_riddle_v0, {"message_bits": 0, "self_knowledge": True}, 2),
+    ],
+)
+def test_an_added_channel_plays_the_same_games_in_a_batch(game, arguments, num_messages):
+    env = AddChannel(game.parallel_env(**arguments), num_messages, cost=0.25)
+    batch, rng = native_vector(env, 1), np.random.default_rng(0)
+    for seed in range(5):
+        seen, rows = env.reset(seed=seed)[0], batch.reset(seed=seed)[0]
+        while env.agents:
+            for own, row in zip(seen.values(), rows[0], strict=True):
+                assert row.tolist() == np.pad(own, (0, len(row) - len(own))).tolist()
+            assert batch.state()[0].tolist() == env.state().tolist()
+            actions = rng.integers(batch.single_action_space.nvec)
+            seen, rewards, *_ = env.step(dict(zip(seen, actions, strict=True)))
+            rows, reward, over, _, info = batch.step(actions[None])
+            assert [*rewards.values()] == pytest.approx(
+                np.resize(info.get("rewards", reward), len(seen))
+            )
+            assert over[0] == (not env.agents)
+
+
+def test_a_batched_added_channel_has_its_noise_and_needs_a_bare_game():
+    batch = native_vector(AddChannel(levers_v0.parallel_env(), {"agent_0": 4}, noise=0.4), 2000)
+    batch.reset(seed=0)
+    heard = batch.step(np.tile([5, 0, 0, 0, 0], (2000, 1)))[0][:, 1, 500:]
+    assert heard.mean(axis=0) == pytest.approx([0.1, 0.7, 0.1, 0.1], abs=0.035)
+    assert native_vector(AddChannel(BaseParallelWrapper(levers_v0.parallel_env()), 2), 1) is None
+    assert native_vector(AddChannel(Pairs(), 2), 1) is None
+
+
+def test_an_empty_slot_is_neither_heard_nor_charged():
+    env = AddChannel(traffic_junction_v0.parallel_env(arrival_chance=1), 2, cost=1)
+    env.reset(seed=0)
+    seen, rewards, *_ = env.step(dict.fromkeys(env.agents, 2))
+    assert not any(row[-8:].any() for row in seen.values())
+    assert not any(rewards.values())
+    seen, rewards, *_ = env.step(dict.fromkeys(env.agents, 2))  # two cars have come
+    assert sum(row[-8:].sum() for row in seen.values()) == 2 * 4
+    assert max(rewards.values()) == -2
+
+
+def test_the_held_out_game_keeps_an_added_channel():
+    env = AddChannel(attributes_v0.parallel_env(num_messages=1), {"sender_0": 3}, cost=0.5)
+    assert (env.held_out().channel, env.held_out().unwrapped.rules.split) == (env.channel, "test")
 
 
 def test_scrambled_messages_keep_each_steps_frequencies_and_nothing_else():

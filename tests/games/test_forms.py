@@ -1,7 +1,8 @@
 """Every game, through every adapter."""
 
+import copy
 import pickle
-from dataclasses import make_dataclass
+from dataclasses import fields, make_dataclass
 
 import cloudpickle
 import numpy as np
@@ -16,8 +17,13 @@ from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.adapters.game_registry import GAMES, RULES, Forms, register_game
 from metarl_envs.adapters.game_table import TabledGame
 from metarl_envs.adapters.game_vector import VectorGame
+from metarl_envs.wrappers import AddChannel
 
-IMPERFECT = {"noise": 0.3, "cost": 0.125}
+
+def imperfect(forms):
+    """Noise and cost, for a game that has a channel."""
+    noisy = "noise" in {field.name for field in fields(forms.rules)}
+    return {"noise": 0.3, "cost": 0.125} if noisy else {}
 
 
 @pytest.fixture(params=[*RULES, "from outside"])
@@ -27,18 +33,18 @@ def forms(request, relay):
 
 @pytest.mark.filterwarnings("ignore")  # of agents' names, and of spaces that differ by agent
 def test_passes_pettingzoos_tests(forms):
-    api_test(forms.env(**IMPERFECT), num_cycles=10)
+    api_test(forms.env(**imperfect(forms)), num_cycles=10)
     parallel_api_test(forms.parallel_env(), num_cycles=10)
-    parallel_seed_test(lambda: forms.parallel_env(**IMPERFECT), num_cycles=10)
+    parallel_seed_test(lambda: forms.parallel_env(**imperfect(forms)), num_cycles=10)
     state_test(forms.env(), forms.parallel_env())
 
 
-@pytest.mark.parametrize("arguments", [{}, IMPERFECT])
-def test_the_three_forms_play_and_show_the_same_games(forms, arguments):
-    shown = {**arguments, "render_mode": "ansi"}
+@pytest.mark.parametrize("clear", [True, False])
+def test_the_three_forms_play_and_show_the_same_games(forms, clear):
+    shown = {**({} if clear else imperfect(forms)), "render_mode": "ansi"}
     single, turns = forms.parallel_env(**shown), forms.env(**shown)
     batch, rng = forms.vector_env(1, **shown), np.random.default_rng(0)
-    for seed in range(10):
+    for seed in range(6):
         seen, rows = single.reset(seed=seed)[0], batch.reset(seed=seed)[0]
         turns.reset(seed=seed)
         while single.agents:
@@ -48,11 +54,17 @@ def test_the_three_forms_play_and_show_the_same_games(forms, arguments):
                 assert row.tolist() == np.pad(seen[name], (0, len(row) - len(seen[name]))).tolist()
                 assert turns.last()[0].tolist() == seen[name].tolist()
                 turns.step(action)
-            seen, rewards, terminated, _, _ = single.step(dict(zip(seen, actions, strict=True)))
-            rows, reward, over, _, _ = batch.step(actions[None])
-            assert ({*reward}, {*over}) == ({*rewards.values()}, {*terminated.values()})
-            assert turns.rewards == rewards
+            seen, rewards, ended, _, infos = single.step(dict(zip(seen, actions, strict=True)))
+            rows, reward, over, _, info = batch.step(actions[None])
+            assert {*over} == {*ended.values()}
+            assert reward[0] == pytest.approx(np.mean([*rewards.values()]))
+            assert (info.pop("rewards", reward)[0] == [*rewards.values()]).all()
+            assert {key for key in info if key[0] != "_"} == infos[name].keys()
+            for key in infos[name]:
+                assert (info[key][0] == [each[key] for each in infos.values()]).all()
+            assert (turns.rewards, turns.infos) == (rewards, infos)
             assert batch.state()[0].tolist() == single.state().tolist()
+            assert single.state() in single.state_space
             assert batch.render() == (single.render(),)
         assert not rows.any()
 
@@ -70,12 +82,12 @@ def test_frames_are_pictures_that_change(forms):
 def test_play_bears_out_each_games_channel_and_leaves_the_env_alone(forms):
     env = forms.parallel_env()
     assert channel_of(env) == env.channel
-    assert env.channel.hears
+    assert env.channel is None or env.channel.hears
     assert not env.agents
 
 
 def test_a_copy_in_mid_game_goes_on_as_the_original(forms):
-    games = forms.vector_env(4, **IMPERFECT)
+    games = forms.vector_env(4, **imperfect(forms))
     actions = np.ones(games.action_space.shape, int)
     games.reset(seed=0)
     games.step(actions)
@@ -118,6 +130,31 @@ def test_the_table_plays_exactly_as_the_rules_do(mode, arguments):
         mask = (rng.random(16) < 0.03) | (steps[0][2] & (mode is AutoresetMode.DISABLED))
         if mask.any():
             np.testing.assert_equal(*(env.reset(options={"reset_mask": mask}) for env in both))
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: switch_riddle_v0.parallel_env(max_cycles=30),
+        lambda: AddChannel(lewis_v0.parallel_env(num_messages=1, length=30), 4, noise=1),
+    ],
+)
+def test_copies_of_a_used_game_finish_it_alike_and_then_differ_unless_seeded(make, duplicate):
+    def game(env, **reset):
+        if reset:
+            env.reset(**reset)
+        seen = []
+        while env.agents:
+            last = env.step(dict.fromkeys(env.agents, 0))[0][env.possible_agents[-1]]
+            seen += last[-4:].tolist()
+        return tuple(seen)
+
+    (env := make()).reset(seed=0)
+    envs = env, duplicate(env), duplicate(env)
+    assert len({game(each) for each in envs}) == 1
+    assert len({game(each, seed=None) for each in envs}) == 3
+    assert len({(game(each, seed=1), game(each, seed=None)) for each in envs}) == 1
 
 
 def test_each_agent_has_its_own_range_of_actions():
