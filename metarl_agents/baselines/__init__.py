@@ -6,15 +6,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from gymnasium.spaces import Box
+
 from metarl_agents.baselines.kinds import kinds_of_distribution, kinds_of_env, kinds_of_rules
 from metarl_envs.checks import known_keys, one_of
+from metarl_envs.exact.protocol_search import can_search
 from metarl_envs.files import read_json
 
 if TYPE_CHECKING:
@@ -44,6 +47,8 @@ class Baseline:
     needs_tasks: bool = False
     settings: Mapping[str, float] = field(default_factory=dict)
     """These take the place of the tuned ones."""
+    only_if: Callable[[Any], bool] | None = None
+    """A further test of an env of those kinds, which `plays` applies."""
 
     batched: ClassVar[bool] = True
 
@@ -58,7 +63,8 @@ class Baseline:
 
     def plays(self, env: Any) -> bool:
         """Whether it fits this Gymnasium or PettingZoo env."""
-        return not self.kinds.isdisjoint(kinds_of_env(env))
+        fits = not self.kinds.isdisjoint(kinds_of_env(env))
+        return fits and (self.only_if is None or self.only_if(env))
 
     def settings_on(self, env: Any, suite: str = "") -> dict[str, Any]:
         """Every setting as it plays there: the defaults, under those tuned, under those given."""
@@ -91,7 +97,8 @@ class Baseline:
         """That for the first of `kinds` that it has one for, with all its settings filled in."""
         kind = next((kind for kind in kinds if kind in self.builders), None)
         if kind is None:
-            others = ", ".join(name for name, row in BASELINES.items() if row.kinds & {*kinds})
+            sure = [row for row in BASELINES.values() if row.only_if is None]
+            others = ", ".join(row.name for row in sure if row.kinds & {*kinds})
             which = next(iter(kinds), "such")
             raise ValueError(f"{self.name} does not play {which} suites; these do: {others}")
         builder = resolve_name(f"metarl_agents.{self.builders[kind]}")
@@ -115,11 +122,26 @@ def baseline(name: str, **settings: float) -> Baseline:
     return BASELINES[one_of("baseline", name, BASELINES)].with_settings(**settings)
 
 
+def _is_continuous(env: Any) -> bool:
+    return isinstance(env.action_space, Box)
+
+
+def _has_switch(env: Any) -> bool:
+    return bool(env.rules.message_bits)
+
+
+def _can_be_searched(env: Any) -> bool:
+    return can_search(env.rules)
+
+
 _ROWS = (
     Baseline(
         "random",
         "uniform actions",
         {"task": "baselines.uniform:Uniform", "game": "baselines.uniform:UniformTeam"},
+    ),
+    Baseline(
+        "still", "the zero action", {"task": "baselines.uniform:Still"}, only_if=_is_continuous
     ),
     Baseline(
         "oracle",
@@ -181,7 +203,16 @@ _ROWS = (
     ),
     Baseline("last-day", "tells on the last day", {"riddle": "riddle.baselines:LastDay"}),
     Baseline(
-        "best-known", "the best protocol found by search", {"riddle": "riddle.baselines:best_known"}
+        "parity",
+        "counts first visits on the switch, and tells on the last day if the parity fits",
+        {"riddle": "riddle.baselines:Parity"},
+        only_if=_has_switch,
+    ),
+    Baseline(
+        "best-known",
+        "the best protocol found by search",
+        {"riddle": "riddle.baselines:best_known"},
+        only_if=_can_be_searched,
     ),
 )
 

@@ -16,7 +16,8 @@ def direct_traffic(rules: JunctionRules, states: Observations) -> Whole:
     """Every car goes, unless it would meet another. Gives actions (games, cars).
 
     Only a new car can then cause a crash, by arriving on one that waits. So of two cars that want
-    one cell, the one goes whose queue has less room left before it reaches its entry.
+    one cell, the one goes whose queue has less room left before it reaches its entry. A car on a
+    crossing comes before that, or four of them could block one another for good.
     """
     roads, cars = rules.roads, rules.roads.cars
     slots = states[:, :-2].reshape(len(states), cars, -1)
@@ -47,14 +48,8 @@ def _same(first: Whole, second: Whole) -> NDArray[np.bool_]:
     return np.asarray(first[..., None] == second[:, None])
 
 
-def _distances(rules: PredatorPreyRules) -> Whole:
-    """(cells, cells), in moves."""
-    cells = np.array(rules.cells)
-    return np.asarray(np.abs(cells[:, None] - cells).sum(axis=2))
-
-
 def _towards(rules: PredatorPreyRules, cells: Whole, goals: Whole) -> Whole:
-    return np.asarray(_distances(rules)[rules.destinations[cells], goals[..., None]].argmin(-1))
+    return np.asarray(rules.distances[rules.destinations[cells], goals[..., None]].argmin(-1))
 
 
 def head_for_prey(rules: PredatorPreyRules, states: Observations) -> Whole:
@@ -73,7 +68,7 @@ class Searching:
     _MOVES_AHEAD = 3
 
     def __init__(self, rules: PredatorPreyRules) -> None:
-        self._rules, self._distances = rules, _distances(rules)
+        self._rules = rules
         cells, vision = np.array(rules.cells), rules.sizes.vision
         self._in_sight = np.abs(cells[:, None] - cells).max(axis=2) <= vision
         self._square = (2 * vision + 1) ** 2
@@ -97,7 +92,7 @@ class Searching:
         visible = observations[:, 2 * square :].reshape(len(rows), square, -1).argmax(axis=2)
         here, found = visible[:, square // 2], prey.any(axis=1)
         memory = memory | self._in_sight[here]
-        nearest = np.where(memory, np.inf, self._distances[here]).argmin(axis=1)
+        nearest = np.where(memory, np.inf, self._rules.distances[here]).argmin(axis=1)
         goals = np.where(found, visible[rows, prey.argmax(axis=1)], nearest)
         worth = np.zeros((len(rows), self._worth.shape[1]))
         for cell in np.unique(here):

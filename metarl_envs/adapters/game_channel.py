@@ -13,13 +13,7 @@ from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action
 from metarl_envs.checks import known_keys, whole
 from metarl_envs.games.channel import Agent, Alphabets, Channel
-from metarl_envs.games.evidence import (
-    Played,
-    contradiction,
-    is_confirmed,
-    likeliest_shift,
-    shown_columns,
-)
+from metarl_envs.games.evidence import Played, contradiction, is_confirmed, likeliest_shift
 from metarl_envs.games.protocol import is_hashable
 from metarl_envs.streams import generator
 
@@ -89,15 +83,6 @@ def _checked(env: Any, channel: Channel, movable: bool) -> Channel:
     if not movable:
         raise ValueError(problem)
     return dataclasses.replace(channel, hears={}, turn=None)
-
-
-def find_hears(env: Any, channel: Channel) -> dict[Agent, dict[Agent, int]]:
-    """Where random play shows each speaker's messages to the others."""
-    enough = max(1000, 32 * max(channel.num_messages.values(), default=0))
-    for played in _random_play(env, alphabets_for(env, channel), _observation_sizes(env)):
-        if len(played.messages) >= enough:
-            break
-    return shown_columns(channel, played)
 
 
 def _declared(

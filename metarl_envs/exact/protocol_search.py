@@ -81,6 +81,15 @@ def search_protocol(
     return best
 
 
+def can_search(rules: SwitchRules) -> bool:
+    """Whether this riddle is within the search's limits."""
+    try:
+        _check_size(rules)
+    except ValueError:
+        return False
+    return True
+
+
 def _check_size(rules: SwitchRules) -> None:
     if rules.noise or rules.cost:
         raise ValueError(f"the search is for a switch without noise and cost, got {rules}")

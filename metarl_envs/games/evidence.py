@@ -114,19 +114,6 @@ def contradiction(channel: Channel, played: Played) -> str:
     return "" if heard else "in random play, no listener had a turn after a message"
 
 
-def shown_columns(channel: Channel, played: Played) -> dict[Agent, dict[Agent, int]]:
-    """`hears`, for every message that shows in another agent's next observation."""
-    everyone = {
-        listener: {speaker: 0 for speaker in channel.num_messages if speaker != listener}
-        for listener in played.agents
-    }
-    hears: dict[Agent, dict[Agent, int]] = {}
-    for link in _links(dataclasses.replace(channel, hears=everyone), played):
-        if (column := link.best_column()) is not None:
-            hears.setdefault(link.listener, {})[link.speaker] = column
-    return hears
-
-
 def likeliest_shift(channel: Channel, played: Played) -> Channel:
     """`channel` with all its columns moved alike, to where the messages show best."""
     columns = [column for columns in channel.hears.values() for column in columns.values()]

@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from metarl_envs.arrays import Array, astype, concatenate, one_hot, take, where
-from metarl_envs.checks import one_of
+from metarl_envs.checks import one_of, whole
 from metarl_envs.games.protocol import PerGame, draw_distinct, stacked
 from metarl_envs.games.sight import Sight
+from metarl_envs.limits import MAX_HORIZON
 
 MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1), (0, 0))
 """Up, right, down, left and stay, in rows and columns."""
@@ -38,16 +39,21 @@ class PredatorPreyRules:
     """Each predator pays for every step that leaves it off the prey, and stays once it is on it."""
 
     level: str = "easy"
+    max_cycles: int | None = None
+    """The most steps in a game; by default the level's."""
 
     name: ClassVar[str] = "predator_prey_v0"
     own_rewards: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         one_of("level", self.level, LEVELS)
+        if self.max_cycles is not None:
+            vars(self).update(max_cycles=whole("max_cycles", self.max_cycles, 1, MAX_HORIZON))
 
     @cached_property
     def sizes(self) -> Level:
-        return LEVELS[self.level]
+        level = LEVELS[self.level]
+        return level._replace(steps=self.max_cycles or level.steps)
 
     @cached_property
     def cells(self) -> list[tuple[int, int]]:
@@ -56,6 +62,12 @@ class PredatorPreyRules:
     @cached_property
     def sight(self) -> Sight:
         return Sight(self.cells, self.sizes.vision, own_columns=(2 * self.sizes.vision + 1) ** 2)
+
+    @cached_property
+    def distances(self) -> Array:
+        """(cells, cells), in moves."""
+        cells = np.array(self.cells)
+        return np.abs(cells[:, None] - cells).sum(axis=2)
 
     @cached_property
     def destinations(self) -> Array:
@@ -98,11 +110,10 @@ class PredatorPreyRules:
 
     @property
     def optimal_value(self) -> Fraction:
-        """A bound: that of predators who are told where the prey is.
-
-        Two different cells lie 2 side / 3 moves apart on average, and the last move is free.
-        """
-        return -Fraction(str(STEP_PENALTY)) * (Fraction(2 * self.sizes.side, 3) - 1)
+        """A bound: that of predators who are told where the prey is. The last move is free."""
+        apart = self.distances[self.distances > 0]
+        paid = np.minimum(apart - 1, self.max_steps)
+        return -Fraction(str(STEP_PENALTY)) * Fraction(int(paid.sum()), len(apart))
 
     def draw(self, rng: Any, shape: tuple[int, ...]) -> tuple[Array, ...]:
         return draw_distinct(rng, shape, 1 + self.sizes.predators, len(self.cells))

@@ -16,7 +16,7 @@ from metarl_envs import (
     traffic_junction_v0,
 )
 from metarl_envs.adapters import game_channel
-from metarl_envs.adapters.game_channel import channel_of, find_hears
+from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.games.channel import Alphabets, Channel, Scrambler
 from metarl_envs.wrappers import AddChannel
@@ -76,15 +76,15 @@ class Pairs(ParallelEnv):
         return self.look()[0], {"a": 1, "b": 2}, over, dict.fromkeys(over, False), self.look()[1]
 
 
-def test_mpe2s_channels_are_confirmed_and_found():
+def test_mpe2s_channels_are_confirmed():
     pytest.importorskip("mpe2")
     from mpe2 import simple_reference_v3, simple_speaker_listener_v4
 
     env, hears = simple_speaker_listener_v4.parallel_env(), {"listener_0": {"speaker_0": 8}}
     assert channel_of(env) is None
     assert channel_of(env, {"speaker_0": 3}, hears) == Channel({"speaker_0": 3}, hears)
-    found = find_hears(simple_reference_v3.parallel_env(), Channel({"agent_0": 10, "agent_1": 10}))
-    assert found == {"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}}
+    hears = {"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}}
+    assert channel_of(simple_reference_v3.parallel_env(), 10, hears).hears == hears
 
 
 @pytest.mark.parametrize(

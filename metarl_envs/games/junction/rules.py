@@ -11,6 +11,7 @@ from metarl_envs.checks import one_of, real, whole
 from metarl_envs.games.junction.roads import LEVELS, Roads
 from metarl_envs.games.protocol import PerGame, stacked
 from metarl_envs.games.sight import Sight
+from metarl_envs.limits import MAX_HORIZON
 
 GO, BRAKE = 0, 1
 DELAY_PENALTY, CRASH_PENALTY = 0.01, 10.0
@@ -28,6 +29,8 @@ class JunctionRules:
     """How many cells a car sees in each direction."""
     arrival_chance: float | None = None
     """At each entry and step; by default that at the end of the level's published curriculum."""
+    max_cycles: int | None = None
+    """The steps in a game; by default the level's."""
 
     name: ClassVar[str] = "traffic_junction_v0"
     draws_each_step: ClassVar[bool] = True
@@ -35,10 +38,11 @@ class JunctionRules:
 
     def __post_init__(self) -> None:
         one_of("level", self.level, LEVELS)
-        chance = self.arrival_chance
+        chance, cycles = self.arrival_chance, self.max_cycles
         vars(self).update(
             vision=whole("vision", self.vision, 0, self.roads.side),
             arrival_chance=None if chance is None else real("arrival_chance", chance, 0, 1),
+            max_cycles=None if cycles is None else whole("max_cycles", cycles, 1, MAX_HORIZON),
         )
 
     @cached_property
@@ -53,9 +57,9 @@ class JunctionRules:
     def agents(self) -> tuple[str, ...]:
         return tuple(f"car_{slot}" for slot in range(self.roads.cars))
 
-    @property
+    @cached_property
     def max_steps(self) -> int:
-        return self.roads.steps
+        return self.max_cycles or self.roads.steps
 
     @property
     def observation_sizes(self) -> tuple[int, ...]:
@@ -99,7 +103,7 @@ class JunctionRules:
         ages, crashing = (ages + stayed) * stayed, self.crashing(places)
         rewards = take(self._rewards, ages + ages + crashing)
         after = steps + 1, crashes + crashing.sum(0), places, ages, braked * stayed
-        return after, rewards, steps + 1 == roads.steps
+        return after, rewards, steps + 1 == self.max_steps
 
     def crashing(self, places: Array) -> Array:
         """Whether each slot's car shares its cell."""
@@ -114,7 +118,7 @@ class JunctionRules:
     @cached_property
     def _rewards(self) -> Array:
         """Entry `2 * age + crashing`."""
-        ages, crashing = np.divmod(np.arange(2 * (self.roads.steps + 1)), 2)
+        ages, crashing = np.divmod(np.arange(2 * (self.max_steps + 1)), 2)
         return 0.0 - DELAY_PENALTY * ages - CRASH_PENALTY * crashing
 
     def slots(self, state: State) -> tuple[Array, Array]:
@@ -153,8 +157,8 @@ class JunctionRules:
         roads = self.roads
         own = take(self._own_columns, (places * 2 + braked).T)
         cells = one_hot(take(roads.cell, places.T), len(roads.cells))
-        slots = concatenate([own, astype(ages.T[..., None] / roads.steps, np.float32), cells])
-        common = astype(stack([steps / roads.steps, crashes > 0]), np.float32)
+        slots = concatenate([own, astype(ages.T[..., None] / self.max_steps, np.float32), cells])
+        common = astype(stack([steps / self.max_steps, crashes > 0]), np.float32)
         return concatenate([slots.reshape(*slots.shape[:-2], -1), common])
 
     def scene(self, state: State, actions: Any) -> Any:
@@ -172,6 +176,6 @@ class JunctionRules:
             if place
         ]
         caption = "Cars have crashed." if crashes else "No crash so far."
-        title = frames.step_title(steps, roads.steps, actions)
+        title = frames.step_title(steps, self.max_steps, actions)
         legend = "Blue cars went, gold ones braked, and red ones share a cell."
         return frames.GridScene(title, roads.side, roads.cells, pieces, caption, legend)
