@@ -1,5 +1,3 @@
 """A trained Stable-Baselines3 or sb3-contrib model as an agent for `evaluate`."""
 
-from metarl_agents.sb3.agent import SB3Agent
-
-__all__ = ["SB3Agent"]
+from metarl_agents.sb3.agent import SB3Agent as SB3Agent

@@ -8,27 +8,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from metarl_agents.sb3.inputs import matching
-from metarl_agents.sb3.riddle import Team, riddle_inputs
-from metarl_agents.sb3.tasks import Player, task_inputs
+from metarl_agents.interface import MemberSpec, Spec
+from metarl_agents.sb3.inputs import TaskInputs, game_inputs, matching, task_inputs
+from metarl_agents.sb3.players import Member, TaskPlayer, Team
 from metarl_agents.sb3.training import Training
 from metarl_envs.checks import whole
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
-    from metarl_agents.interface import Spec
-    from metarl_envs import SwitchRules
-
 _NOT_SETTINGS = {"self", "env", "device", "verbose", "tensorboard_log", "stats_window_size"}
 
 
 class SB3Agent:
-    """Plays the model's most likely actions, on a task suite or as every prisoner of a riddle.
+    """Plays the model's most likely actions, on a task suite or as every member of a team.
 
-    It rebuilds what `trial_episodes`, `time_feature`, `self_knowledge`, `VecFrameStack` and
-    `VecNormalize` added in training, and refuses a model that saw anything else. `frames` is the
-    depth of a stack that the model's env does not show: SuperSuit's, or one that was not loaded.
+    It rebuilds what `trial_episodes`, `time_feature`, `self_knowledge`, `VecFrameStack`,
+    `VecTransposeImage` and `VecNormalize` did in training, and refuses a model that saw anything
+    else. `frames` is the depth of a stack that the model's env does not show: SuperSuit's, or one
+    that was not loaded.
     """
 
     batched = True
@@ -60,15 +58,20 @@ class SB3Agent:
         given["normalised"] = Training(model, self._frames).normalised
         return {name: _plain(value) for name, value in given.items()}
 
-    def __call__(self, spec: Spec, rng: np.random.Generator) -> Player:
-        training, bare = Training(self.model, self._frames), spec.distribution is not None
-        inputs = matching(self.model, training, task_inputs(spec), spec.action_space, bare)
-        return Player(training, spec, inputs)
+    def __call__(self, spec: Spec | MemberSpec, rng: np.random.Generator) -> TaskPlayer | Member:
+        training = Training(self.model, self._frames)
+        if isinstance(spec, MemberSpec):
+            matching(training, [TaskInputs(spec.observation_space)], spec.action_space, bare=False)
+            return Member(training)
+        bare = spec.distribution is not None
+        inputs = matching(training, task_inputs(spec), spec.action_space, bare)
+        return TaskPlayer(training, spec, inputs)
 
-    def strategy(self, rules: SwitchRules) -> Team:
-        """The team in which each prisoner runs the model on its own history."""
-        training, actions = Training(self.model, self._frames), Discrete(rules.num_choices)
-        inputs = matching(self.model, training, riddle_inputs(rules), actions, bare=True)
+    def strategy(self, rules: Any) -> Team:
+        """The team for a game of ours."""
+        training = Training(self.model, self._frames)
+        for count in set(rules.action_counts):
+            inputs = matching(training, game_inputs(rules), Discrete(count), bare=True)
         return Team(training, inputs.rules)
 
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import (
     FlattenObservation,
     FrameStackObservation,
@@ -14,18 +15,24 @@ from gymnasium.wrappers import (
     TimeAwareObservation,
     TransformObservation,
 )
+from pettingzoo import ParallelEnv
 
 pytest.importorskip("sb3_contrib", reason="needs the sb3 extra")
 
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecFrameStack,
+    VecNormalize,
+    VecTransposeImage,
+)
 
 from metarl_agents import evaluate
-from metarl_agents.benchmark import SUITES, AgentError, TrialSuite
+from metarl_agents.benchmark import SUITES, AgentError, GameSuite, TrialSuite
 from metarl_agents.interface import Spec, Step
 from metarl_agents.sb3 import SB3Agent
-from metarl_envs import SwitchRules, switch_riddle_v0
+from metarl_envs import SwitchRules, lewis_v0, switch_riddle_v0
 from metarl_envs.exact import policy_values
 from metarl_envs.sb3 import BatchedVecEnv
 
@@ -239,3 +246,103 @@ def test_only_models_that_differ_by_seed_have_equal_settings(tmp_path):
         return json.dumps({**stated, "seed": None})
 
     assert settings(seed=1) == settings(seed=2) != settings(seed=1, gamma=0.5)
+
+
+PICTURE = Box(0, 255, (36, 40, 3), np.uint8)
+
+
+class Slides(gym.Env):
+    """Shows three fixed views, and pays the action."""
+
+    action_space = Box(-1e3, 1e3, (1,))
+
+    def __init__(self, space):
+        self.observation_space = space
+        space.seed(0)
+        self.views = [space.sample() for _ in range(4)]
+
+    def sample_tasks(self, count):
+        return self.np_random.random(count)
+
+    def set_task(self, task):
+        pass
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = 0
+        return self.views[0], {}
+
+    def step(self, action):
+        self.shown += 1
+        return self.views[self.shown], float(action[0]), self.shown == 3, False, {}
+
+
+def return_in_its_own_env(model, steps=3):
+    envs, total = model.get_env(), 0.0
+    rows = envs.reset()
+    for _ in range(steps):
+        rows, rewards, _, _ = envs.step(model.predict(rows, deterministic=True)[0])
+        total += rewards[0]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("space", "frames", "wrap"),
+    [
+        (PICTURE, 1, None),
+        (PICTURE, 2, None),
+        (Box(0, 255, (1, 36, 40), np.uint8), 3, None),
+        (Dict(picture=PICTURE, place=Box(0, 1, (2,))), 2, None),
+        (Dict(picture=PICTURE, door=Discrete(3)), 1, None),
+        (PICTURE, 2, VecTransposeImage),
+    ],
+)
+def test_pictures_and_dicts_reach_the_model_as_in_its_own_env(space, frames, wrap, tmp_path):
+    envs = DummyVecEnv([lambda: Slides(space)])
+    envs = wrap(envs) if wrap else envs
+    policy = "MultiInputPolicy" if isinstance(space, Dict) else "CnnPolicy"
+    model = PPO(policy, VecFrameStack(envs, frames) if frames > 1 else envs, n_steps=64, seed=0)
+    suite = TrialSuite("slides-v0", lambda: Slides(space), episodes=2, num_tasks=3)
+    expected = pytest.approx([2 * return_in_its_own_env(model)] * 3, rel=1e-4)
+    assert totals(model, suite) == expected
+    assert totals(reloaded(model, tmp_path), suite, frames=frames) == expected
+
+
+class SlideGame(ParallelEnv):
+    """Both agents see the slides, and each is paid its own action."""
+
+    metadata, render_mode, possible_agents = {}, None, ("a", "b")
+
+    def __init__(self):
+        self.slides = {agent: Slides(Box(0, 1, (2,))) for agent in self.possible_agents}
+
+    def observation_space(self, agent):
+        return self.slides[agent].observation_space
+
+    def action_space(self, agent):
+        return Slides.action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        return {a: self.slides[a].reset()[0] for a in self.agents}, {a: {} for a in self.agents}
+
+    def step(self, actions):
+        steps = [self.slides[agent].step(actions[agent]) for agent in self.agents]
+        answer = [dict(zip(self.agents, part, strict=True)) for part in zip(*steps, strict=True)]
+        self.agents = [] if steps[0][2] else self.agents
+        return tuple(answer)
+
+
+def test_a_model_plays_every_member_of_a_users_game():
+    model = erratic(PPO, VecFrameStack(DummyVecEnv([lambda: Slides(Box(0, 1, (2,)))]), 2))
+    result = evaluate(SB3Agent(model), GameSuite("slides-v0", SlideGame, num_tasks=3))
+    assert result.mean == pytest.approx(return_in_its_own_env(model), rel=1e-4)
+
+
+def test_a_model_plays_a_game_of_ours_as_in_its_batched_env():
+    envs = BatchedVecEnv(lewis_v0.vector_env(4000))
+    model = erratic(PPO, envs)
+    envs.seed(0)
+    rows, _, _, _ = envs.step(model.predict(envs.reset(), deterministic=True)[0])
+    rewards = envs.step(model.predict(rows, deterministic=True)[0])[1]
+    assert evaluate(SB3Agent(model), "lewis-8-v0").exact == pytest.approx(rewards.mean(), abs=0.03)
