@@ -40,4 +40,12 @@ CHECKSUMS = {
     "lewis-8-bits-v0": {"test": "a9910bd1f16d4d90", "validation": "3bb39da831d89952"},
     "colour-digit-v0": {"test": "034b6007c307993e", "validation": "4492ffbced506513"},
     "multi-step-digits-v0": {"test": "5199f89f037a37ce", "validation": "c946f045fb4f218e"},
+    "traffic-junction-easy-v0": {"test": "6662cce9bbe56e29", "validation": "c95243af61b8c820"},
+    "traffic-junction-medium-v0": {"test": "3e1799dc063d848c", "validation": "dc3bb9df16afc321"},
+    "traffic-junction-hard-v0": {"test": "04072e145f66c5f9", "validation": "cf2417c735e16710"},
+    "predator-prey-easy-v0": {"test": "e3a8b35ac040fd9b", "validation": "33f1367f4da1e459"},
+    "predator-prey-medium-v0": {"test": "5793ff5b4806ed39", "validation": "5177be97ff23309c"},
+    "levers-v0": {"test": "9e1115a8e5bf9748", "validation": "08d3d45cd02b4f8f"},
+    "attributes-v0": {"test": "6dab917f62332802", "validation": "1efd4a4f93dd9f05"},
+    "tiny-hanabi-v0": {"test": "2fc3602d1714b7d5", "validation": "df65e4f71f40d9cc"},
 }

@@ -1,6 +1,7 @@
 """Suites of cooperative games: a team's expected reward, exact where the game can count it."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -20,6 +21,7 @@ from metarl_agents.benchmark.teams import SampledGames, Scrambled
 from metarl_agents.benchmark.yardsticks import LastAnswer, checksum_of_play
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, MemberSpec, ScriptsTeam, meets
 from metarl_agents.measures.playing import alphabets_of
+from metarl_agents.measures.utterances import language_figures
 from metarl_agents.registry import ALGORITHMS
 from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
@@ -29,11 +31,12 @@ from metarl_agents.rl.held_out import held_out_arguments, move_to_held_out
 from metarl_agents.rl.players import check_team, is_deterministic, is_team
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
-from metarl_envs.checks import real, whole
+from metarl_envs.checks import flag, real, whole
 from metarl_envs.limits import MAX_LANES
 
-_AT_ONCE, _FEWEST_AT_ONCE = 1000, 4
-_UNIFORM_GAMES = 20_000  # of our own; of a user's game, as many as the suite has
+_AT_ONCE = 1000
+_UNIFORM_GAMES, _UNIFORM_STEPS = 20_000, 200_000
+"""On our own games, uniform play is sampled for about so many games or steps."""
 _PROBED = 8
 _RANDOM = LastAnswer()
 
@@ -45,6 +48,12 @@ class GameSuite(EnvSuite):
     num_messages: Any = field(default=None, hash=False)
     """With `hears`, the channel of an env that declares none. The controls need it."""
     hears: Any = field(default=None, hash=False)
+    lower_is_better: bool = False
+    """For a metric such as the steps taken."""
+    language: bool = False
+    """Add the measures of what each team says, and its score on the training env."""
+    first_batch: int = 4
+    """Games in each of the first batches, which then grow. Another number deals other games."""
 
     kind: ClassVar[Kind] = "game"
     of_games: ClassVar[bool] = True
@@ -52,6 +61,8 @@ class GameSuite(EnvSuite):
     def __post_init__(self) -> None:
         super().__post_init__()
         whole("num_tasks", self.num_tasks, 1, MAX_LANES)
+        whole("first_batch", self.first_batch, 1, _AT_ONCE)
+        flag("lower_is_better", self.lower_is_better), flag("language", self.language)
         if self.optimal is not None:
             real("optimal", self.optimal, -np.inf)
 
@@ -91,23 +102,46 @@ class GameSuite(EnvSuite):
         team_for = self._team_for(entrant.agent.team if scrambled else entrant.agent, name, source)
         team = team_for(source.env, request.stream("team"))
         play, value = self._sampled(name, team_for, source, request), None
-        if scrambled:
+        if scrambled or self.language:
             alphabets = alphabets_of(team, source.env, self.num_messages, self.hears)
-            play = replace(play, scrambled=True, alphabets=alphabets)
-        elif self.metric == RETURN and (is_deterministic(team) or not is_team(team)):
+            play = replace(play, scrambled=scrambled, alphabets=alphabets)
+        if (
+            self.metric == RETURN
+            and not scrambled
+            and (is_deterministic(team) or not is_team(team))
+        ):
             value = self._value(team, name, request, source)
         games = range(request.count if value is None or request.record else 0)
-        checksum = self._checksum(source, request.split)
-        optimal, random, facts = self._yardsticks(source, request.split, checksum)
+        # On envs of their own, since an env may carry something over from one game to the next.
+        with closing(self.source(request.split)) as apart:
+            checksum = self._checksum(apart, request.split)
+            optimal, random, facts = self._yardsticks(apart, request.split, checksum)
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
-            sampled = arrays.pop("returns", None)
-            found = team_estimates(sampled if value is None else value, optimal, random)  # type: ignore[arg-type]
+            scores: Any = arrays.pop("returns", None)
+            estimates = team_estimates(
+                scores if value is None else value,
+                optimal,
+                random,
+                lower_is_better=self.lower_is_better,
+            )
+            if self.language and play.alphabets is not None and not scrambled:
+                estimates["measures"] = self._language(play)
             measure = "team reward" if self.metric == RETURN else self.metric
-            return {**found, "measure": measure, **facts, **arrays}
+            return {**estimates, "measure": measure, **facts, **arrays}
 
         # The same batches for every team, so that all are dealt the same games.
-        return Plan(batches(games, _AT_ONCE, _FEWEST_AT_ONCE), play, conclude, checksum)
+        return Plan(batches(games, _AT_ONCE, self.first_batch), play, conclude, checksum)
+
+    def _language(self, play: SampledGames) -> dict[str, float]:
+        transcripts = []
+        for split in ("test", "train"):
+            with closing(self.source(split)) as source:
+                request = Request(split, _AT_ONCE, play.request.seed, record=True)
+                transcript, scores = replace(play, source=source, request=request).transcribed()
+                transcripts.append(transcript)
+        meanings = getattr(source.env.rules, "meanings", None) if source.is_native else None
+        return {"in training": float(scores.mean()), **language_figures(transcripts, meanings)}
 
     def _team_for(self, agent: Any, name: str, source: EnvSource) -> Callable[..., Any]:
         if isinstance(agent, Baseline):
@@ -163,16 +197,19 @@ class GameSuite(EnvSuite):
 
     def _yardsticks(
         self, source: EnvSource, split: Split, checksum: str
-    ) -> tuple[float | None, float, dict[str, Any]]:
-        """The optimum, the value of uniform play, and the other fields that the suite gives."""
-        count = _UNIFORM_GAMES if source.is_native else self.num_tasks
+    ) -> tuple[float | None, float | Floats, dict[str, Any]]:
+        """The optimum, the scores of uniform play, and the other fields that the suite gives."""
+        count = self.num_tasks
+        if source.is_native:
+            count = min(_UNIFORM_GAMES, max(count, _UNIFORM_STEPS // source.env.max_cycles))
         play = self._sampled(
             "random", BASELINES["random"].team_for, source, Request(split, count, 0)
         )
 
-        def uniform() -> float:
-            sums = (play(batch)["returns"].sum() for batch in batches(range(count), _AT_ONCE))
-            return float(sum(sums) / count)
+        def uniform() -> Floats:
+            return np.concatenate(
+                [play(part)["returns"] for part in batches(range(count), _AT_ONCE)]
+            )
 
         # A wrapper passes these on, though it may have changed the game.
         bare = source.is_native or not isinstance(source.env, BaseParallelWrapper | ParallelGame)

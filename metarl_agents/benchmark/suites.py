@@ -1,7 +1,10 @@
 """The built-in suites. A change to a row of `SUITES` is a new `-vN`."""
 
+import math
 from collections.abc import Mapping
 from types import MappingProxyType
+
+import numpy as np
 
 from metarl_agents.benchmark.game_suites import GameSuite
 from metarl_agents.benchmark.plans import Suite
@@ -23,6 +26,16 @@ _MUJOCO = {
 }
 _LEWIS = "metarl/Lewis-v0"
 _NAVIGATION = "metarl/Navigation2D-v0"
+
+
+def _fewest_steps(side: int, predators: int) -> float:
+    """For predators who know where the prey is: the expected distance of the farthest."""
+    cells = np.indices((side, side)).reshape(2, -1)
+    distances = np.abs(cells[:, None] - cells[..., None]).sum(axis=0)
+    within = [(distances <= reach).sum(axis=1) - 1 for reach in range(2 * side)]
+    ways = np.vectorize(math.comb)(within, predators)
+    return float((1 - ways / math.comb(side**2 - 1, predators)).sum(axis=0).mean())
+
 
 _ROWS: tuple[Suite, ...] = (
     # The fewest tasks, in 500s, that keep the widest 95% interval (random's) safely within ±0.5%.
@@ -80,6 +93,44 @@ _ROWS: tuple[Suite, ...] = (
             ("multi-step-digits-v0", "metarl/MultiStepDigits-v0"),
         )
     ),
+    *(
+        GameSuite(
+            f"traffic-junction-{level}-v0",
+            "metarl/TrafficJunction-v0",
+            num_tasks=num_tasks,
+            env_args={"level": level},
+            metric="success",
+            reduce="last",
+            optimal=1,
+            first_batch=500,
+        )
+        for level, num_tasks in (("easy", 10_000), ("medium", 4000), ("hard", 2000))
+    ),
+    *(
+        GameSuite(
+            f"predator-prey-{level}-v0",
+            "metarl/PredatorPrey-v0",
+            num_tasks=4000,
+            env_args={"level": level},
+            metric="steps",
+            reduce="last",
+            optimal=_fewest_steps(side, predators),
+            lower_is_better=True,
+            first_batch=500,
+        )
+        for level, side, predators in (("easy", 5, 3), ("medium", 10, 5))
+    ),
+    GameSuite("levers-v0", "metarl/Levers-v0", num_tasks=10_000, first_batch=500),
+    GameSuite(
+        "attributes-v0",
+        "metarl/Attributes-v0",
+        num_tasks=10_000,
+        env_args={"split": "test"},
+        train_args={"split": "train"},
+        language=True,
+        first_batch=500,
+    ),
+    GameSuite("tiny-hanabi-v0", "metarl/TinyHanabi-v0", num_tasks=10_000, first_batch=500),
 )
 
 SUITES: Mapping[str, Suite] = MappingProxyType({suite.name: suite for suite in _ROWS})

@@ -16,6 +16,7 @@ from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
 from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import MemberSpec
+from metarl_agents.measures.transcript import Transcript
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.game_lanes import Floats, GameStep, no_actions
 from metarl_agents.rl.games import Games
@@ -48,20 +49,24 @@ class _Members:
 
         def act(step: GameStep) -> NDArray[Any]:
             actions = no_actions(games.spaces, count)
+            columns = np.atleast_3d(actions)
             for agent, game in np.argwhere(step.playing.T).tolist():
                 at, spaces = (game, agent), games.spaces[agent]
                 if at not in members or step.new[at]:
                     members[at] = with_masks(self.build(agent).act, "mask", partial(masks.get, at))
                 masks[at] = None if step.masks is None else step.masks[at][: spaces.joint_size]
-                row = step.observations[at][: spaces.input_size]
-                chosen = members[at](row.copy() if step.raw is None else step.raw[at])
+                if step.raw is None:
+                    chosen = members[at](step.observations[game, agent, : spaces.input_size].copy())
+                else:
+                    chosen = members[at](step.raw[at])
                 if step.waiting[at]:
                     continue
-                chosen = np.ravel(legal(chosen, spaces.action_values, None))
-                if spaces.choices:
-                    indices = chosen - np.ravel(spaces.action_values.start)
-                    chosen = np.ravel_multi_index(tuple(indices), spaces.choices).ravel()
-                np.atleast_3d(actions)[at][: len(chosen)] = chosen
+                chosen = legal(chosen, space := spaces.action_values, None)
+                if not spaces.choices:
+                    columns[game, agent, : chosen.size] = chosen.ravel()
+                else:
+                    indices = np.ravel(chosen - space.start)
+                    columns[game, agent, 0] = np.ravel_multi_index(tuple(indices), spaces.choices)
             return actions
 
         return act
@@ -118,8 +123,14 @@ class SampledGames:
             self._scrambler.rng = self.request.stream("scrambler", batch.first)
             send = self._scrambler.replace
         played = self._play(batch, "games", send)
-        values = played.returns if self.metric == RETURN else self._metric_of(played)
-        return {"returns": values[:, None], **(_steps_of(played) if self.request.record else {})}
+        steps = _steps_of(played) if self.request.record else {}
+        return {"returns": self._scores(played)[:, None], **steps}
+
+    def transcribed(self) -> tuple[Transcript, Floats]:
+        """Other games than those scored, and the score of each. The request must record."""
+        assert self.alphabets is not None
+        played = self._play(Batch(0, range(self.request.count)), "transcribed games", None)
+        return Transcript(None, Games(self.source, 1), played, self.alphabets), self._scores(played)
 
     @cached_property
     def _scrambler(self) -> Scrambler:
@@ -156,7 +167,9 @@ class SampledGames:
             specs[-1].action_space.seed(int(rngs[-1].integers(2**31)))
         return _Members(lambda number: factory(specs[number], rngs[number]))
 
-    def _metric_of(self, played: PlayedGames) -> Floats:
+    def _scores(self, played: PlayedGames) -> Floats:
+        if self.metric == RETURN:
+            return played.returns
         if np.isnan(last := played.last_info(self.metric)).any():
             raise EnvError(f"the metric {self.metric!r} was in no info of a game")
         if self.reduce == "last":

@@ -44,7 +44,7 @@ def _legend_below(ax: Axes) -> None:
 def draw_returns(ax: Axes, measures: "Measures") -> None:
     """The return with the team's messages and with scrambled ones, between the known values."""
     points = {
-        "own messages": (measures.team_return, _BLUE),
+        "own\nmessages": (measures.team_return, _BLUE),
         "scrambled": (measures.scrambled_return, _ORANGE),
     }
     if measures.training_return and measures.held_out_return:
@@ -62,7 +62,7 @@ def draw_returns(ax: Axes, measures: "Measures") -> None:
     if ax.get_legend_handles_labels()[0]:
         _legend_below(ax)
     ax.set_xticks(range(len(points)), points)
-    ax.set_xlim(-0.5, len(points) - 0.2)
+    ax.set_xlim(-0.5, len(points))
     ax.margins(y=0.15)
     _dress(ax, "What the messages are worth", y_label="return")
 
@@ -137,11 +137,12 @@ def draw_cross_play(ax: Axes, table: Floats, names: Sequence[str]) -> None:
 
 
 def measures_figure(measures: "Measures") -> Figure:
-    """Returns and bits, then the first speakers' lexicons, or their profiles if they have none."""
+    """Returns and bits, then for the first speakers a composition, or lexicons, or a profile."""
     panels: list[tuple[Any, ...]] = []
     for speaker in measures.speakers.values():
         if speaker.composition is not None:
             panels.append((draw_composition, speaker.composition, speaker.name))
+            continue
         tables = speaker.lexicons.items()
         found = [(draw_lexicon, lexicon, speaker.name, label) for label, lexicon in tables]
         panels += found or [(draw_profile, speaker)]

@@ -92,7 +92,8 @@ class Measures:
         lines += _table("Whole utterances", self.speakers, _per_utterance)
         for speaker in self.speakers.values():
             for label, lexicon in speaker.lexicons.items():
-                lines += ["", *_lexicon_lines(speaker.name, label, lexicon)]
+                listed = speaker.composition is None  # else no one word stands for a value
+                lines += ["", *_lexicon_lines(speaker.name, label, lexicon, listed)]
         return "\n".join(lines)
 
     def figure(self) -> Any:
@@ -132,10 +133,10 @@ def _table(title: str, speakers: dict[Agent, Speaker], cells_of: Any) -> list[st
     return lines if rows else []
 
 
-def _lexicon_lines(speaker: Agent, label: str, lexicon: Lexicon) -> list[str]:
+def _lexicon_lines(speaker: Agent, label: str, lexicon: Lexicon, listed: bool) -> list[str]:
     bits = f"{lexicon.bits:.2f} of {lexicon.label_bits:.2f} bits"
     lines = [f"The messages of {speaker} carry {bits} of the {label}."]
-    if len(lexicon.values) <= _MOST_VALUES_LISTED and lexicon.bits > 0.1:
+    if listed and len(lexicon.values) <= _MOST_VALUES_LISTED and lexicon.bits > 0.1:
         for value, counts in zip(lexicon.values, lexicon.counts, strict=True):
             word = " ".join(map(str, lexicon.words[counts.argmax()]))
             lines.append(f"  {label} {value}: {word}  ({counts.max() / counts.sum():.0%})")

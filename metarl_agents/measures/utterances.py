@@ -1,5 +1,6 @@
 """A speaker's whole utterances: all its messages in one game that someone could hear."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +67,7 @@ def utterance_entropy(transcript: Transcript, speaker: Agent) -> float:
 
 def num_utterances(transcript: Transcript, speaker: Agent) -> int:
     """How many different ones were sent."""
-    return len({row.tobytes() for row in utterances(transcript, speaker)})
+    return len(set(map(bytes, utterances(transcript, speaker))))
 
 
 def _labels(transcript: Transcript, speaker: Agent, meanings: Meanings) -> Mapping[str, Any]:
@@ -126,3 +127,20 @@ def composition(
         language.bosdis(*table),
     )
     return Composition(len(rows), *figures, names, language.shared_bits(*table))
+
+
+def language_figures(
+    transcripts: Sequence[Transcript], meanings: Meanings | None
+) -> dict[str, float]:
+    """A table's columns, as means over the speakers. Utterances are the last transcript's."""
+    columns, last = defaultdict(list), transcripts[-1]
+    for speaker in last.channel.num_messages:
+        composed = None if meanings is None else composition(transcripts, speaker, meanings)
+        figures = {
+            "utterances": num_utterances(last, speaker),
+            "utterance bits": utterance_entropy(last, speaker),
+            **(composed.figures() if composed else {}),
+        }
+        for name, value in figures.items():
+            columns[name].append(value)
+    return {name: float(np.mean(values)) for name, values in columns.items()}

@@ -70,19 +70,18 @@ class GameLanes:
         return self._now
 
     def step(self, actions: NDArray[Any]) -> GameStep:
-        before, actions = self._now, actions.copy()
-        actions[before.waiting | ~before.playing] = 0
+        before, numbers = self._now, self._numbers
+        actions = np.where((before.playing & ~before.waiting).T, actions.T, 0).T
         self._clear()
-        for game in np.flatnonzero(before.running).tolist():
-            row = actions[game].tolist()
+        for game, row in enumerate(actions.tolist()):
+            if not (players := self._players[game]):
+                continue
             chosen = {
-                agent: _decoded(self._spaces[agent], row[self._numbers[agent]])
-                for agent in self._players[game]
+                agent: _decoded(self._spaces[agent], row[numbers[agent]]) for agent in players
             }
             seen, rewards, *flags, infos = _returned(self._envs[game].step(chosen), "step", 5)
-            paid = {agent: _number("a reward", reward) for agent, reward in rewards.items()}
-            self._now.rewards[game] = sum(paid.values()) / len(self._numbers)
-            self._now.own_rewards[game] = [paid.get(agent, 0.0) for agent in self._numbers]
+            paid = [_number("a reward", rewards.get(agent, 0.0)) for agent in numbers]
+            self._now.rewards[game], self._now.own_rewards[game] = sum(paid) / len(paid), paid
             self._done[game] |= {agent for flag in flags for agent in flag if flag[agent]}
             for column, key in enumerate(self._wanted.info_keys):
                 self._now.infos[game, column] = _mean_info(key, infos)
@@ -121,14 +120,15 @@ class GameLanes:
                     "possible_agents and have an observation"
                 )
             at, spaces, info = (game, self._numbers[agent]), self._spaces[agent], infos.get(agent)
-            if isinstance(info, Mapping):
+            if isinstance(info, dict) and info:
                 if not info.get(PRESENT, True):
                     continue
                 now.new[at] = info.get(NEW_AGENT, False)
             now.playing[at] = True
-            now.observations[at][: spaces.input_size] = spaces.encode_one(seen[agent])
+            now.observations[game, at[1], : spaces.input_size] = spaces.encode_one(seen[agent])
             if now.raw is not None:
-                now.raw[at] = copy.deepcopy(seen[agent])
+                own = seen[agent]
+                now.raw[at] = own.copy() if type(own) is np.ndarray else copy.deepcopy(own)
             if (mask := spaces.mask(seen[agent], info)) is not None:
                 self._set_mask(at, spaces.joint_mask(mask))
 
@@ -218,7 +218,7 @@ def _mean_info(key: str, infos: Mapping[Any, Any]) -> float:
 
 def _number(name: str, value: Any) -> float:
     try:
-        number = float(value.item() if hasattr(value, "item") else value)
+        number = float(value.item() if isinstance(value, np.ndarray) else value)
     except (TypeError, ValueError):
         number = math.nan
     if not math.isfinite(number):

@@ -21,6 +21,8 @@ from metarl_envs.checks import fits
 
 Act = Callable[[GameStep], NDArray[Any]]
 """Gives the team's actions, in the form of `no_actions`."""
+Group = tuple[NDArray[np.intp], Any]
+"""Some games, and an agent's memory with a row for each of them."""
 
 
 class JointTeam(Protocol):
@@ -55,8 +57,7 @@ class Responder:
     agent: int
     name: Any
     spaces: Spaces
-    groups: list[tuple[NDArray[np.intp], Any]]
-    """Each group's games, and the agent's memory with a row for each of them."""
+    groups: list[Group]
 
     @classmethod
     def all_of(cls, team: Any, games: Games, count: int) -> list["Responder"]:
@@ -71,10 +72,11 @@ class Responder:
         """The actions (games, size), and the responder afterwards, with only the `kept` games."""
         spaces, groups, after = self.spaces, self.groups, []
         if (new := new & kept).any():
+            stay = [np.flatnonzero(~new[rows]) for rows, _ in groups]
             groups = [
-                (rows[~new[rows]], memory[np.flatnonzero(~new[rows])]) for rows, memory in groups
+                (rows[at], memory[at]) for (rows, memory), at in zip(groups, stay, strict=True)
             ]
-            groups.append(_started(self.team, self.agent, np.flatnonzero(new)))
+            groups = _merged([*groups, _started(self.team, self.agent, np.flatnonzero(new))])
         size, kind = (1, np.int64) if spaces.choices else (spaces.output_size, np.float64)
         actions = np.zeros((len(playing), size), kind)
         for rows, memory in groups:
@@ -96,8 +98,17 @@ class Responder:
         return actions, replace(self, groups=after)
 
 
-def _started(team: Any, agent: int, games: NDArray[np.intp]) -> tuple[NDArray[np.intp], Any]:
+def _started(team: Any, agent: int, games: NDArray[np.intp]) -> Group:
     return games, team.start(agent)[np.zeros(len(games), np.int64)]
+
+
+def _merged(groups: list[Group]) -> list[Group]:
+    """One group if the memories are arrays of one form, which spares a call for each arrival."""
+    games, memories = zip(*groups, strict=True)
+    forms = {(m.shape[1:], m.dtype) if isinstance(m, np.ndarray) else None for m in memories}
+    if len(forms) > 1 or None in forms:
+        return groups
+    return [(np.concatenate(games), np.concatenate(memories))]
 
 
 def begin(team: Any, games: Games, count: int, **options: Any) -> Act:

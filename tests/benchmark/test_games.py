@@ -13,9 +13,9 @@ from gymnasium.spaces import Box, Dict, Discrete
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents.benchmark import AgentError, GameSuite, Scrambled, compare, evaluate
+from metarl_agents.benchmark import AgentError, GameSuite, Scrambled, compare, evaluate, render
 from metarl_agents.measures import Memoryless, returns
-from metarl_envs import multi_step_digits_v0
+from metarl_envs import attributes_v0, multi_step_digits_v0
 
 Hint = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_game_table.py"))["Hint"]
 HINT = GameSuite("hint", Hint, num_tasks=600, num_messages={"guide": 3}, optimal=1)
@@ -212,3 +212,29 @@ def test_a_suite_plays_a_games_held_out_data_unless_told_otherwise(env, options,
     dealt = multi_step_digits_v0.vector_env(10_000, split=split).reset(seed=0)[0][..., :64]
     assert seen <= {picture.tobytes() for picture in dealt.reshape(-1, 64)}
     assert suite.make_training_env().rules.split == "train"
+
+
+@pytest.mark.parametrize("level", ["easy", "medium"])
+def test_predators_who_see_the_prey_take_the_fewest_steps(level):
+    result = evaluate("all-seeing", f"predator-prey-{level}-v0", num_tasks=1000)
+    assert (result.measure, result.lower_is_better) == ("steps", True)
+    assert result.ci95[0] < result.optimal < result.ci95[1] < result.random
+    assert result.score == pytest.approx(1, abs=0.02)
+
+
+def test_the_junction_is_scored_by_games_without_a_crash():
+    always_going = member_of(lambda spec, seen: 0)
+    result = evaluate(always_going, "traffic-junction-easy-v0", num_tasks=300, record=True)
+    assert result.ci95[0] < 0.292 < result.ci95[1]  # as in the authors' env
+    crashed = (result.trajectories.rewards < -2).any(axis=1)  # a crash costs two cars 10 each
+    assert result.totals.tolist() == (~crashed).tolist()
+
+
+def test_a_suite_of_language_gives_its_measures_over_seeds():
+    runs = [evaluate("optimal", "attributes-v0", name="code", training_seed=n) for n in range(2)]
+    trained_on = len(attributes_v0.parallel_env().rules.objects)
+    expected = {"in training": 1, "utterances": trained_on, "utterance bits": np.log2(trained_on)}
+    expected |= {"topsim": 0.94, "posdis": 1, "bosdis": 0}
+    assert runs[0].measures == pytest.approx(expected, abs=0.03)
+    assert all(name in render(runs) for name in expected)
+    assert not evaluate(Scrambled("optimal"), "attributes-v0", num_tasks=10).measures

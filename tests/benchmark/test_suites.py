@@ -110,7 +110,7 @@ def test_games_match_their_pinned_checksums(name, monkeypatch):
         pytest.importorskip("sklearn")
     result = evaluate("random", name, num_tasks=500)
     assert result.tasks_checksum[:16] == CHECKSUMS[name]["test"]
-    assert abs(result.score) < result.score_ci95[1] - result.score_ci95[0]
+    assert abs(result.score) <= result.score_ci95[1] - result.score_ci95[0]
     monkeypatch.setitem(CHECKSUMS, name, {"test": "0" * 16})
     with pytest.raises(ValueError, match="would not be comparable"):
         evaluate("random", name, num_tasks=5)

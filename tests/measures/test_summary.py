@@ -13,7 +13,7 @@ from metarl_agents.baselines import BASELINES
 from metarl_agents.measures import Memoryless, Mixed, measure
 from metarl_agents.riddle.baselines import LastDay
 from metarl_agents.rl.envs import EnvSource
-from metarl_envs import lewis_v0, switch_riddle_v0
+from metarl_envs import attributes_v0, lewis_v0, switch_riddle_v0
 from metarl_envs.wrappers import AddChannel
 
 SENDER, RECEIVER = "sender_0", "receiver_0"
@@ -225,3 +225,33 @@ def test_a_users_labels_are_the_attributes_of_an_object():
     assert composition.bits == pytest.approx(np.eye(3))
     assert "topsim  posdis  bosdis" in found.text()
     assert "posdis 1.00" in found.figure().axes[2].get_title()
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+@pytest.mark.parametrize("wrap", [lambda env: env, BaseParallelWrapper])
+def test_a_code_learned_by_rote_fails_on_held_out_combinations(split, wrap):
+    rules = attributes_v0.parallel_env().rules
+    perfect, known = BASELINES["optimal"].strategy(rules), set(map(tuple, rules.objects.tolist()))
+
+    class Rote:
+        """Has no word for an object that it has not met."""
+
+        start = perfect.start
+
+        def respond(self, agent, memory, seen):
+            actions, memory = perfect.respond(agent, memory, seen)
+            objects = zip(*rules.meanings(0, seen).values(), strict=True) if not agent else ()
+            return actions * ([each in known for each in objects] or 1), memory
+
+    env = attributes_v0.parallel_env(split=split)
+    found = measure(Rote(), wrap(env), games=600, meanings=rules.meanings)
+    zeros = (attributes_v0.parallel_env(split="test").rules.objects == 0).mean()
+    assert (found.training_return.mean, env.rules.split) == (pytest.approx(1), split)
+    assert found.held_out_return.mean == pytest.approx(zeros, abs=0.04)
+    assert found.team_return == (
+        found.held_out_return if split == "test" else found.training_return
+    )
+    composition = found.speakers[SENDER].composition
+    assert composition.num_objects == 64
+    assert 0.4 < composition.posdis < 0.8
+    assert "On held-out data" in found.text()
