@@ -52,6 +52,8 @@ def read_run(path: StrPath) -> Snapshot:
         if not (folder / name).is_file():
             raise FileNotFoundError(f"{folder} is not a complete run folder: it has no {name}")
     visible = read_record(folder / CONFIG)
+    with blaming(folder / CONFIG):
+        visible.identity()  # which names a setting that is unknown or out of bounds
     header, arrays = checkpoint.read(folder / CHECKPOINT)
     with blaming(folder / CHECKPOINT):
         if (version := RunRecord.from_json(header.get("record")).format_version) < FORMAT_VERSION:

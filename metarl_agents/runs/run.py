@@ -136,6 +136,8 @@ class Run:
         """Add to the record how `now` differs from it; with `doubts`, what is unknown too."""
         old = self.record
         changes = old.changes(now, self.algorithm, doubts)
+        if old.checksums.get("code") != now.checksums.get("code"):
+            changes.append("its classes were edited")
         if not self.reached(None, None):
             lengths = {key: old.settings.get(key) for key in LENGTHS}
             changes += [f"{k} was {v}" for k, v in lengths.items() if v != now.settings.get(k)]

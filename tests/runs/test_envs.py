@@ -2,7 +2,7 @@
 
 import copy
 from functools import partial
-from itertools import cycle
+from itertools import cycle, product
 
 import gymnasium as gym
 import numpy as np
@@ -11,10 +11,9 @@ from gymnasium import wrappers
 from gymnasium.wrappers.utils import RunningMeanStd
 from pettingzoo.utils import BaseParallelWrapper
 
-from metarl_agents import MAML, RIAL, load
-from metarl_agents.registry import ALGORITHMS
+from metarl_agents import MAML, RIAL, Agent, load
 from metarl_agents.rl import running
-from metarl_envs import lewis_v0, switch_riddle_v0
+from metarl_envs import colour_digit_v0, lewis_v0, switch_riddle_v0
 
 pytestmark = pytest.mark.usefixtures("quick_ending")
 
@@ -62,14 +61,14 @@ def test_workers_change_no_file(family, files, tmp_path):
 def test_a_changed_wrapper_is_another_run(agent, files, tmp_path):
     first = agent(agent.env(factor=2)).learn(1, out=tmp_path)
     before, other = files(tmp_path), agent(agent.env(factor=-2))
-    with pytest.raises(FileExistsError, match="factor is 2, not -2"):
+    with pytest.raises(FileExistsError, match=r"\.factor has changed.*resume=True"):
         other.learn(1, out=tmp_path)
-    with pytest.raises(FileExistsError, match="another env"):
+    with pytest.raises(FileExistsError, match="another run"):
         other.learn(2).save(tmp_path)
     with pytest.raises(ValueError, match="another env"):
         load(tmp_path, env=agent.env(factor=-2))
     assert files(tmp_path) == before
-    assert first.method()["env behaviour"] != other.method()["env behaviour"]
+    assert first.method()["env values"] != other.method()["env values"]
     assert agent(partial(agent.env, factor=2)).learn(1, out=tmp_path).method() == first.method()
 
 
@@ -78,7 +77,74 @@ def test_an_agent_may_go_on_with_an_env_that_you_changed(family, tmp_path):
     agent = family(env).learn(1, out=tmp_path)
     env.factor = 3
     agent.learn(1, out=tmp_path)
-    assert [load(tmp_path, env=family.env(factor)).iteration for factor in (2, 3)] == [2, 2]
+    (note,) = load(tmp_path, env=family.env(3)).record.resumed
+    assert note["iteration"] == 1 and note["changes"][0].endswith(".factor has changed")
+    with pytest.raises(ValueError, match=r"factor has changed.*resume=True"):
+        load(tmp_path, env=family.env(2))
+    assert (
+        len(load(tmp_path, env=family.env(2), resume=True).learn(1, out=tmp_path).record.resumed)
+        == 2
+    )
+
+
+class Walk(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+
+    def __init__(self, pay=1.0):
+        self.pay, self.goal, self.steps = pay, 0, 0
+
+    def sample_tasks(self, count):
+        self.drawn = count
+        return self.np_random.integers(2, size=count)
+
+    def set_task(self, task):
+        self.goal = task
+
+    def reset(self, seed=None, options=None):
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 1, self.pay * (action == self.goal), self.steps == 2, False, {}
+
+
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_an_env_that_training_has_played_is_the_same_env(agent, tmp_path, lanes):
+    env = Walk() if not agent.is_team else agent.env(2)
+    first = agent(env, lanes=lanes).learn(1, out=tmp_path)
+    assert agent(env, lanes=lanes).learn(2, out=tmp_path).record.resumed == []
+    assert load(tmp_path, env=env).check_inputs(env) == ""
+    assert agent(env, lanes=lanes, seed=1).learn(1).method() == first.method()
+    env.pay = env.factor = 5
+    with pytest.raises(FileExistsError, match=r"(pay|factor) has changed"):
+        agent(env, lanes=lanes).learn(3, out=tmp_path)
+
+
+@pytest.mark.parametrize("agent", ["rial", "dial"], indirect=True)
+def test_a_run_knows_its_data_by_the_contents(agent, state, tmp_path):
+    def digits(name, shade=None):
+        folder = tmp_path / name
+        if shade is not None:
+            folder.mkdir()
+            images, labels = np.full((10, 2, 2), shade, "u1"), np.arange(10, dtype="u1")
+            for split, (kind, array) in product(
+                ["train", "t10k"], [("images-idx3", images), ("labels-idx1", labels)]
+            ):
+                head = np.array([0x800 + array.ndim, *array.shape], ">u4")
+                (folder / f"{split}-{kind}-ubyte").write_bytes(head.tobytes() + array.tobytes())
+        return colour_digit_v0.parallel_env(mnist=folder)
+
+    whole = agent(digits("here", 9)).learn(1, out=tmp_path / "run").learn(1)
+    (tmp_path / "here").rename(tmp_path / "there")
+    assert load(tmp_path / "run").team()
+    other = digits("here", 200)
+    with pytest.raises(ValueError, match="cannot rebuild"):
+        load(tmp_path / "run").learn(1)
+    with pytest.raises(FileExistsError, match="the data of mnist has changed"):
+        agent(other).learn(2, out=tmp_path / "run")
+    assert state(agent(digits("there")).learn(2, out=tmp_path / "run")) == state(whole)
+    assert load(tmp_path / "run").learn(1).iteration == 3
 
 
 def test_an_env_that_changed_after_the_agent_was_made_is_saved_as_it_became(maml, mdp, tmp_path):
@@ -88,11 +154,11 @@ def test_an_env_that_changed_after_the_agent_was_made_is_saved_as_it_became(maml
     assert not load(tmp_path).record.env.rebuildable
 
 
-def test_our_own_envs_are_never_probed(family, tmp_path, monkeypatch):
-    monkeypatch.setattr("metarl_agents.runs.probe._behaviour", pytest.fail)
+def test_our_own_envs_are_known_by_their_names_alone(family, tmp_path):
     agent = family().learn(1, out=tmp_path)
     assert load(tmp_path, env=family.env()).method() == agent.method()
     assert agent.check_inputs(family.env()) == ""
+    assert agent.record.sources == {}
 
 
 def test_only_runs_that_differ_by_seed_have_one_method(maml):
@@ -185,15 +251,21 @@ SHIFTS = {
 OTHER_MEANINGS = {
     "takes observations in": (lambda: mdp_of(num_states=9), mdp_of),
     "gives actions in": (lambda: mdp_of(num_actions=4), mdp_of),
-    "other kinds of value": (lambda: mdp_of(num_states=9, time_feature=True), mdp_of),
-    "observations in training": (lambda: seen_as(np.flip), mdp_of),
-    "observations here": (mdp_of, lambda: wrappers.NormalizeObservation(mdp_of())),
-    "observations in another way": (lambda: seen_as(np.flip), lambda: seen_as(np.negative)),
-    "actions in training": (
+    "takes observations|another kind": (lambda: mdp_of(num_states=9, time_feature=True), mdp_of),
+    "TransformObservation may change observations": (lambda: seen_as(np.flip), mdp_of),
+    "NormalizeObservation may change observations": (
+        mdp_of,
+        lambda: wrappers.NormalizeObservation(mdp_of()),
+    ),
+    "observations, and is not as in training": (
+        lambda: seen_as(np.flip),
+        lambda: seen_as(np.negative),
+    ),
+    "TransformAction may change actions": (
         lambda: turned(1, mdp_of("BernoulliBandit")),
         lambda: mdp_of("BernoulliBandit"),
     ),
-    "actions in another way": (lambda: turned(1), lambda: turned(2)),
+    "actions, and is not as in training": (lambda: turned(1), lambda: turned(2)),
     "one agent, and this env is for a team of 3": (mdp_of, switch_riddle_v0.parallel_env),
 }
 
@@ -217,8 +289,8 @@ def test_inputs_that_mean_something_else_are_refused(words, tmp_path):
 
 @pytest.mark.parametrize("name", ["rl2", "rl3"])
 def test_rewards_are_inputs_to_an_agent_with_memory(name):
-    with pytest.raises(ValueError, match="changed the rewards in training"):
-        ALGORITHMS[name].agent(wrappers.ClipReward(mdp_of(), 0)).check_inputs(mdp_of())
+    with pytest.raises(ValueError, match="ClipReward may change rewards"):
+        Agent(wrappers.ClipReward(mdp_of(), 0), algorithm=name).check_inputs(mdp_of())
 
 
 def test_a_team_knows_other_rules_from_another_game(rial):

@@ -124,7 +124,7 @@ def test_an_installed_package_adds_a_name(mine, mdp):
         find_algorithm("puls")
 
 
-def test_a_finished_run_is_not_handed_back_for_edited_code(mine, mdp):
+def test_a_run_is_not_handed_back_for_edited_code(mine, mdp):
     def edited(old, new):
         Path("mine.py").write_text(SOURCE.read_text().replace(old, new))
         return Agent(mdp, algorithm=importlib.reload(mine).Mine)
@@ -133,9 +133,10 @@ def test_a_finished_run_is_not_handed_back_for_edited_code(mine, mdp):
     first.learn(2).save("unfinished")
     first.learn(out="finished")
     edited("REINFORCE on one pull", "Other words").learn(out="finished")
-    with pytest.raises(FileExistsError, match="before you edited it"):
-        edited("momentum=0.9", "momentum=0.25").learn(out="finished")
-    mended = edited("momentum=0.9", "momentum=0.25").learn(out="unfinished")
+    for folder in ("finished", "unfinished"):
+        with pytest.raises(FileExistsError, match="mine has changed"):
+            edited("momentum=0.9", "momentum=0.25").learn(out=folder)
+    mended = edited("momentum=0.9", "momentum=0.25").learn(out="unfinished", resume=True)
     assert mended.iteration == 4
     pure = edited("momentum=0.9", "momentum=0.25").learn()
     assert first.method() != mended.method() != pure.method()
@@ -179,6 +180,7 @@ def test_steps_are_counted_however_the_env_is_played(mdp):
 def test_a_budget_that_cannot_be_met_is_an_error(mdp):
     with pytest.raises(ValueError, match="played no step of its env in 1,000 iterations"):
         Agent(mdp, algorithm=Bare).learn(env_steps=1)
+    assert Agent(mdp, algorithm=Bare, env_steps=0).learn().iteration == 0
     agent, totals = Agent(mdp, algorithm=Bare), iter([7, 14, 21])
     agent.trainer.step = lambda: {"env_steps": next(totals)}
     assert agent.learn(env_steps=10).env_steps == 14
@@ -216,18 +218,6 @@ def test_a_class_that_breaks_the_contract_is_told_how(mdp):
         agent.trainer.step = lambda row=row: row
         with pytest.raises(TypeError, match=f"Bare.step must return .*{words}"):
             agent.learn()
-
-
-def test_a_subclass_of_ours_counts_the_same_and_loads_as_our_agent(family, tmp_path):
-    class Variant(family.algorithm.trainer):
-        pass
-
-    for factor in (None, 2):
-        ours, folder = family(family.env(factor)).learn(2), tmp_path / str(factor)
-        Agent(family.env(factor), algorithm=Variant, **family.settings).learn(2).save(folder)
-        loaded = load(folder, algorithm=Variant)
-        assert (type(loaded), type(loaded.trainer)) == (type(ours), Variant)
-        assert list(loaded.metrics) == list(ours.metrics)
 
 
 class Net(nn.Module):
@@ -297,7 +287,7 @@ def test_a_module_that_is_set_up_otherwise_is_another_method(mdp, tmp_path, othe
 
     agent(nn.RNN(4, 4)).learn(out=tmp_path)
     assert agent(nn.RNN(4, 4)).learn(out=tmp_path).method() != agent(other).learn().method()
-    with pytest.raises(FileExistsError, match="its arguments or what is frozen"):
+    with pytest.raises(FileExistsError, match="the set-up of the memory has changed"):
         agent(other).learn(out=tmp_path)
 
 

@@ -16,6 +16,7 @@ import metarl_agents
 from metarl_agents import MAML, load
 from metarl_agents.registry import shipped_agents
 from metarl_agents.runs.folder import claim
+from metarl_agents.runs.spaces import describe_spaces
 from metarl_envs import switch_riddle_v0
 
 
@@ -237,7 +238,7 @@ def test_an_id_in_a_stored_run_imports_nothing(env_id, tmp_path, monkeypatch):
     loaded = load(tmp_path / "run")
     assert "planted" not in sys.modules
     loaded.save(tmp_path / "again")
-    assert load(tmp_path / "again", device="cpu")._run.spaces == agent._run.spaces
+    assert describe_spaces(load(tmp_path / "again").source.env) == describe_spaces(Foreign())
 
 
 def test_a_misspelt_folder_gets_the_nearest(maml, tmp_path):

@@ -55,7 +55,7 @@ def test_a_run_folder_of_the_first_release_opens_acts_and_resumes(name, tmp_path
     again = load(folder)
     assert len(again.metrics) == stored["iteration"] + 1
     assert again.env_steps is None  # those of the first release were not counted
-    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 3
 
 
 @pytest.mark.parametrize("name", NEEDED)
@@ -97,7 +97,7 @@ def test_a_changed_byte_is_named_or_changes_nothing(name, place, byte):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=3), "version 3 is newer"),
+        (lambda c: c.update(format_version=4), "version 4 is newer"),
         (lambda c: c.update(format="other"), "not a metarl-run file"),
         (lambda c: c.update(algorithm="os:system"), "edited .*os:system"),
         (lambda c: c.update(setings={}), "did you mean 'settings'"),
