@@ -26,12 +26,14 @@ test-lowest: .venv-lowest/ready
 MULTI_AGENT = tests/libraries/test_multi_agent.py
 PINNING = tests/libraries/test_metaworld.py tests/libraries/test_rllib.py
 
-test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready
+test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready \
+		.venv-jax/ready
 	.venv/bin/pytest -m libraries -n 2 tests/runs tests/released -k "not another_library"
 	.venv-libraries/bin/pytest -m libraries -n 2 tests/libraries tests/released \
 		-k "not program_runs" $(addprefix --ignore ,$(MULTI_AGENT) $(PINNING))
 	.venv-multi-agent/bin/pytest -m libraries -n 2 $(MULTI_AGENT)
 	.venv-pinning/bin/pytest -m libraries -n 2 $(PINNING)
+	.venv-jax/bin/pytest -m libraries -n 2 tests/jax
 
 bench: .venv/ready-dev .venv-jax/ready
 	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python
@@ -48,7 +50,9 @@ bench: .venv/ready-dev .venv-jax/ready
 .venv-libraries/ready: EXTRAS = libraries
 .venv-multi-agent/ready: EXTRAS = benchmarl,skrl
 .venv-pinning/ready: EXTRAS = metaworld,rllib
-.venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready: pyproject.toml constraints.txt
+.venv-jax/ready: EXTRAS = jax
+.venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready .venv-jax/ready: \
+		pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP) --editable ".[$(EXTRAS),test]"
 	touch $@
@@ -58,9 +62,4 @@ bench: .venv/ready-dev .venv-jax/ready
 	$(PYTHON) .ci/lowest.py > $(@D)/lowest.txt
 	$(@D)/bin/python $(PIP) --constraint $(@D)/lowest.txt \
 		--editable ".[dask,mujoco,sb3,tensorboard,test]"
-	touch $@
-
-.venv-jax/ready:
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(PIP) jaxmarl gymnax optax
 	touch $@

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from metarl_agents.agent import Agent
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.runs.metrics import COUNTERS
 
 
 class Adapted(Agent):
@@ -27,7 +28,8 @@ class Adapted(Agent):
 
     @property
     def curves(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(getattr(self._trainer, "curves", None) or ())
+        first = (key for row in self.metrics[:1] for key in row if key not in COUNTERS)
+        return tuple(getattr(self._trainer, "curves", None) or first)
 
     @property
     def solved(self) -> bool:

@@ -151,12 +151,19 @@ def in_play(things: Iterable[Any]) -> Iterator[None]:
         yield
     finally:
         for thing, old in before:
-            new = held(thing)
-            changed = {k: old.get(k, "") for k in old | new if old.get(k, "") != new.get(k, "")}
-            if changed and id(thing) not in _first_values:
-                weakref.finalize(thing, _first_values.pop, id(thing), None)
-            if changed:
-                _first_values.setdefault(id(thing), {}).update(changed)
+            fix_values(thing, {name: old.get(name, "") for name in unlike(old, held(thing))})
+
+
+def unlike(one: Checksums, other: Checksums) -> list[str]:
+    return [name for name in one | other if one.get(name, "") != other.get(name, "")]
+
+
+def fix_values(thing: Any, values: Checksums) -> None:
+    """From now on `held` gives these for the object; "" leaves an attribute out."""
+    if values:
+        if id(thing) not in _first_values:
+            weakref.finalize(thing, _first_values.pop, id(thing), None)
+        _first_values.setdefault(id(thing), {}).update(values)
 
 
 @cache
@@ -259,15 +266,18 @@ def loaded_sources() -> Checksums:
     return {name: value for name, value in found.items() if value}
 
 
-def sources(things: Iterable[Any]) -> Checksums:
-    """`loaded_sources`, with each function and class of `things`; empty if none is the user's."""
+def sources(things: Iterable[Any], always: bool = False) -> Checksums:
+    """`loaded_sources`, with each function and class of `things`.
+
+    It is empty if none of them is the user's, unless it is wanted `always`.
+    """
     named: Checksums = {}
     for code in users_code(things):
         loaded = _file_of(code.__module__)
         others = [_source_checksum(file) for file in _users_files(code) if file != loaded]
         name = f"{code.__module__}:{code.__qualname__}"
         named[name] = checksum(others) if all(others) else None
-    return {_SCRIPT: "", **loaded_sources(), **named} if named else {}
+    return {_SCRIPT: "", **loaded_sources(), **named} if named or always else {}
 
 
 def rehashed(stored: Checksums, now: Checksums) -> Checksums:

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_ELSEWHERE = {"libraries.md"}  # by tests/libraries, which has those libraries installed
+RUN_ELSEWHERE = {"libraries.md", "jax.md"}  # by the tests that have those libraries installed
 
 
 def snippets(page):
@@ -46,7 +46,7 @@ def test_the_reference_lists_what_each_module_exports():
         listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
     assert len(listed) > 10
     for name, names in listed.items():
-        if name.endswith(("sb3", "supersuit")):  # these need extras
+        if name.endswith(("sb3", "supersuit", "jax")):  # these need extras
             continue
         module = import_module(name)
         assert all(hasattr(module, each) for each in names), name

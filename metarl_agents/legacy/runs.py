@@ -61,6 +61,12 @@ def upgrade_header(header: dict[str, Any], arrays: Mapping[str, Any], version: i
     if version == 2:  # format 1 did not note the dtype of a Discrete space
         checksums["the spaces"] = checksum(header["spaces"])
     header["record"]["env"]["checksums"] = checksums
+    # Actions were scaled only if every bound was finite.
+    actions, settings = header["spaces"].get("pair", [0, 0])[1] or {}, header["record"]["settings"]
+    if "scale_actions" in settings and any(
+        np.isinf(actions.get(k, 0)).any() for k in ("low", "high")
+    ):
+        settings["scale_actions"] = False
 
 
 def upgrade_settings(algorithm: Algorithm, settings: dict[str, Any], version: int) -> Any:

@@ -1,13 +1,16 @@
 """What a run records of its env and of the user's code. Nothing here plays the env."""
 
+import copy
 import dataclasses
 import json
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import wrappers
+from gymnasium.utils import EzPickle
 from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
 from metarl_agents import identity
@@ -16,7 +19,7 @@ from metarl_agents.registry import Algorithm
 from metarl_agents.rl.envs import DEFAULT_LANES, EnvSource
 from metarl_agents.rl.running import layers
 from metarl_agents.runs import modules as own_modules
-from metarl_agents.runs.record import EnvRecord, RunRecord
+from metarl_agents.runs.record import MAKER, EnvRecord, RunRecord
 from metarl_agents.runs.settings import as_keywords, settings_of
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
 from metarl_envs import TabularDynamics, native_vector
@@ -43,6 +46,8 @@ _TRANSFORMS: dict[Any, str] = {
 }
 """What a wrapper declares, by its class, that it changes."""
 ANYTHING = "anything"
+_DRAWN: dict[Any, list[str]] = {}
+_versions = cache(library_versions)
 
 
 def env_layers(env: Any) -> list[Any]:
@@ -81,9 +86,29 @@ def _name_and_arguments(env: Any) -> tuple[str, Mapping[str, Any]]:
     return name, vars(env).get("_ezpickle_kwargs", {})  # as PettingZoo's own envs keep them
 
 
+def _drawn_by_constructor(layer: EzPickle) -> list[str]:
+    """The attributes in which two new ones differ. A copy of an `EzPickle` is a new one."""
+    key = type(layer), checksum(layer.__getstate__())
+    if key not in _DRAWN:
+        _DRAWN[key] = identity.unlike(*(identity.held(copy.copy(layer)) for _ in range(2)))
+    return _DRAWN[key]
+
+
+def _leave_out_chance(source: EnvSource) -> None:
+    """What an env draws as it is made, such as a first task, makes it no other env."""
+    if (second := getattr(source, "second", lambda: None)()) is not None:  # TRANSITION
+        for layer, other in zip(env_layers(source.env), env_layers(second), strict=False):
+            drawn = identity.unlike(identity.held(layer), identity.held(other))
+            identity.fix_values(layer, dict.fromkeys(drawn, ""))
+
+
 def _values(layer: Any) -> Checksums:
     """A library's wrapper declares which of its attributes are arguments. Others do not."""
-    values = {k: v for k, v in identity.held(layer).items() if k not in _NO_SETTINGS}
+    ignored = [
+        *_NO_SETTINGS,
+        *(_drawn_by_constructor(layer) if isinstance(layer, EzPickle) else ()),
+    ]
+    values = {k: v for k, v in identity.held(layer).items() if k not in ignored}
     saved = vars(layer).get("_saved_kwargs")
     if saved is None or identity.is_users(type(layer)):
         return values
@@ -110,6 +135,8 @@ def _kinds(env: Any, outermost: Any) -> list[str]:
     numbered = isinstance(getattr(env, "observation_space", None), gym.spaces.Discrete)
     if numbered or TabularDynamics in classes:
         names.append("states")
+    if getattr(env, "time_feature", False):
+        return [f"{name} with the time" for name in names]
     if (channel := getattr(outermost, "channel", None)) is not None:
         layout = [getattr(channel, name, None) for name in ("num_messages", "hears", "turn")]
         return [f"{name} {checksum(layout)[:8]}" for name in names]
@@ -175,21 +202,27 @@ def describe_run(
     made_with: Mapping[str, Any] | None = None,
 ) -> RunRecord:
     """The record of a run that begins now."""
+    if source.make is not None and not source.is_native and not isinstance(source.env, SpacesOnly):
+        _leave_out_chance(source)
     env = describe_env(source.env, made_with)
     objects = [*own_modules.layers_of(modules), *_rules(env_layers(source.env)[-1])]
+    makers = []
     if not env.rebuildable:  # otherwise it is the same env, whichever function made it
-        objects += [*layers(source.env), source.make, *getattr(source.make, "args", ())]
+        objects += layers(source.env)
+        makers = identity.users_code([source.make, *getattr(source.make, "args", ())])
     objects += [] if algorithm.built_in else [algorithm.trainer]
     # What they hold may be the user's too, as the function of a `TransformReward` is.
     parts = [*objects, *(v for each in objects for v in getattr(each, "__dict__", {}).values())]
-    code = identity.class_sources(objects)
+    code = {"code": identity.class_sources(objects)}
+    if functions := [each for each in makers if not isinstance(each, type)]:
+        code[MAKER] = checksum([each.__module__ + each.__qualname__ for each in functions])
     return RunRecord(
         algorithm.name,
         env,
         settings_of(config),
         own_modules.labels(modules),
-        own_modules.options(modules) | ({"code": code} if code else {}),
-        identity.sources(parts),
+        own_modules.options(modules) | {key: value for key, value in code.items() if value},
+        identity.sources(parts, always=bool(makers)),
         lanes=source.lanes if source.lanes != DEFAULT_LANES else None,
-        versions=library_versions(),
+        versions=dict(_versions()),
     )

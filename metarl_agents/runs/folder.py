@@ -56,9 +56,8 @@ def read_run(path: StrPath) -> Snapshot:
         visible.identity()  # which names a setting that is unknown or out of bounds
     header, arrays = checkpoint.read(folder / CHECKPOINT)
     with blaming(folder / CHECKPOINT):
-        if (version := RunRecord.from_json(header.get("record")).format_version) < FORMAT_VERSION:
-            upgrade_header(header, arrays, version)
-        record = RunRecord.from_json(header["record"])
+        record = RunRecord.from_json(header.get("record"))
+    version = record.format_version
     # A run that was killed as it took on other settings has a config.json that is ahead.
     ahead = len(visible.resumed) > len(record.resumed) or visible.format_version > version
     if not ahead and (changes := differences(_declared(visible), _declared(record))):
@@ -66,6 +65,9 @@ def read_run(path: StrPath) -> Snapshot:
             f"{folder / CONFIG}: edited since the run was trained ({first_few(changes)}); undo the "
             "edit, and give an edited copy to `metarl train --config` with a new --out"
         )
+    if version < FORMAT_VERSION:
+        upgrade_header(header, arrays, version)
+        record = RunRecord.from_json(header["record"])
     picture = folder / PICTURE
     ended = header["summary"] is not None
     return Snapshot(

@@ -17,6 +17,8 @@ FORMAT_VERSION = 3
 MAY_CHANGE = (*LENGTHS, "device")
 """The settings that may differ when a run is resumed."""
 
+MAKER = "the function that makes the env"
+
 _JSON_TYPES = {str: "text", dict: "an object", list: "a list", bool: "true or false"}
 
 
@@ -163,7 +165,8 @@ class RunRecord:
                 [v for k, v in sorted(values.items()) if "seed" not in k]
             )
         changes = [change for note in self.resumed for change in note["changes"]]
-        return method | self.checksums | ({"resumed": "; ".join(changes)} if changes else {})
+        method |= {key: value for key, value in self.checksums.items() if key != MAKER}
+        return method | ({"resumed": "; ".join(changes)} if changes else {})
 
     def changes(self, now: "RunRecord", algorithm: Algorithm, doubts: bool = True) -> list[str]:
         """How `now` has another env, other settings or other modules, in words."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from metarl_agents import MAML, executors, load
+from metarl_agents import MAML, Agent, executors, load
 from metarl_agents.executors import run_on
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
@@ -23,7 +23,7 @@ TINY = "maml --iterations 3 --tasks 3 --episodes 4 --hidden-sizes 4 --env-args h
 @pytest.fixture
 def quick(monkeypatch):
     monkeypatch.setattr("metarl_agents.runs.run.curves_png", lambda *_: b"picture")
-    monkeypatch.setattr(Run, "scores", lambda self: {"x": 1.0})
+    monkeypatch.setattr(Agent, "summary", lambda self: {"x": 1.0})
 
 
 def metrics(folder):
@@ -72,7 +72,7 @@ class TestTrain:
         step, before = Run.step, signal.signal(signal.SIGINT, signal.default_int_handler)
 
         def signalled(self):
-            if self.trainer.iteration == 1:
+            if self.iteration == 1:
                 signal.raise_signal(number)
             return step(self)
 
@@ -88,9 +88,15 @@ class TestTrain:
         metarl(f"train {TINY}")
         longer = metarl(f"train {TINY} --iterations 5").out
         assert "after 5 iterations" in longer
-        assert "Up to iteration 3, its schedules were for 3 in all" in longer
+        assert "At iteration 3 it was resumed, though iterations was 3" in longer
         assert "already holds 5 iterations" in metarl(f"train {TINY}").err
         assert "seed is 0, not 1" in metarl(f"train {TINY} --iterations 5 --seed 1").err
+        other = f"train {TINY} --iterations 6 --discount 0.5"
+        assert "--resume" in metarl(other).err
+        assert (
+            "At iteration 5 it was resumed, though discount is" in metarl(f"{other} --resume").out
+        )
+        assert load("runs/maml").config.discount == 0.5
         assert "may differ" in metarl("train --config runs/maml --out again").err
 
     @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -143,7 +149,7 @@ class TestTrain:
             "    return gym.wrappers.TransformReward(env, lambda r: 0 * r + scale)\n"
         )
         line = "train maml --iterations 1 --tasks 2 --env scaled_env:make --env-args scale="
-        assert "after 1 iteration\n" in metarl(f"{line}7").out
+        assert "after 1 iteration," in metarl(f"{line}7").out
         assert json.loads(metrics("runs/maml"))["return_after_adaptation"] == 7
         assert "scale is 7, not 8" in metarl(f"{line}8").err
         assert "--env MODULE" in metarl("train --config runs/maml --out b").err
@@ -183,10 +189,14 @@ class TestTrain:
             assert load(str(arms)).record.env.arguments["num_arms"] == arms
 
     def test_a_budget_of_env_steps_resumes_and_is_kept_by_the_config(self, metarl):
-        assert "after 5 iterations, 240 env steps" in metarl(f"train {TINY} --env-steps 200").out
-        metarl(f"train {TINY} --env-steps 60 --out parts")
-        metarl(f"train {TINY} --env-steps 200 --out parts")
-        assert "stop_at_env_steps, 200" in metarl("train --config parts --out again").err
+        line = f"train {TINY.replace('--iterations 3', '--env-steps 200')}"
+        assert "after 5 iterations, 240 env steps" in metarl(line).out
+        agent = Agent(
+            load("runs/maml").source.env, algorithm="maml", config=load("runs/maml").config
+        )
+        agent.learn(2, out="parts")
+        assert metarl(f"{line} --out parts").err == ""
+        metarl("train --config parts --out again")
         assert metrics("parts") == metrics("again") == metrics("runs/maml")
 
     @pytest.mark.skipif(os.name != "posix", reason="reads /dev/fd")
@@ -200,18 +210,18 @@ class TestTrain:
         assert metrics("second") == metrics("first")
 
     @pytest.mark.parametrize("name", ["maml-v1", "rial-v1", "dial-v1"])
-    def test_the_command_of_a_released_run_trains_it_on(self, metarl, name):
+    def test_a_released_run_trains_on_from_its_own_config(self, metarl, name):
         shutil.copytree(FIXTURES / name, name)
         before = load(name)
-        stored, command = metrics(name), before.record.command.removeprefix("metarl ")
-        assert metarl(command).err == ""
+        stored, command = metrics(name), f"train --config {name} --out {name}"
+        assert "load(path).learn" in metarl(f"{command} --discount 0.123").err
+        assert metarl(command).status == 0
         for more in (1, 2):
             length = before.config.iterations + more
-            assert metarl(f"{command} --iterations {length}").err == ""
-        assert load(name).record.settings == before.record.settings | {"iterations": length}
+            assert metarl(f"{command} --iterations {length}").status == 0
+        assert replace(load(name).config, iterations=1) == replace(before.config, iterations=1)
         assert metrics(name).startswith(stored)
         assert len(load(name).metrics) == (length if name == "maml-v1" else before.iteration)
-        assert "earlier defaults" in metarl(f"{command} --discount 0.123").err
 
     @pytest.mark.parametrize("name", ["maml-v1", "rial-v1", "dial-v1"])
     def test_a_released_config_reruns_with_its_own_settings(self, metarl, name):

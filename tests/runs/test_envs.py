@@ -251,7 +251,7 @@ SHIFTS = {
 OTHER_MEANINGS = {
     "takes observations in": (lambda: mdp_of(num_states=9), mdp_of),
     "gives actions in": (lambda: mdp_of(num_actions=4), mdp_of),
-    "takes observations|another kind": (lambda: mdp_of(num_states=9, time_feature=True), mdp_of),
+    "another kind of env": (lambda: mdp_of(num_states=9, time_feature=True), mdp_of),
     "TransformObservation may change observations": (lambda: seen_as(np.flip), mdp_of),
     "NormalizeObservation may change observations": (
         mdp_of,

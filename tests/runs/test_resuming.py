@@ -167,7 +167,9 @@ def test_more_iterations_extend_a_run_and_fewer_are_refused(maml, state, files, 
     maml(iterations=3).learn(out=tmp_path)
     longer = maml(iterations=5).learn(out=tmp_path)
     assert state(load(tmp_path)) == state(longer) == state(maml(iterations=5).learn())
-    assert load(tmp_path).record.earlier_plans == [{"iterations": 3, "until": 3}]
+    assert load(tmp_path).record.resumed == [
+        {"iteration": 3, "changes": ["iterations was 3"], "edits": []}
+    ]
     assert json.loads((tmp_path / "summary.json").read_text())["iteration"] == 5
     before = files(tmp_path)
     with pytest.raises(FileExistsError, match="already holds 5 iterations, more than the 4"):
@@ -221,7 +223,7 @@ def test_tensorboard_shows_each_iteration_once_after_a_resume(maml, tmp_path):
         maml().learn(out=tmp_path, tensorboard=True, callback=stop_after(3))
     agent = maml().learn(out=tmp_path, tensorboard=True)
     shown = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("kl")
-    assert [event.step for event in shown] == [1, 2, 3, 4, 5, 6]
+    assert [event.step for event in shown] == [row["env_steps"] for row in agent.metrics]
     assert [event.value for event in shown] == pytest.approx([row["kl"] for row in agent.metrics])
 
 

@@ -146,7 +146,7 @@ def test_a_folder_of_other_files_is_refused_untouched(maml, files, tmp_path, nam
 def test_a_folder_in_use_is_refused_but_can_be_read(maml, tmp_path):
     agent = maml().learn(1)
     agent.save(tmp_path)
-    with claim(tmp_path, agent.record):
+    with claim(tmp_path):
         with pytest.raises(BlockingIOError, match="in use by another process"):
             maml().learn(out=tmp_path)
         assert load(tmp_path).iteration == 1

@@ -90,7 +90,7 @@ class TestOnAnExecutor:
 
     def test_a_busy_run_is_reported_and_the_others_go_on(self, serial, maml, tmp_path):
         serial(tmp_path, seeds=[0])
-        with claim(tmp_path / "seed-1", maml().record):
+        with claim(tmp_path / "seed-1"):
             result, jobs = serial(tmp_path, seeds=[0, 1, 2])
         assert "in use" in result.runs[1].error
         assert (jobs, result.runs[2].error) == (1, None)
@@ -126,7 +126,7 @@ class TestOnAnExecutor:
             alone = maml(make if as_function else make(), seed=run.seed).learn()
             assert state(load(run.folder)) == state(alone)
             assert alone.metrics[-1]["return_before_adaptation"] > 1
-        with pytest.raises(FileExistsError, match="other rewards"):
+        with pytest.raises(FileExistsError, match=r"Rebuilt\.pay has changed"):
             serial(
                 tmp_path, seeds=[2], env=gym.wrappers.NormalizeObservation(Rebuilt()), env_args={}
             )
