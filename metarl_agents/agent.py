@@ -11,11 +11,13 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.running import State
 from metarl_agents.runs import loop, pickling
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS
+from metarl_agents.runs.hardware import torch_threads
 from metarl_agents.runs.inputs import check_inputs
 from metarl_agents.runs.metrics import COUNTERS, Metrics
 from metarl_agents.runs.modules import made
+from metarl_agents.runs.provenance import own_arguments
 from metarl_agents.runs.record import RunRecord
-from metarl_agents.runs.run import Run, torch_threads
+from metarl_agents.runs.run import Run
 from metarl_agents.runs.settings import read_keywords, setting_names
 from metarl_agents.runs.tracking import Callback
 from metarl_envs.checks import whole
@@ -38,7 +40,7 @@ class _AgentType(ABCMeta):
         if cls.__init__ is not Agent.__init__:  # type: ignore[misc]
             call = inspect.signature(agent.__init__).bind(env, *arguments, **keywords)
             call.apply_defaults()
-            agent._run.note_arguments(call)
+            agent._run.note_arguments(own_arguments(call, agent._run.algorithm))
         return agent
 
 

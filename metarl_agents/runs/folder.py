@@ -59,7 +59,7 @@ def read_run(path: StrPath) -> Snapshot:
         record = RunRecord.from_json(header.get("record"))
     version = record.format_version
     # A run that was killed as it took on other settings has a config.json that is ahead.
-    ahead = len(visible.resumed) > len(record.resumed) or visible.format_version > version
+    ahead = visible.resumed != record.resumed or visible.format_version > version
     if not ahead and (changes := differences(_declared(visible), _declared(record))):
         raise ValueError(
             f"{folder / CONFIG}: edited since the run was trained ({first_few(changes)}); undo the "

@@ -57,8 +57,9 @@ class Job:
 
     def train_from(self, stored: Snapshot | None, folder: str) -> Snapshot:
         """Train on from `stored`, what the client has in `folder`, without touching that disk."""
+        from metarl_agents.runs.hardware import torch_threads
         from metarl_agents.runs.loop import catch_up, learn
-        from metarl_agents.runs.run import Run, torch_threads
+        from metarl_agents.runs.run import Run
 
         with self.source() as source, torch_threads():
             agent = self.agent_on(source)
@@ -71,7 +72,7 @@ class Job:
 
     def check(self, elsewhere: bool) -> None:
         """Raise what would keep the run from starting. `elsewhere` may have other devices."""
-        from metarl_agents.runs.run import check_device
+        from metarl_agents.runs.hardware import check_device
 
         job = self
         if elsewhere:

@@ -12,7 +12,9 @@ from types import FrameType
 
 from metarl_agents.identity import first_few
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, claim
-from metarl_agents.runs.run import Run, torch_threads
+from metarl_agents.runs.hardware import torch_threads
+from metarl_agents.runs.provenance import noted
+from metarl_agents.runs.run import Run
 from metarl_agents.runs.snapshot import OtherRunError, Snapshot, check_continues, check_reusable
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
 from metarl_envs.checks import flag, real, whole
@@ -89,7 +91,7 @@ def catch_up(
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
     run.restore(stored)
-    run.note_changes(now, doubts=True)
+    run.record = noted(run.record, now, run.algorithm, run.iteration, doubts=True)
 
 
 def save(run: Run, path: StrPath, slim: bool) -> None:

@@ -1,6 +1,5 @@
 """A run in memory: what an agent has done so far, and the record of how."""
 
-import inspect
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -17,43 +16,19 @@ from metarl_agents.registry import Algorithm
 from metarl_agents.report.training import curves_png
 from metarl_agents.rl import running
 from metarl_agents.runs import modules as own_modules
+from metarl_agents.runs import provenance
 from metarl_agents.runs.counting import Tally, counting_steps
 from metarl_agents.runs.description import describe_run, env_layers
 from metarl_agents.runs.generators import GlobalGenerators
+from metarl_agents.runs.hardware import check_device, torch_threads
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
 from metarl_agents.runs.record import FORMAT_VERSION, RunRecord
-from metarl_agents.runs.settings import LENGTHS, setting_names, settings_of
+from metarl_agents.runs.settings import LENGTHS, settings_of
 from metarl_agents.runs.snapshot import OF_THE_RUN, Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
 from metarl_agents.runs.state import check_modules_saved, put_together, take_apart
-from metarl_envs.checks import whole
 
 _SLIM_ROWS = 200
-
-
-@contextmanager
-def torch_threads(count: int = 1) -> Iterator[None]:
-    """Run torch on `count` threads, with the CPU as its default device; then as the caller had it.
-
-    These networks are so small that waking a second thread costs more than it saves, and one
-    thread adds numbers in the same order whatever the number of cores.
-    """
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(whole("threads", count, 1, 1024))
-        if torch.empty(0).device.type != "cpu":  # the override slows every call, so only then
-            stack.enter_context(torch.device("cpu"))
-        yield
-
-
-def check_device(device: str, name_only: bool = False) -> None:
-    try:
-        named = torch.device(device)
-        if not name_only:
-            torch.zeros(1, device=named).item()
-    except (RuntimeError, AssertionError, ImportError) as error:  # torch's, by backend
-        reason = str(error).partition("\n")[0].partition(". ")[0]
-        raise ValueError(f"device {device!r} cannot be used ({reason}); try 'cpu'") from error
 
 
 class Run:
@@ -84,7 +59,7 @@ class Run:
         self.attach(agent)
         self.record = self.describe()
         self.history = [self.record]
-        """Each record that it has had."""
+        """A record for each env and settings that it has had."""
 
     def attach(self, agent: Any) -> None:
         self._agent = weakref.ref(agent)  # so that an agent's workers end as soon as it is dropped
@@ -112,16 +87,8 @@ class Run:
         self.record = self.describe()
         self.history = [self.record]
 
-    def note_arguments(self, call: inspect.BoundArguments) -> None:
-        """Keep checksums of the arguments that a subclass's constructor takes for itself."""
-        ours = {"config", "preset", "lanes", "workers", "algorithm", *self.algorithm.modules}
-        _, *parameters = call.signature.parameters.values()
-        given = {p.name: call.arguments[p.name] for p in parameters if p.kind != p.VAR_KEYWORD}
-        self._arguments = {
-            f"the argument {name}": identity.checksum(value)
-            for name, value in (given | call.kwargs).items()
-            if name not in ours and name not in setting_names(self.config)
-        }
+    def note_arguments(self, checksums: identity.Checksums) -> None:
+        self._arguments = checksums
         self.record = replace(self.record, checksums=self.record.checksums | self._arguments)
 
     def use_modules(self, modules: Mapping[str, Any]) -> None:
@@ -132,37 +99,10 @@ class Run:
     def claim_modules(self) -> None:
         own_modules.claim(self._modules, self._weights_left)
 
-    def note_changes(self, now: RunRecord, doubts: bool = False) -> None:
-        """Add to the record how `now` differs from it; with `doubts`, what is unknown too."""
-        old = self.record
-        changes = old.changes(now, self.algorithm, doubts)
-        if old.checksums.get("code") != now.checksums.get("code"):
-            changes.append("its classes were edited")
-        if not self.reached(None, None):
-            lengths = {key: old.settings.get(key) for key in LENGTHS}
-            changes += [f"{k} was {v}" for k, v in lengths.items() if v != now.settings.get(k)]
-        sources = {k: v for k, v in old.sources.items() if v or doubts}
-        edits = identity.edits(sources, {k: v for k, v in now.sources.items() if k in sources})
-        note = {"iteration": self.iteration, "changes": changes, "edits": edits}
-        noted = any(each["iteration"] == self.iteration for each in old.resumed) and not changes
-        if self.iteration and (changes or edits) and not noted and note not in old.resumed:
-            self.record = replace(old, resumed=[*old.resumed, note])
-
     def adopt(self, now: RunRecord) -> None:
-        """From here on, the run has the env, the settings and the code of `now`."""
-        self.note_changes(now)
-        old, env = self.record, now.env
-        if str(env) == str(old.env) and not env.rebuildable:  # those of a function that made it
-            env = replace(env, arguments=old.env.arguments | env.arguments)
-        sources = identity.rehashed(old.sources, now.sources) if now.sources else {}
-        kept = ("stop_at", "stop_at_env_steps", "resumed", "began_in_format", "command", "versions")
-        self.record = replace(
-            now,
-            env=env,
-            sources={k: v for k, v in sorted(sources.items()) if v or k in now.sources},
-            **{key: getattr(old, key) for key in kept},
-        )
-        self.history.append(self.record)
+        self.record = provenance.adopted(self.record, now, self.algorithm, self.iteration)
+        if self.history[-1].changes(self.record, self.algorithm, doubts=False):
+            self.history.append(self.record)
 
     def method(self) -> dict[str, Any]:
         """See `Agent.method`."""
@@ -308,9 +248,8 @@ class Run:
     def snapshot(self, slim: bool = False) -> Snapshot:
         """The run as it stands; `slim` keeps what acting needs, and a sample of the metrics."""
         self.claim_modules()
-        if self.record.sources and self._trained_here:  # a method may have imported more
-            sources = identity.loaded_sources() | self.record.sources
-            self.record = replace(self.record, sources=dict(sorted(sources.items())))
+        if self._trained_here:
+            self.record = provenance.with_later_imports(self.record)
         state = self.agent.state_dict()
         if slim and (left_out := tuple(getattr(self.agent.trainer, "training_only", ()))):
             state = {key: value for key, value in state.items() if not key.startswith(left_out)}
