@@ -27,7 +27,7 @@ from metarl_agents.results.records import Kind, Split
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.games import Games, check_parallel
-from metarl_agents.rl.held_out import held_out_arguments, move_to_held_out
+from metarl_agents.rl.held_out import held_out_arguments, is_held_out, move_to_held_out
 from metarl_agents.rl.players import check_team, is_deterministic, is_team
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
@@ -127,6 +127,8 @@ class GameSuite(EnvSuite):
             )
             if self.language and play.alphabets is not None and not scrambled:
                 estimates["measures"] = self._language(play)
+            if request.split == "test" and held_out_arguments(source.env):
+                estimates["held_out"] = is_held_out(source.env)
             measure = "team reward" if self.metric == RETURN else self.metric
             return {**estimates, "measure": measure, **facts, **arrays}
 

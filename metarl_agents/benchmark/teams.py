@@ -74,7 +74,7 @@ class _Members:
 
 @dataclass
 class _Referee:
-    """Holds a team to the masks, and knows at which step, and in whose turn, an error came."""
+    """Holds a team to legal actions, and knows at which step, and in whose turn, an error came."""
 
     team: Any
     step: int = 0
@@ -83,19 +83,21 @@ class _Referee:
     def begin(self, games: Games, count: int) -> Act:
         self.step, self.acting = -1, True
         act = begin(self.team, games, count)
+        counts = np.array([spaces.joint_size for spaces in games.spaces])
+        discrete = np.array([bool(spaces.choices) for spaces in games.spaces])
 
         def checked(step: GameStep) -> NDArray[Any]:
             self.step, self.acting = self.step + 1, True
             actions = act(step)
-            if step.masks is not None:
-                numbers = np.atleast_3d(actions)[..., :1].astype(np.intp)
-                numbers *= np.array([[bool(spaces.choices)] for spaces in games.spaces])
-                allowed = np.take_along_axis(step.masks, numbers, axis=2)[..., 0]
-                if len(wrong := np.argwhere(step.playing & ~step.waiting & ~allowed)):
-                    raise BrokenRule(
-                        f"chose an action for {games.agents[wrong[0, 1]]} that the env's"
-                        " action_mask forbids; an `act` that takes `mask` is given it"
-                    )
+            choosing = step.playing & ~step.waiting & discrete
+            numbers = np.where(choosing, np.atleast_3d(actions)[..., 0], 0).astype(np.intp)
+            wrong, why = (numbers < 0) | (numbers >= counts), "is not in its action space"
+            if step.masks is not None and not wrong.any():
+                wrong = choosing & ~np.take_along_axis(step.masks, numbers[..., None], 2)[..., 0]
+                why = "the env's action_mask forbids; an `act` that takes `mask` is given it"
+            if wrong.any():
+                agent = games.agents[wrong.any(axis=0).argmax()]
+                raise BrokenRule(f"chose an action for {agent} that {why}")
             self.acting = False
             return actions
 

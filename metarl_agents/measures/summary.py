@@ -1,7 +1,6 @@
 """Every measure of one team, and the same in words."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,9 +19,9 @@ from metarl_agents.measures.utterances import (
     num_utterances,
     utterance_entropy,
 )
-from metarl_agents.rl import held_out
 from metarl_agents.rl.game_lanes import Floats
 from metarl_agents.rl.games import Games
+from metarl_agents.rl.held_out import is_held_out, other_split
 from metarl_agents.rl.players import PlayedGames, is_deterministic
 from metarl_envs.checks import whole
 from metarl_envs.games.channel import Agent
@@ -165,9 +164,8 @@ def measure(
         if batch.native:  # a wrapper passes these on, though it may have changed the game
             optimal, silent = env.optimal_value, env.silent_value
             meanings = meanings or getattr(env.rules, "meanings", None)
-    if held_out.held_out_arguments(env):
-        move = held_out.move_to_training if held_out.is_held_out(env) else held_out.move_to_held_out
-        with opened(team, move(deepcopy(env)), games) as other:
+    if (other_env := other_split(env)) is not None:
+        with opened(team, other_env, games) as other:
             splits.append((other, play(team, other, seed, record=alphabets is not None)))
     values, speakers = [_value(team, *split) for split in splits], {}
     if alphabets is not None:
@@ -181,7 +179,7 @@ def measure(
         None if optimal is None else float(optimal),
         None if silent is None else float(silent),
         speakers,
-        *(() if len(values) == 1 else values[::-1] if held_out.is_held_out(env) else values),
+        *(() if len(values) == 1 else values[::-1] if is_held_out(env) else values),
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,36 +30,22 @@ class Memoryless:
 
 
 @dataclass(frozen=True)
-class _Member:
-    """A memory, and the team whose it is."""
-
-    team: Any
-    memory: Any
-
-    def __getitem__(self, rows: Any) -> "_Member":
-        return _Member(self.team, self.memory[rows])
-
-
-@dataclass(frozen=True)
 class Mixed:
     """A team in which agent number i is that of `teams[i]`."""
 
     teams: Sequence[Any]
 
+    mixed: ClassVar[bool] = True
+
     @property
     def deterministic(self) -> bool:
         return all(map(is_deterministic, self.teams))
 
-    def start(self, agent: int) -> _Member:
-        return _Member(self.teams[agent], self.teams[agent].start(agent))
+    def start(self, agent: int) -> Any:
+        return self.teams[agent].start(agent)
 
-    def respond(self, agent: int, member: _Member, *seen: Any) -> tuple[Any, _Member]:
-        actions, memory = member.team.respond(agent, member.memory, *seen)
-        return actions, _Member(member.team, memory)
-
-    def wait(self, member: _Member) -> _Member:
-        team = member.team
-        return _Member(team, team.wait(member.memory)) if hasattr(team, "wait") else member
+    def respond(self, agent: int, *seen: Any) -> Any:
+        return self.teams[agent].respond(agent, *seen)
 
 
 def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0) -> Floats:

@@ -1,6 +1,7 @@
 """A game on its training data and on its held-out data, inside whatever wraps it."""
 
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +23,19 @@ def is_held_out(env: Any) -> bool:
     return bool(arguments) and all(getattr(env.unwrapped.rules, k) == v for k, v in arguments)
 
 
-def move_to_training(env: Any) -> Any:
-    """Change `env` itself, by giving those arguments their defaults."""
+def other_split(env: Any) -> Any:
+    """A copy on the held-out data or, if `env` is on that, on the data of the default arguments.
+
+    None if there is no other.
+    """
+    if not (held_out := held_out_arguments(env)):
+        return None
+    if not is_held_out(env):
+        return move_to_held_out(deepcopy(env))
     rules = env.unwrapped.rules
-    defaults = {key: getattr(type(rules), key) for key in held_out_arguments(env)}
+    defaults = {key: getattr(type(rules), key, value) for key, value in held_out.items()}
+    if defaults == held_out:
+        return None
+    env = deepcopy(env)
     env.unwrapped.rules = replace(rules, **defaults)
     return env

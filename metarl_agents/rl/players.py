@@ -61,9 +61,12 @@ class Responder:
 
     @classmethod
     def all_of(cls, team: Any, games: Games, count: int) -> list["Responder"]:
+        """A `mixed` team names each agent's own team in `teams`."""
+        teams = team.teams if getattr(team, "mixed", False) else [team] * len(games.agents)
+        rows = zip(teams, games.numbers, games.agents, games.spaces, strict=True)
         return [
-            cls(team, number, name, spaces, [_started(team, number, np.arange(count))])
-            for number, name, spaces in zip(games.numbers, games.agents, games.spaces, strict=True)
+            cls(own, number, name, spaces, [_started(own, number, np.arange(count))])
+            for own, number, name, spaces in rows
         ]
 
     def step(
@@ -120,9 +123,13 @@ def begin(team: Any, games: Games, count: int, **options: Any) -> Act:
     def act(step: GameStep) -> NDArray[Any]:
         actions = no_actions(games.spaces, count)
         for agent, responder in enumerate(responders):
-            own = (part[:, agent] for part in (step.observations, step.playing, step.new))
+            seen, playing, new = (
+                step.observations[:, agent],
+                step.playing[:, agent],
+                step.new[:, agent],
+            )
             masks = None if step.masks is None else step.masks[:, agent]
-            chosen, responders[agent] = responder.step(*own, masks, step.running)  # type: ignore[call-arg]
+            chosen, responders[agent] = responder.step(seen, playing, new, masks, step.running)
             np.atleast_3d(actions)[:, agent, : chosen.shape[1]] = chosen
         return actions
 
@@ -200,7 +207,8 @@ def play_games(
         for lanes, step in dealt:
             if not step.running.all():
                 raise ValueError("the env has no agents after reset, so there is no game to play")
-            act, steps = begin(team, games, len(step.running)), []
+            act = begin(team, games, len(step.running))
+            steps: list[dict[str, Any]] = []
             while step.running.any() and len(steps) != cut:
                 if len(steps) == limit:
                     raise ValueError(

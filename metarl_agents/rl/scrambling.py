@@ -89,7 +89,7 @@ class Relayed:
                 legal = np.take_along_axis(step.masks, others, 2) & (sizes[:, None] > symbols.T)
             sent = alphabets.messages(actions)
             heard = self.send("symbols", next(times), sent, speaking & (sizes > 1), legal)
-            return alphabets.with_messages(actions, heard)
+            return np.asarray(alphabets.with_messages(actions, heard))
 
         return relay
 

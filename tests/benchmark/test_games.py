@@ -14,7 +14,7 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.benchmark import AgentError, GameSuite, Scrambled, compare, evaluate, render
-from metarl_agents.measures import Memoryless, returns
+from metarl_agents.measures import Memoryless, cross_play, returns
 from metarl_envs import attributes_v0, multi_step_digits_v0
 
 Hint = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_game_table.py"))["Hint"]
@@ -160,6 +160,12 @@ def test_losing_a_teammate_never_raises_the_score(action, expected):
     assert evaluate(team, suite).mean == returns(team, Pair, 1)[0] == expected
 
 
+def test_a_joint_teams_illegal_action_is_its_own_fault():
+    team = SimpleNamespace(begin=lambda games, count: lambda step: np.tile([0, 2], (count, 1)))
+    with pytest.raises(AgentError, match="an action for b that is not in its action space"):
+        evaluate(team, GameSuite("pair", Pair, num_tasks=2))
+
+
 def test_members_get_their_own_copy_of_what_the_env_gave():
     def act(spec, seen):
         assert (seen["clock"].item(), seen["place"].item()) == (2**53 + 1, 0.1)
@@ -191,6 +197,8 @@ def test_members_of_an_anonymous_game_are_not_told_their_places():
         == 20
     )
     assert evaluate(Memoryless(lambda agent, seen: np.full(len(seen), agent)), suite).mean == 20
+    teams = [Memoryless(lambda agent, seen, n=n: np.full(len(seen), n + agent)) for n in (0, 1)]
+    assert cross_play(teams, Anonymous, games=1).tolist() == [[20, 15.5], [20, 15.5]]
 
 
 DIGITS = multi_step_digits_v0.parallel_env
@@ -208,7 +216,8 @@ DIGITS = multi_step_digits_v0.parallel_env
 )
 def test_a_suite_plays_a_games_held_out_data_unless_told_otherwise(env, options, split):
     suite, seen = GameSuite("digits", env, num_tasks=5, **options), set()
-    evaluate(member_of(lambda spec, sight: seen.add(sight[:64].tobytes()) or 0), suite)
+    result = evaluate(member_of(lambda spec, sight: seen.add(sight[:64].tobytes()) or 0), suite)
+    assert ("not held out" in render(result)) == (split == "train")
     dealt = multi_step_digits_v0.vector_env(10_000, split=split).reset(seed=0)[0][..., :64]
     assert seen <= {picture.tobytes() for picture in dealt.reshape(-1, 64)}
     assert suite.make_training_env().rules.split == "train"
