@@ -7,13 +7,13 @@ all agents of a batch of games at once, so it may pass vectors between them or l
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_agents.rl.game_lanes import Floats, GameStep, no_actions, random_actions
+from metarl_agents.rl.game_lanes import Floats, GameStep, no_actions
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.spaces import Mask, Spaces
 from metarl_envs.actions import choices
@@ -61,8 +61,7 @@ class Responder:
 
     @classmethod
     def all_of(cls, team: Any, games: Games, count: int) -> list["Responder"]:
-        """A `mixed` team names each agent's own team in `teams`."""
-        teams = team.teams if getattr(team, "mixed", False) else [team] * len(games.agents)
+        teams = [_team_of(team, agent) for agent in range(len(games.agents))]
         rows = zip(teams, games.numbers, games.agents, games.spaces, strict=True)
         return [
             cls(own, number, name, spaces, [_started(own, number, np.arange(count))])
@@ -101,6 +100,11 @@ class Responder:
         return actions, replace(self, groups=after)
 
 
+def _team_of(team: Any, agent: int) -> Any:
+    """A `mixed` team names each agent's own in `teams`."""
+    return _team_of(team.teams[agent], agent) if getattr(team, "mixed", False) else team
+
+
 def _started(team: Any, agent: int, games: NDArray[np.intp]) -> Group:
     return games, team.start(agent)[np.zeros(len(games), np.int64)]
 
@@ -134,14 +138,6 @@ def begin(team: Any, games: Games, count: int, **options: Any) -> Act:
         return actions
 
     return act
-
-
-@dataclass(frozen=True)
-class RandomTeam:
-    rng: np.random.Generator
-
-    def begin(self, games: Games, count: int) -> Act:
-        return partial(random_actions, games.spaces, rng=self.rng)
 
 
 class PlayedGames:

@@ -101,8 +101,9 @@ def play_scrambled(
     rng: np.random.Generator,
     alphabets: Alphabets | None,
     record: bool = False,
+    cut: int | None = None,
 ) -> tuple[PlayedGames, PlayedGames]:
     """The games that `dealer()` deals, with the team's own messages and then with others."""
     scrambler = Scrambler(rng)
-    own = play_games(Relayed(team, alphabets, scrambler.listen), games, dealer(), record)
-    return own, play_games(Relayed(team, alphabets, scrambler.replace), games, dealer())
+    own = play_games(Relayed(team, alphabets, scrambler.listen), games, dealer(), record, cut)
+    return own, play_games(Relayed(team, alphabets, scrambler.replace), games, dealer(), cut=cut)
