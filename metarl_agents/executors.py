@@ -1,133 +1,255 @@
-"""Where jobs run: on this machine's cores, on a Dask cluster, or on any executor."""
+"""The one map of jobs, and where they run: in local processes, on Dask, or on any executor."""
 
+import argparse
+import dataclasses
 import logging
-import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import sysconfig
 import threading
+import traceback
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, as_completed, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from importlib.machinery import PathFinder
+from multiprocessing import current_process
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 import cloudpickle
 import loky
+import numpy as np
 
 from metarl_envs.extras import require_extra
 
 Key = TypeVar("Key")
-Completions = Generator[tuple[Key, Future[Any]], None, None]
+Job = Callable[[], Any]
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-
-
-def _loose_files() -> list[ModuleType]:
-    """Imported modules that are single files of the user's, which no other machine will have."""
-    installed = [*map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-        and isinstance(file := vars(module).get("__file__"), str)
-        and Path(file).name == f"{name}.py"
-        and not any(map(Path(file).is_relative_to, installed))
-        and not {"site-packages", "dist-packages"} & set(Path(file).parts)
-    ]
+MAX_WORKERS = 1024
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_DATA = (int, float, str, list, tuple, dict, np.ndarray, np.generic, type(None))
+_NAMESPACES = (argparse.Namespace, SimpleNamespace)
+_PATIENCE_SECONDS = 1.0
+_PACKING = threading.Lock()
 
 
-def pack(thing: Any, by_value: bool = False) -> bytes:
-    """`thing` on its way to a worker. `by_value` includes what it needs of the user's own files."""
-    if by_value:
-        # What cannot travel so, such as a global lock, the worker has to import.
-        with ExitStack() as stack, suppress(Exception):
-            for module in _loose_files():
-                if module.__name__ not in cloudpickle.list_registry_pickle_by_value():
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
-            return bytes(cloudpickle.dumps(thing))
-    return bytes(cloudpickle.dumps(thing))
+def map_jobs(
+    jobs: Mapping[Key, Job],
+    executor: Executor | None,
+    here: Mapping[Key, Job] | None = None,
+    wanted: Callable[[Key], bool] = lambda key: True,
+) -> Generator[tuple[Key, Future[Any]], None, None]:
+    """Run the jobs on the executor, which is left open, and yield each as it ends.
 
-
-def _follow(lifeline: Any) -> None:
-    """Leave Ctrl-C to the parent, and end with it: an orphan would keep its run folder locked.
-
-    Nothing is ever sent through `lifeline`. Every system closes it when the parent dies.
+    Meanwhile this process runs those of `here`, each unless the executor has begun the job of the
+    same key. Jobs that are no longer `wanted` are dropped.
     """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv_bytes()
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def local_worker() -> Iterator[Executor]:
-    """One process on one thread. It ends with the block, or with this process."""
-    lifeline, held = multiprocessing.Pipe(duplex=False)
-    with lifeline, held:
-        options = {"initializer": _follow, "initargs": (lifeline,), "env": ONE_THREAD}
-        pool = loky.ProcessPoolExecutor(1, **options)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(kill_workers=True)
-
-
-def run_locally(calls: Mapping[Key, Callable[[], Any]], workers: int | None) -> Completions[Key]:
-    """Run the calls in worker processes, by default one a core, yielding each as it ends.
-
-    Each worker is a pool of its own, because a pool fails all its jobs when one worker dies.
-    """
-    waiting = list(calls)[::-1]
-    running: dict[Future[Any], tuple[Key, Any]] = {}
-
-    def new_pool() -> Executor:
-        return stack.enter_context(local_worker())
-
-    def start(pool: Any) -> None:
-        key = waiting.pop()
-        running[pool.submit(calls[key])] = key, pool
-
-    with ExitStack() as stack:
-        for _ in range(min(workers or loky.cpu_count(), len(waiting))):
-            start(new_pool())
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                key, pool = running.pop(future)
-                if waiting:
-                    start(new_pool() if isinstance(future.exception(), BrokenExecutor) else pool)
-                yield key, future
-
-
-def run_on(executor: Executor, calls: Mapping[Key, Callable[[], Any]]) -> Completions[Key]:
-    """Run the calls on the caller's executor, yielding each as it ends. It is left open."""
-    running: dict[Future[Any], Key] = {}
+    waiting, futures = list((here or {}).items())[::-1], dict[Key, Future[Any]]()
     try:
-        for key, call in calls.items():
-            running[executor.submit(call)] = key
-        for future in as_completed(running):
-            yield running.pop(future), future
+        for key, job in jobs.items():
+            assert executor is not None
+            local = isinstance(executor, ThreadPoolExecutor)  # `LocalWorkers` packs for itself
+            futures[key] = executor.submit(job if local else partial(_call_packed, pack(job)))
+        while waiting or futures:
+            if not waiting:  # not for ever, which would shut out Ctrl-C on Windows
+                wait(futures.values(), _PATIENCE_SECONDS, FIRST_COMPLETED)
+            else:
+                key, job = waiting.pop()
+                if wanted(key) and (key not in futures or futures[key].cancel()):
+                    futures[key] = Future()
+                    try:
+                        futures[key].set_result(job())
+                    except Exception as error:
+                        futures[key].set_exception(error)
+            for key in list(futures):
+                if not wanted(key):
+                    futures.pop(key).cancel()
+                elif futures[key].done():
+                    yield key, futures.pop(key)
+                    waiting = [each for each in waiting if each[0] != key]
     finally:
-        for future in running:
+        for future in futures.values():
             future.cancel()
 
 
-def run_here(calls: Mapping[Key, Callable[[], Any]]) -> Completions[Key]:
-    """Run the calls one after another in this process, for what cannot be sent to another."""
-    for key, call in calls.items():
-        future: Future[Any] = Future()
+def pack(thing: Any, by_value: bool = True) -> bytes:
+    """`thing` for another process; `by_value` with what it needs of the user's loose files."""
+    # What cannot travel by value, such as a global lock, the other process has to import.
+    with _PACKING, ExitStack() as stack, suppress(Exception):
+        for name, module in _users_modules().items() if by_value else ():
+            single = Path(module.__file__ or "").name == f"{name}.py"
+            if single and name not in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return bytes(cloudpickle.dumps(thing))
+    return bytes(cloudpickle.dumps(thing))
+
+
+def _call_packed(packed: bytes) -> Any:
+    return pickle.loads(packed)()
+
+
+def _users_modules() -> dict[str, ModuleType]:
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and isinstance(file := vars(module).get("__file__"), str)
+        and not (name.startswith(("__", "metarl_agents", "metarl_envs")) or _is_installed(file))
+    }
+
+
+@cache
+def _is_installed(file: str) -> bool:
+    return file.startswith(sysconfig.get_path("stdlib")) or "-packages" in file
+
+
+class _Constants:
+    """The data in the user's modules as it is now, and an import hook that gives a worker it."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, bytes]] = {}
+        for name, module in _users_modules().items():
+            for key, value in list(vars(module).items()):
+                data = isinstance(value, _DATA + _NAMESPACES) or dataclasses.is_dataclass(value)
+                if data and not (key.startswith("__") or isinstance(value, type)):
+                    with suppress(Exception):
+                        self._values.setdefault(name, {})[key] = pickle.dumps(value)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(name, path) if name in self._values else None
+        if spec is not None:
+            spec.loader.exec_module = partial(self._run_module, spec.loader.exec_module)
+        return spec
+
+    def _run_module(self, run: Callable[[ModuleType], None], module: ModuleType) -> None:
+        run(module)
+        for key, value in self._values[module.__name__].items():
+            with suppress(AttributeError, ImportError):  # its class is still being imported
+                setattr(module, key, pickle.loads(value))
+
+
+class WorkerError(RuntimeError):
+    """A worker process died, or the env raised an exception in one."""
+
+
+class Worker:
+    """A process on one thread, which runs pickled jobs. It ends when this object does."""
+
+    def __init__(self) -> None:
+        context = loky.backend.get_context("loky")  # unlike spawn, it does not rerun the script
+        (self._pipe, pipe), (lifeline, held) = context.Pipe(), context.Pipe(duplex=False)
+        self.process = context.Process(
+            target=_serve, args=(pipe, lifeline), daemon=True, env=_ONE_THREAD
+        )
+        with pipe, lifeline:
+            self.process.start()
+        self.close = weakref.finalize(self, _stop, self.process, self._pipe, held)
+        self.ask(pickle.dumps(_Constants()))
+
+    def ask(self, packed: bytes) -> None:
+        """Begin a job, whose result `answer` gives."""
+        with suppress(OSError):  # `answer` finds out why
+            self._pipe.send_bytes(packed)
+
+    def answer(self) -> Any:
         try:
-            future.set_result(call())
-        except Exception as error:
-            future.set_exception(error)
-        yield key, future
+            # A process that the job started may keep a dead worker's end of the pipe open.
+            while not self._pipe.poll(_PATIENCE_SECONDS):
+                if not self.process.is_alive():
+                    raise EOFError
+            error, result = pickle.loads(self._pipe.recv_bytes())
+        except (EOFError, OSError):
+            self.close()
+            code = self.process.exitcode
+            raise WorkerError(f"a worker process died (exit code {code})") from None
+        if error is not None:
+            raise error
+        return result
+
+
+def _serve(pipe: Any, lifeline: Any) -> None:
+    def end_with_parent() -> None:  # an orphan would keep its run folder locked
+        with suppress(EOFError, OSError):
+            lifeline.recv_bytes()  # nothing is sent, and every system closes it at the end
+        os._exit(1)
+
+    for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides when to stop
+        signal.signal(number, signal.SIG_IGN)
+    current_process().daemon = False  # so that a job may start processes
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    with suppress(EOFError, OSError):
+        sys.meta_path.insert(0, pickle.loads(pipe.recv_bytes()))
+        while True:
+            packed = pipe.recv_bytes()
+            try:
+                reply = cloudpickle.dumps((None, _call_packed(packed)))
+            except (Exception, SystemExit) as error:
+                error.add_note(traceback.format_exc())
+                reply = pickle.dumps((RuntimeError(f"{type(error).__name__}: {error}"), None))
+                with suppress(Exception):  # not every exception survives pickling
+                    reply = pickle.dumps((pickle.loads(pickle.dumps(error)), None))
+            pipe.send_bytes(reply)
+
+
+def _stop(process: Any, pipe: Any, lifeline: Any) -> None:
+    with lifeline:
+        pipe.close()
+        process.join(_PATIENCE_SECONDS)
+        _kill(process)
+        process.join()
+
+
+def _kill(process: Any) -> None:
+    if process.is_alive():
+        with suppress(OSError):  # it has ended meanwhile
+            os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+
+class LocalWorkers(ThreadPoolExecutor):
+    """Up to `count` processes, by default one a core. One that dies fails only its own job.
+
+    Each starts after `delay` seconds, and takes jobs only once it has run `warm_up`.
+    """
+
+    def __init__(self, count: int | None = None, warm_up: Job = int, delay: float = 0) -> None:
+        super().__init__(count or loky.cpu_count(), initializer=self._start, initargs=(delay,))
+        self._warm_up, self._workers = warm_up, dict[int, Worker]()
+        self._closed, self._starting = threading.Event(), threading.Lock()
+
+    def submit(self, job: Any, /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        return super().submit(self._run, partial(job, *arguments, **keywords))
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
+        """Jobs that are running are not waited for, but killed."""
+        super().shutdown(False, cancel_futures=True)
+        with self._starting:
+            self._closed.set()
+        for worker in self._workers.values():
+            _kill(worker.process)
+        super().shutdown()
+        for worker in self._workers.values():
+            worker.close()
+
+    def _start(self, delay: float) -> None:
+        with suppress(Exception):  # a job that needs the worker will say what is wrong
+            self._closed.wait(delay)
+            self._run(self._warm_up)
+
+    def _run(self, job: Job) -> Any:
+        with self._starting:  # each thread has a worker of its own
+            if self._closed.is_set():
+                raise WorkerError("the workers have been shut down")
+            worker = self._workers.get(threading.get_ident())
+            if worker is None or not worker.process.is_alive():
+                worker = self._workers[threading.get_ident()] = Worker()
+        worker.ask(pack(job))
+        return worker.answer()
 
 
 @contextmanager
@@ -140,3 +262,16 @@ def connect(address: str) -> Iterator[Executor]:
         if not client.nthreads():
             print(f"{address} has no workers yet; the jobs wait for some", file=sys.stderr)
         yield client.get_executor(pure=False)
+
+
+def run_on(executor: Executor, calls: Mapping[Key, Job]) -> Any:
+    return map_jobs(calls, executor)
+
+
+def run_here(calls: Mapping[Key, Job]) -> Any:
+    return map_jobs({}, None, calls)
+
+
+def run_locally(calls: Mapping[Key, Job], workers: int | None) -> Any:
+    with LocalWorkers(workers) as executor:
+        yield from map_jobs(calls, executor)

@@ -11,12 +11,13 @@ from gymnasium.vector.utils import batch_space
 
 from metarl_agents.benchmark.checked_env import with_masks
 from metarl_agents.benchmark.failures import BrokenRule, blame
-from metarl_agents.benchmark.lanes import Lanes, each_array
+from metarl_agents.benchmark.lanes import SuiteLanes
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
-from metarl_agents.benchmark.recording import RecordedLanes, Tape, end_to_end, with_optimal_actions
+from metarl_agents.benchmark.recording import Tape, check_history, end_to_end, with_optimal_actions
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner
 from metarl_agents.results.statistics import Floats
+from metarl_agents.rl.lanes import Frame, each_array, rollout
 from metarl_agents.rl.spaces import MASK_KEY
 
 MOST_TASKS = 256
@@ -29,7 +30,10 @@ class BudgetedEnvs(VectorEnv[Any, Any, Any]):
     A lane whose episode is over shows zeros until the next reset.
     """
 
-    def __init__(self, lanes: Lanes, rounds: int, seed: int) -> None:
+    has_statistics = True
+    """The harness has given the envs behind it the agent's running statistics."""
+
+    def __init__(self, lanes: SuiteLanes, rounds: int, seed: int) -> None:
         self.num_envs, self.metadata = lanes.count, {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.single_observation_space = seen = lanes.observation_space
         self.single_action_space = lanes.action_space
@@ -50,23 +54,25 @@ class BudgetedEnvs(VectorEnv[Any, Any, Any]):
             )
         self._resets += 1
         self._over[:] = False
-        return self._lanes.reset(self._seed + self._resets, 1), self._info()
+        frame = self._lanes.start(self._seed + self._resets, 1)
+        return frame.observations, _masks(frame)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         if self._over.all():
             raise BrokenRule("stepped while no episode was running; each round starts with a reset")
-        observations, rewards, done, arrived, _ = self._lanes.step(actions)
+        observations, _, _, rewards, done, final = frame = self._lanes.step(actions)
         if self._over.any():
             done &= ~self._over
             rewards[self._over] = 0.0
             if self._blanks:
-                observations[self._over] = arrived[self._over] = 0
+                observations[self._over] = final[self._over] = 0
         self._over |= done
-        info = {"final_obs": arrived, "_final_obs": done.copy()} if done.any() else {}
-        return observations, rewards, done, np.zeros_like(done), info | self._info()
+        info = {"final_obs": final, "_final_obs": done.copy()} if done.any() else {}
+        return observations, rewards, done, np.zeros_like(done), info | _masks(frame)
 
-    def _info(self) -> dict[str, Any]:
-        return {} if self._lanes.masks is None else {MASK_KEY: self._lanes.masks.copy()}
+
+def _masks(frame: Frame) -> dict[str, Any]:
+    return {} if frame.masks is None else {MASK_KEY: frame.masks.copy()}
 
 
 @dataclass(frozen=True)
@@ -89,16 +95,15 @@ class Adaptations:
         scored: list[list[Tape]] = []
         for steps in range(self.updates + 1):
             try:
-                rng = request.stream("env", batch.first)
-                with self.envs.lanes(batch, self.episodes, rng) as lanes:
-                    recorded = RecordedLanes(lanes)
-                    envs = BudgetedEnvs(recorded if request.record else lanes, steps, noise)
+                rng, recorded = request.stream("env", batch.first), _recorded_tasks(request)
+                with self.envs.lanes(batch, self.episodes, rng, recorded) as lanes:
+                    envs = BudgetedEnvs(lanes, steps, noise)
                     policy = self.learner.adapt_batch(envs, count, steps=steps, seed=seed)
                 returns[:, steps], tapes = self._values(policy, batch)
                 scored.append(tapes)
             except (Exception, SystemExit) as error:
                 raise blame(self.name, f"{batch}, update {steps}", error) from error
-        steps_played = self._recorded(batch, scored, recorded.tapes) if request.record else {}
+        steps_played = self._recorded(batch, scored, lanes.tapes) if request.record else {}
         return {"returns": returns, **steps_played}
 
     def _values(self, policy: Any, batch: Batch) -> tuple[Floats, list[Tape]]:
@@ -129,6 +134,7 @@ class Adaptations:
         policy = self.envs.stated("optimal_policy", batch.tasks)
         updates, is_scored_episode = np.tile(np.array(labels, np.int32).T[:, None], (1, count, 1))
         arrays = with_optimal_actions(end_to_end(parts, count), policy)
+        check_history(self.request.count * arrays["observations"][0].size)
         return {**arrays, "updates": updates, "scored": is_scored_episode.astype(bool)}
 
 
@@ -140,25 +146,28 @@ def sampled_values(
     most = episodes if envs.native else len(envs.source.envs(count * episodes)) // count
     for played in range(0, episodes, most):
         keys, per_task = (batch.first, *([played] if played else [])), min(most, episodes - played)
-        with envs.lanes(batch, per_task, request.stream("scoring env", *keys)) as lanes:
-            recorded = RecordedLanes(lanes)
-            seed = request.seed_for("scoring", *keys)
-            sums.append(_one_episode(act, recorded if request.record else lanes, count, seed))
-            tapes += recorded.tapes
+        rng = request.stream("scoring env", *keys)
+        with envs.lanes(batch, per_task, rng, _recorded_tasks(request)) as lanes:
+            sums.append(_one_episode(act, lanes, count, request.seed_for("scoring", *keys)))
+            tapes += lanes.tapes
     return np.concatenate(sums, axis=1).mean(axis=1), tapes
 
 
-def _one_episode(act: Callable[..., Any], lanes: Lanes, count: int, seed: int) -> Floats:
+def _recorded_tasks(request: Request) -> int:
+    return request.count if request.record else 0
+
+
+def _one_episode(act: Callable[..., Any], lanes: SuiteLanes, count: int, seed: int) -> Floats:
     def by_task(batch: Any) -> Any:
         return each_array(lambda array: array.reshape(count, -1, *array.shape[1:]), batch)
 
-    act = with_masks(act, "masks", lambda: None if lanes.masks is None else by_task(lanes.masks))
-    observations = lanes.reset(seed, 1)
-    totals, playing = np.zeros(lanes.count), np.ones(lanes.count, bool)
-    while playing.any():
-        actions = act(by_task(observations))
-        actions = each_array(lambda array: array.reshape(-1, *array.shape[2:]), actions)
-        observations, _, done, _, gains = lanes.step(actions)
-        totals += gains * playing
-        playing &= ~done
+    def by_lane(frame: Frame) -> Any:
+        actions = masked(by_task(frame.observations))
+        return each_array(lambda array: array.reshape(-1, *array.shape[2:]), actions)
+
+    frame, totals = lanes.start(seed, 1), np.zeros(lanes.count)
+    masked = with_masks(act, "masks", lambda: None if frame.masks is None else by_task(frame.masks))
+    played = rollout(lanes, frame, by_lane)
+    for before, _, frame in played:
+        totals += lanes.gains(frame) * before.playing
     return totals.reshape(count, -1)

@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, env_at_fault
 from metarl_agents.benchmark.meters import RETURN, Meter
 from metarl_agents.rl.spaces import MASK_KEY, Mask, Spaces
+from metarl_agents.rl.tasks import mask_method
 from metarl_envs.adapters.spaces import bits_as_choices
 from metarl_envs.checks import takes_keyword
 from metarl_envs.limits import MAX_HORIZON
@@ -20,7 +20,10 @@ from metarl_envs.limits import MAX_HORIZON
 
 def legal(action: Any, space: Space[Any], mask: Mask | None) -> Any:
     """`action` in the space's own type. One outside a `Box` is clipped, as our own envs do."""
-    if not isinstance(space, Box | Discrete | MultiDiscrete):
+    if mask is None and type(action) in (int, np.int64) and type(space) is Discrete:
+        if 0 <= action - int(space.start) < space.n:  # the usual case, at a tenth of the cost
+            return space.dtype.type(action)  # type: ignore[union-attr]
+    elif not isinstance(space, Box | Discrete | MultiDiscrete):
         if action not in space:
             raise BrokenRule(f"chose an illegal action: {action!r:.60} is not in {space}")
         return action
@@ -50,43 +53,42 @@ def with_masks(act: Any, keyword: str, masks: Callable[[], Mask | None]) -> Call
     """`act`, given the current masks if it takes them and there are any."""
     if not takes_keyword(act, keyword):
         return act  # type: ignore[no-any-return]
-    return partial(_act_with_masks, act, keyword, masks)
 
+    def masked(seen: Any) -> Any:
+        current = masks()
+        return act(seen) if current is None else act(seen, **{keyword: current.copy()})
 
-def _act_with_masks(act: Any, keyword: str, masks: Callable[[], Mask | None], seen: Any) -> Any:
-    current = masks()
-    return act(seen) if current is None else act(seen, **{keyword: current.copy()})
+    return masked
 
 
 class CheckedEnv:
-    """Has `reset` and `step` as a Gymnasium env does. Observations are the agent's to keep."""
+    """Has `reset` and `step` as a Gymnasium env does. Observations are the agent's to keep.
 
-    def __init__(self, env: Any, metric: str, reduce: str) -> None:
-        self.env, self._metric, self._reduce = env, metric, reduce
-        self._actions, self._seed = bits_as_choices(env.action_space), None
-        discrete = isinstance(self._actions, Discrete | MultiDiscrete)
-        # Only for its rule on masks, which does not depend on the space of observations.
-        self._spaces = Spaces(Discrete(1), self._actions) if discrete else None
+    `seed`, if given, is that of its first episode, whatever a reset asks for.
+    """
+
+    def __init__(self, env: Any, metric: str, reduce: str, seed: int | None = None) -> None:
+        self._env, self._metric, self._reduce, self.seed = env, metric, reduce, seed
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self._actions, self._mask_method = bits_as_choices(env.action_space), mask_method(env)
+        spaces = Spaces.of_actions(env.action_space)
+        self._spaces = spaces if spaces is not None and spaces.choices else None
         self.mask: Mask | None = None
         self.gain = 0.0
         """What the last step adds to the score."""
 
-    def seed_next(self, seed: Any) -> None:
-        """Have the next reset seed the env."""
-        self._seed = seed
-
-    def reset(self) -> tuple[Any, dict[str, Any]]:
+    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
         self._meter = None if self._metric == RETURN else Meter(self._metric, self._reduce)
-        self._steps, seed, self._seed = 0, self._seed, None
+        self._steps, seed, self.seed = 0, seed if self.seed is None else self.seed, None
         with env_at_fault():
-            observation, info = self.env.reset() if seed is None else self.env.reset(seed=seed)
+            observation, info = self._env.reset() if seed is None else self._env.reset(seed=seed)
             self._read_mask(observation, info)
-        return copy.deepcopy(observation), {}
+        return copy.deepcopy(observation), {MASK_KEY: self.mask}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = legal(action, self._actions, self.mask)
         with env_at_fault():
-            observation, reward, terminated, truncated, info = self.env.step(action)
+            observation, reward, terminated, truncated, info = self._env.step(action)
             reward, done = float(np.asarray(reward).item()), bool(terminated or truncated)
             self.mask = None
             if not done:
@@ -97,10 +99,10 @@ class CheckedEnv:
         if self._steps == MAX_HORIZON and not done:
             raise EnvError(f"no end within {MAX_HORIZON:,} steps; wrap the env in a TimeLimit")
         self.gain = reward if self._meter is None else self._meter.read([info], done)
-        return copy.deepcopy(observation), reward, done, False, {}
+        return copy.deepcopy(observation), reward, done, False, {MASK_KEY: self.mask}
 
     def _read_mask(self, observation: Any, info: Any) -> None:
         if self._spaces is not None:
-            self.mask = self._spaces.mask(observation, info)
+            self.mask = self._spaces.mask(observation, info, self._mask_method)
             if self.mask is not None:
                 self._spaces.check_playable(self.mask)

@@ -1,33 +1,45 @@
 """Keeping every step that is played, in the layout of `Trajectories`."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import flatten
-from gymnasium.vector.utils import batch_space, iterate
 from numpy.typing import NDArray
 
-from metarl_agents.benchmark.lanes import Lanes, Outcome
+from metarl_agents.benchmark.failures import EnvError
 from metarl_agents.benchmark.plans import Arrays
-from metarl_agents.rl.spaces import Mask
+from metarl_agents.rl.lanes import unstacked
+from metarl_agents.rl.spaces import Mask, flat_size
+from metarl_envs.limits import MAX_ENTRIES
 
 
 def _rows(space: Space[Any], batch: Any, count: int | None) -> NDArray[Any]:
     """A new array (lanes, ...) of a batch, or with `count` None of one value."""
     if space.shape is not None:
         return np.array([batch] if count is None else batch, space.dtype)
-    each = [batch] if count is None else iterate(batch_space(space, count), batch)
+    each = [batch] if count is None else unstacked(space, batch, count)
     return np.stack([np.asarray(flatten(space, value)) for value in each])
 
 
 class Tape:
-    """The steps of `count` lanes, or of one env, copied before an agent can change them."""
+    """The steps of `count` lanes, or of one env, copied before an agent can change them.
 
-    def __init__(self, observations: Space[Any], actions: Space[Any], count: int | None) -> None:
+    The whole history has `rows` such lanes, padded to the longest. So the step that would take it
+    past the limit is known, and refused, on the first tape.
+    """
+
+    def __init__(
+        self, observations: Space[Any], actions: Space[Any], count: int | None, rows: int = 1
+    ) -> None:
         self._observations, self._actions, self._count = observations, actions, count
+        self._rows, self._size = rows, math.prod(observations.shape or [flat_size(observations)])
         self._steps: list[tuple[Any, ...]] = []
+        self._states: list[NDArray[np.float32]] = []
         self._finals: dict[int, NDArray[Any]] = {}
 
     def __len__(self) -> int:
@@ -37,10 +49,16 @@ class Tape:
         """What the next action is chosen on."""
         self._seen = _rows(self._observations, observations, self._count), masks
 
-    def add(self, actions: Any, rewards: Any, done: Any, arrived: Any) -> None:
+    def add_states(self, states: Any) -> None:
+        """The agent's memory when it chose the next action."""
+        self._states.append(np.array(states, np.float32).reshape(self._count or 1, -1))
+        self._size = max(self._size, self._states[-1].shape[1])
+
+    def add(self, actions: Any, rewards: Any, done: Any, final: Any) -> None:
+        check_history(self._rows * (len(self._steps) + 1) * self._size)
         ended = np.array(done, bool, ndmin=1)
         if ended.any():
-            self._finals[len(self._steps)] = _rows(self._observations, arrived, self._count)[ended]
+            self._finals[len(self._steps)] = _rows(self._observations, final, self._count)[ended]
         actions, paid = _rows(self._actions, actions, self._count), np.array(rewards, ndmin=1)
         self._steps.append((*self._seen, actions, paid.astype(np.float32), ended))
 
@@ -52,12 +70,14 @@ class Tape:
         if given := [np.atleast_2d(mask) for mask in masks if mask is not None]:
             full = (np.ones_like(given[0]) if m is None else np.atleast_2d(m) for m in masks)
             arrays["masks"] = np.stack(list(full), axis=1)
+        if self._states:
+            arrays["states"] = np.stack(self._states, axis=1)
         dones, shown = arrays["dones"], arrays["observations"]
         index = np.cumsum(dones, axis=1, dtype=np.int32) - dones
         finals = np.zeros((len(dones), episodes + 1, *shown.shape[2:]), shown.dtype)
-        for step, arrived in self._finals.items():
+        for step, final in self._finals.items():
             lanes = np.flatnonzero(dones[:, step])
-            finals[lanes, np.minimum(index[lanes, step], episodes)] = arrived
+            finals[lanes, np.minimum(index[lanes, step], episodes)] = final
         if (past := index >= episodes).any():
             index[past] = -1
             for array in arrays.values():
@@ -65,46 +85,27 @@ class Tape:
         return {**arrays, "episodes": index, "final_observations": finals[:, :episodes]}
 
 
-class RecordedLanes:
-    """`Lanes` that begin a new tape at each reset."""
-
-    def __init__(self, lanes: Lanes) -> None:
-        self._lanes, self.count, self.masks = lanes, lanes.count, lanes.masks
-        self.observation_space, self.action_space = lanes.observation_space, lanes.action_space
-        self.tapes: list[Tape] = []
-
-    def reset(self, seed: int, episodes: int) -> Any:
-        self.tapes.append(Tape(self.observation_space, self.action_space, self.count))
-        return self._look(self._lanes.reset(seed, episodes))
-
-    def step(self, actions: Any) -> Outcome:
-        outcome = self._lanes.step(actions)
-        self.tapes[-1].add(actions, outcome.rewards, outcome.done, outcome.arrived)
-        self._look(outcome.observations)
-        return outcome
-
-    def _look(self, observations: Any) -> Any:
-        self.masks = self._lanes.masks
-        self.tapes[-1].look(observations, self.masks)
-        return observations
+def check_history(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise EnvError(
+            f"the recorded observations would hold {entries:,} numbers or more; the limit is"
+            f" {MAX_ENTRIES:,}, so record fewer tasks at a time"
+        )
 
 
-class RecordedEnv:
-    """The `reset` and `step` of one env, on one tape."""
-
-    def __init__(self, env: Any, tape: Tape) -> None:
-        self._env, self._tape = env, tape
-
-    def reset(self) -> Any:
-        returned = self._env.reset()
-        self._tape.look(returned[0], getattr(self._env, "mask", None))
-        return returned
-
-    def step(self, action: Any) -> Any:
-        observation, reward, done, *_ = returned = self._env.step(action)
-        self._tape.add(action, reward, done, observation)
-        self._tape.look(observation, getattr(self._env, "mask", None))
-        return returned
+def task_arrays(tasks: Any, name: str = "value") -> Arrays:
+    """Tasks as arrays: those of dicts and dataclasses by key, and what is no numbers as text."""
+    if hasattr(tasks, "arrays"):
+        return dict(tasks.arrays)
+    rows = [getattr(task, "__dict__", task) if is_dataclass(task) else task for task in tasks]
+    if all(isinstance(row, Mapping) and row.keys() == rows[0].keys() for row in rows):
+        prefix = "" if name == "value" else f"{name}."
+        columns = (task_arrays([row[key] for row in rows], f"{prefix}{key}") for key in rows[0])
+        return {key: array for column in columns for key, array in column.items()}
+    with suppress(TypeError, ValueError, RuntimeError):  # ragged, or a tensor that NumPy refuses
+        if (array := np.array(rows)).dtype.kind in "biufU":
+            return {name: array}
+    return {name: np.array([str(row) for row in rows])}
 
 
 def end_to_end(rounds: Sequence[Arrays], num_tasks: int) -> Arrays:

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from gymnasium.wrappers import NormalizeReward, OrderEnforcing, PassiveEnvChecker
 
+from metarl_agents import identity
 from metarl_agents.benchmark.checked_env import CheckedEnv
 from metarl_agents.benchmark.failures import env_at_fault
-from metarl_agents.benchmark.lanes import Lanes, ListLanes, TwinLanes
+from metarl_agents.benchmark.lanes import SuiteLanes
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Batch, Request
-from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import Spec
 from metarl_agents.rl import running, tasks
 from metarl_agents.rl.envs import EnvSource
+from metarl_agents.rl.seeding import seeded
 from metarl_envs.adapters.task_api import TaskAPI
 
 _BATCH_ENTRIES = 2**22  # large tasks come in smaller batches
@@ -25,7 +26,10 @@ _LEAST_BATCHES = 32  # of a user's env, so that workers share them and a kill lo
 
 
 class SuiteEnvs:
-    """One of our envs, untouched, plays on its batched twin; any other on its source's envs."""
+    """One of our envs, untouched, plays on its vector env; any other on its source's envs.
+
+    The "task" of an env that has none is the seed of its first episode.
+    """
 
     def __init__(
         self,
@@ -37,7 +41,7 @@ class SuiteEnvs:
         self.source, self._metric, self._reduce = source, metric, reduce
         self.native = source.is_native and metric == RETURN
         env, saved = source.env, statistics or {}
-        tasks.check_has_tasks(env)
+        self._has_tasks = tasks.has_tasks(env)
         tasks.check_keeps_task(env)
         if metric == RETURN and any(isinstance(x, NormalizeReward) for x in running.layers(env)):
             raise ValueError(
@@ -83,22 +87,24 @@ class SuiteEnvs:
         available = len(self.source.envs(max(1, wanted) * per_task))
         if available < per_task:
             raise ValueError(
-                f"this agent plays a round's {per_task} episodes side by side, but there can be"
-                f" only {available} of the suite's env; give the suite a function that makes it,"
-                f" and lanes={per_task} or more"
+                f"this agent plays {per_task} episodes of a task side by side, but there can be"
+                f" only {available} of the suite's env: {self.source.why_alone or 'see its lanes'};"
+                f" give the suite a function that makes independent envs, and lanes={per_task}"
             )
         return available // per_task
 
     @contextmanager
-    def lanes(self, batch: Batch, per_task: int, rng: np.random.Generator) -> Iterator[Lanes]:
+    def lanes(
+        self, batch: Batch, per_task: int, rng: np.random.Generator, recorded: int = 0
+    ) -> Iterator[SuiteLanes]:
         """`rng` is for the generators that a reset does not seed."""
-        count = len(batch.tasks) * per_task
         if self.native:
-            yield TwinLanes(self.source.native(count), batch)
-            return
-        dealt = [task for task in batch.tasks for _ in range(per_task)]
-        with self._checked(dealt, rng) as envs:
-            yield ListLanes(envs, batch)
+            (envs := self.source.native(len(batch.tasks) * per_task)).set_tasks(batch.tasks)
+            yield SuiteLanes(envs, batch, recorded)
+        else:
+            dealt = [task for task in batch.tasks for _ in range(per_task)]
+            with self._in_play(), self._checked(dealt, rng) as envs:
+                yield SuiteLanes(envs, batch, recorded)
 
     def one_by_one(self, batch: Batch, request: Request, episodes: int) -> Iterator[Any]:
         """An env that is on each task in turn. Close it if it is not run to its end."""
@@ -112,32 +118,33 @@ class SuiteEnvs:
                 for _ in env.each_task(batch.tasks):
                     yield env
             return
-        for index, task in enumerate(batch.tasks, batch.first):
-            with self._checked([task], request.stream("env", index)) as (env,):
-                env.seed_next(request.seed_for("noise", index))
-                yield env
+        with self._in_play():
+            for index, task in enumerate(batch.tasks, batch.first):
+                with self._checked([task], request.stream("env", index)) as (env,):
+                    env.seed = request.seed_for("noise", index) if self._has_tasks else task
+                    yield env
+
+    def _in_play(self) -> Any:
+        """What play changes in the user's own object does not make it another env."""
+        return identity.in_play(() if self.source.make else running.layers(self.source.env))
 
     @contextmanager
     def _checked(self, dealt: list[Any], rng: np.random.Generator) -> Iterator[list[CheckedEnv]]:
         """An env on each task. The user's own object gets its task and its statistics back."""
         with ExitStack() as stack:
             with env_at_fault():
-                envs = self.source.envs(len(dealt))
+                envs = self.source.envs(len(dealt), dealt)
                 if len(envs) < len(dealt):
-                    raise ValueError(
-                        "its copies keep something from earlier episodes; give the"
-                        " suite a function that makes it"
-                    )
+                    raise ValueError(f"{self.source.why_alone}; give the suite lanes=1")
                 stack.enter_context(seeded(envs, rng))
                 for env, task in zip(envs, dealt, strict=True):
                     given = self.source.make is None and env is self.source.env
                     set_task = stack.enter_context(tasks.borrowed(env)) if given else tasks.set_task
                     stack.enter_context(running.kept(env))
                     running.write(env, self._statistics)
-                    set_task(env, _own_copy(task))
-            yield [CheckedEnv(env, self._metric, self._reduce) for env in envs]
-
-
-def _own_copy(task: Any) -> Any:
-    """An env may change its task as it plays. Other objects than these may not be copyable."""
-    return copy.deepcopy(task) if isinstance(task, dict | list | set | np.ndarray) else task
+                    set_task(env, tasks.own_copy(task))
+            seeds = [None] * len(envs) if self._has_tasks else dealt
+            yield [
+                CheckedEnv(env, self._metric, self._reduce, seed)
+                for env, seed in zip(envs, seeds, strict=True)
+            ]

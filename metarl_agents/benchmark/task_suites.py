@@ -13,6 +13,7 @@ from metarl_agents.benchmark.env_suite import EnvSuite
 from metarl_agents.benchmark.estimates import task_estimates
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.recording import check_history, task_arrays
 from metarl_agents.benchmark.sources import draw_tasks
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
@@ -102,7 +103,7 @@ class TaskSuite(EnvSuite):
         spec = envs.spec(self.name, options.pop("episodes"), None, prior)
         entries = (spec.horizon or 1) * int(np.prod(spec.observation_space.shape or 1))
         if request.record:
-            fits("the recorded observations", len(tasks) * spec.episodes * entries)
+            check_history(len(tasks) * spec.episodes * entries)
         play = trials.Trials(entrant.name, agent, spec, envs, request, told=told, **options)
         if not batched:
             size = envs.batch_size(tasks, trials.PLAIN_BATCH, 1, self.num_tasks, at_once=False)
@@ -130,7 +131,8 @@ class TaskSuite(EnvSuite):
                 f"The tasks are shifted: the prior that agents are given is that of"
                 f" {self.training_env_in_words}."
             )
-        return {"notes": tuple(notes), "tasks": dict(getattr(marked.tasks, "arrays", {})), **arrays}
+        tasks = task_arrays(marked.tasks) if "observations" in arrays else {}
+        return {"notes": tuple(notes), "tasks": tasks, **arrays}
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,8 @@ def _check_is_factory(agent: Any, name: str, suite: str) -> None:
 @dataclass(frozen=True, kw_only=True)
 class TrialSuite(TaskSuite):
     """Scores the total reward of all `episodes` on a task: exploring has a price."""
+
+    episodes: int = 1
 
     kind: ClassVar[Kind] = "trial"
 

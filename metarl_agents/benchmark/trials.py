@@ -8,13 +8,14 @@ import numpy as np
 
 from metarl_agents.benchmark.checked_env import with_masks
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame
-from metarl_agents.benchmark.lanes import Lanes
+from metarl_agents.benchmark.lanes import SuiteLanes
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
-from metarl_agents.benchmark.recording import RecordedEnv, RecordedLanes, Tape, with_optimal_actions
+from metarl_agents.benchmark.recording import Tape, with_optimal_actions
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Spec, Step
 from metarl_agents.results.statistics import Floats
 from metarl_agents.results.trajectories import joined
+from metarl_agents.rl.lanes import rollout
 
 BATCH = 1024
 """The most tasks that a batched agent plays at once."""
@@ -48,15 +49,15 @@ class Trials:
             for offset, env in enumerate(envs):
                 tape = None
                 if request.record:
-                    tapes.append(tape := Tape(spec.observation_space, spec.action_space, None))
+                    tape = Tape(spec.observation_space, spec.action_space, None, request.count)
+                    tapes.append(tape)
                 returns.append(self._trial(env, rng, batch, offset, tape))
         return self._result(np.array(returns), [t.arrays(spec.episodes) for t in tapes], batch)
 
     def _trial(
         self, env: Any, rng: np.random.Generator, batch: Batch, offset: int, tape: Tape | None
     ) -> list[float]:
-        played, native = env if tape is None else RecordedEnv(env, tape), self.envs.native
-        reset, step, noiseless = played.reset, played.step, set(self.noiseless)
+        reset, step, noiseless, native = env.reset, env.step, set(self.noiseless), self.envs.native
         totals: list[float] = []
         steps = 0
         try:
@@ -70,6 +71,8 @@ class Trials:
                 while not done:
                     if by_means:
                         seen.append(observation.copy())
+                    if tape is not None:
+                        tape.look(observation, None if native else env.mask)
                     action = act(observation)
                     try:
                         following, reward, done, _truncated, _info = step(action)
@@ -80,6 +83,9 @@ class Trials:
                     total += reward if native else env.gain
                     if by_means:
                         chosen.append(np.array(action))
+                    if tape is not None:
+                        self._add_states(tape, agent)
+                        tape.add(action, reward, done, following)
                     observe(Step(observation, action, reward, following, done))
                     observation = following
                     steps += 1
@@ -94,48 +100,53 @@ class Trials:
 
     def in_lockstep(self, batch: Batch) -> Arrays:
         """A task whose episodes end early is still asked, unscored, until all are done."""
-        with self.envs.lanes(batch, 1, self.request.stream("env", batch.first)) as lanes:
-            recorded = RecordedLanes(lanes)
-            returns = self._lockstep(recorded if self.request.record else lanes, batch)
-        return self._result(returns, [t.arrays(self.spec.episodes) for t in recorded.tapes], batch)
+        request = self.request
+        rng = request.stream("env", batch.first)
+        with self.envs.lanes(batch, 1, rng, request.count if request.record else 0) as lanes:
+            returns = self._lockstep(lanes, batch)
+        return self._result(returns, [t.arrays(self.spec.episodes) for t in lanes.tapes], batch)
 
-    def _lockstep(self, lanes: Lanes, batch: Batch) -> Floats:
+    def _lockstep(self, lanes: SuiteLanes, batch: Batch) -> Floats:
         count, episodes, request = lanes.count, self.spec.episodes, self.request
         spec, rng = replace(self.spec, num_tasks=count), request.stream("agent", batch.first)
         spec.action_space.seed(request.seed_for("action space", batch.first))
         returns = np.zeros((episodes + 1, count))  # the last row takes the unscored episodes
         noiseless = np.isin(np.arange(episodes + 1), self.noiseless)
         columns, episode, running = np.arange(count), np.zeros(count, int), np.zeros(count)
-        by_means = noiseless[episode] if self.noiseless else None
         behind = steps = 0  # the episode of the slowest task, and the steps since it changed
         try:
-            observations = lanes.reset(request.seed_for("noise", batch.first), episodes)
+            frame = lanes.start(request.seed_for("noise", batch.first), episodes)
             agent = self.factory(spec, rng, batch.tasks) if self.told else self.factory(spec, rng)
-            act = with_masks(agent.act, "masks", lambda: lanes.masks)
-            while behind < episodes:
-                seen = None if by_means is None else observations.copy()
-                actions = act(observations)
-                following, rewards, done, arrived, gains = lanes.step(actions)
+            act = with_masks(agent.act, "masks", lambda: frame.masks)
+            seen = frame.observations.copy() if noiseless[0] else None
+            played = rollout(lanes, frame, lambda now: act(now.observations))
+            for before, actions, frame in played:
+                gains, slowest = lanes.gains(frame), behind
                 if spec.action_space.shape is not None:
                     actions = np.asarray(actions)
-                if by_means is not None:
+                if seen is not None:
                     means = self.envs.stated("mean_rewards", batch.tasks, seen, actions)
-                    gains = np.where(by_means, means, gains)
+                    gains = np.where(noiseless[episode], means, gains)
                 running += gains
-                slowest = behind
-                if done.any():
+                if np.count_nonzero(done := frame.ends):
                     returns[episode, columns] = running
                     running[done] = 0.0
                     episode = np.minimum(episode + done, episodes)
-                    if self.noiseless:
-                        by_means = noiseless[episode] if noiseless[episode].any() else None
                     slowest = int(episode.min())
-                agent.observe(Step(observations, actions, rewards, arrived, done))
-                observations = following
+                if self.noiseless:
+                    seen = frame.observations.copy() if noiseless[episode].any() else None
+                if lanes.tapes:
+                    self._add_states(lanes.tapes[-1], agent)
+                following = frame.final_observations
+                agent.observe(Step(before.observations, actions, frame.rewards, following, done))
                 behind, steps = slowest, steps + 1 if slowest == behind else 0
         except (Exception, SystemExit) as error:
             raise blame(self.name, f"{batch}, episode {behind}, step {steps}", error) from error
         return returns[:episodes].T
+
+    def _add_states(self, tape: Tape, agent: Any) -> None:
+        if str(self.request.record) == "states":
+            tape.add_states(agent.states)
 
     def _result(self, returns: Floats, recorded: list[Arrays], batch: Batch) -> Arrays:
         if not recorded:

@@ -1,252 +1,178 @@
-"""Playing batches in this process, in helper processes beside it, or on an executor."""
+"""Playing batches in this process, in workers beside it, or on an executor."""
 
 import math
+import pickle
 import sys
 import threading
-from collections import deque
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import ExitStack, closing, redirect_stdout, suppress
+from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any, Self, TypeVar
-
-import cloudpickle
 
 from metarl_agents.benchmark.failures import AgentError, cause_of
 from metarl_agents.benchmark.plans import Arrays, Batch, Plan
 from metarl_agents.benchmark.progress import ProgressFile
-from metarl_agents.executors import local_worker, pack, run_on
-from metarl_agents.rl.envs import MAX_WORKERS
+from metarl_agents.executors import MAX_WORKERS, LocalWorkers, WorkerError, map_jobs, pack
+from metarl_agents.rl.envs import EnvSource
 from metarl_envs.checks import whole
 
-_MOST_BYTES_SENT = 2**28  # to an executor, which is sent the agent with every call
-_PATIENCE = 0.1  # seconds of work before helpers that nobody asked for are started
-_SWITCH_INTERVAL = 0.0005  # Python's 5 ms would leave a helper idle between its batches
+_MOST_BYTES_SENT = 2**28  # of one agent, which goes along with every group of batches
+_PATIENCE = 0.1  # seconds of work before workers that nobody asked for are started
+_SWITCH_INTERVAL = 0.0005  # Python's 5 ms would leave a worker idle between its batches
 
-_unpacked = threading.local()
+_loaded = threading.local()  # an executor's threads may share a process, but no agent or env
 
 
 class Job:
-    """A plan, and how far it has come."""
+    """A plan, and how far it has come. `source` is the env that it plays."""
 
-    def __init__(self, name: str, plan: Plan, portable: bool) -> None:
-        self.name, self.plan, self.portable = name, plan, portable
-        self.waiting, self.running = deque(plan.batches), 0
+    def __init__(
+        self, name: str, plan: Plan, portable: bool, source: EnvSource | None = None
+    ) -> None:
+        self.name, self.plan, self.portable, self.source = name, plan, portable, source
+        self.waiting, self.running = list(plan.batches), 0
         self.parts: dict[int, Arrays] = {}
         self.error: BaseException | None = None
         self.progress: ProgressFile | None = None
-        self.packed: bytes | None = None
 
     def resume_from(self, progress: ProgressFile) -> None:
         self.progress, stored = progress, progress.read()
         for batch in self.plan.batches:
             if len(stored.get(batch.first, {}).get("returns", ())) == len(batch.tasks):
                 self.parts[batch.first] = stored[batch.first]
-        self.waiting = deque(batch for batch in self.waiting if batch.first not in self.parts)
+        self.waiting = [batch for batch in self.waiting if batch.first not in self.parts]
 
     @property
     def tasks_done(self) -> int:
-        return sum(len(part["returns"]) for part in list(self.parts.values()))
+        return sum(len(part["returns"]) for part in self.parts.values())
 
-    def keep(self, batch: Batch, arrays: Arrays) -> None:
-        self.parts[batch.first] = arrays
-        if self.progress is not None:
-            with suppress(OSError):  # a full disk must not cost the result itself
-                self.progress.add(batch.first, arrays)
+    def keep(self, parts: dict[int, Arrays]) -> None:
+        self.parts |= parts
+        self.waiting = [batch for batch in self.waiting if batch.first not in parts]
+        for first, arrays in parts.items():
+            if self.progress is not None:
+                with suppress(OSError):  # a full disk must not cost the result itself
+                    self.progress.add(first, arrays)
 
     def fail(self, error: BaseException) -> None:
-        if isinstance(error, BrokenExecutor):
+        if isinstance(error, BrokenExecutor | WorkerError):
             error = AgentError(f"agent {self.name!r}: a worker process died while it played")
-        self.error = self.error or error
-        self.waiting.clear()
+        self.error, self.waiting = error, []
+
+    def packed(self, by_value: bool) -> bytes:
+        """Its play, and what a user's env must match where that is unpacked."""
+        reference = None
+        if self.source is not None and not self.source.is_native:
+            with suppress(Exception):  # playing reports the env's faults
+                reference = self.source.reference()
+        return pack((self.plan.play, self.source, reference), by_value)
 
 
 J = TypeVar("J", bound=Job)
 
 
-def _load(packed: bytes) -> None:
-    with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the caller's output
-        _unpacked.play, _unpacked.packed = cloudpickle.loads(packed), packed
+class _Unusable(Exception):
+    """Another process cannot play a job as this one does."""
 
 
-def _play(batch: Batch) -> Arrays:
-    with redirect_stdout(sys.stderr):
-        return _unpacked.play(batch)  # type: ignore[no-any-return]
+def _play(play: Callable[[Batch], Arrays], batches: Sequence[Batch]) -> dict[int, Arrays]:
+    return {batch.first: play(batch) for batch in batches}
 
 
-def _load_and_play(packed: bytes, batches: bytes) -> list[Arrays]:
-    """An executor's threads may share a process, so each has its own agent and envs."""
-    if getattr(_unpacked, "packed", None) != packed:
-        _unpacked.play, _unpacked.packed = cloudpickle.loads(packed), packed
-    return [_unpacked.play(batch) for batch in cloudpickle.loads(batches)]
+def _play_packed(packed: bytes, batches: Sequence[Batch]) -> dict[int, Arrays]:
+    if getattr(_loaded, "packed", None) != packed:
+        try:
+            _loaded.play, source, reference = pickle.loads(packed)
+            _loaded.fault = reference and reference.fault([source.env])
+        except Exception as error:
+            _loaded.fault = f"loading it raised {cause_of(error)}"
+        _loaded.packed = packed
+    if _loaded.fault:
+        raise _Unusable(_loaded.fault)
+    return _play(_loaded.play, batches)
+
+
+def _warm_up(packed: bytes) -> None:
+    sys.stdout = sys.stderr  # an agent's prints must not end up in the caller's output
+    _play_packed(packed, ())
 
 
 class Workers:
     """`count` processes, of which this is one; or the caller's executor.
 
-    A helper is handed batches only once it has loaded the agent, so starting it delays nothing.
-    If `optional`, helpers take only portable jobs, and what they cannot do is done here.
+    A worker takes batches only once it has loaded an agent, so starting it delays nothing.
+    If `optional`, workers take only portable jobs, and what they cannot do is done here.
     """
 
     def __init__(
         self, count: int, executor: Executor | None = None, optional: bool = False
     ) -> None:
-        self._helpers = whole("workers", count, 1, MAX_WORKERS) - 1
-        if executor is not None and self._helpers and not optional:
+        self._others = whole("workers", count, 1, MAX_WORKERS) - 1
+        if executor is not None and self._others and not optional:
             raise ValueError("give workers or an executor (--scheduler), not both")
         self._executor, self._optional = executor, optional and executor is None
-        self._jobs: Sequence[Job] = ()
-        self._changed, self._closed, self._started = threading.Condition(), False, False
-        self._stack = ExitStack()
+        self._plays_too, self._stack = executor is None, ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
         self._stack.close()
 
     def run(self, jobs: Sequence[J], tick: Callable[[], object]) -> Iterator[J]:
         """Yield each job when it is done or has failed. `tick` is called as they advance."""
-        if self._executor is not None or self._helpers:
-            for job in jobs:
-                self._pack(job)
-        if self._executor is not None:
-            yield from self._on_executor(jobs, tick)
-            return
-        with self._changed:
-            self._jobs = jobs
-            self._changed.notify_all()
-        if not self._started and any(job.packed for job in jobs):
-            self._start()
-        left = list(jobs)
-        while left:
-            with self._changed:
-                if all(job.running and not job.waiting for job in left):
-                    self._changed.wait(0.2)  # not for ever, which would shut out Ctrl-C on Windows
-                done = [job for job in left if not (job.waiting or job.running)]
-                job = None if done else next((job for job in left if job.waiting), None)  # type: ignore[assignment]
-                batch = job and self._take(job)
-            if batch:
-                self._attempt(job, batch, job.plan.play, Exception)
-            if not done or self._started:
-                tick()
-            left = [job for job in left if job not in done]
-            yield from done
-
-    def _pack(self, job: Job) -> None:
-        """Before any play, which may change the agent and its envs."""
-        alone = self._executor is None and len(job.waiting) < 2 - self._optional
-        if alone or not job.waiting or (self._optional and not job.portable):
-            return
-        try:
-            job.packed = pack(job.plan.play, by_value=not self._optional)
-        except Exception as error:
-            self._cannot_send(job, error)
-
-    def _cannot_send(self, job: Job, error: BaseException) -> None:
-        job.packed = None
-        if not self._optional:
-            job.fail(
-                TypeError(
-                    f"{job.name} or the suite's env cannot be sent to another process"
-                    f" ({cause_of(error)}); make what cannot be pickled inside the agent's"
-                    " constructor or the env's function, or use one worker"
-                )
-            )
-
-    def _take(self, job: Job) -> Batch:
-        job.running += 1
-        return job.waiting.popleft()
-
-    def _attempt(
-        self, job: Job, batch: Batch, play: Callable[[Batch], Arrays], caught: type[BaseException]
-    ) -> BaseException | None:
-        arrays, failure = None, None
-        try:
-            arrays = play(batch)
-        except caught as error:
-            failure = error
-        with self._changed:
-            job.running -= 1
-            if failure is None:
-                job.keep(batch, arrays or {})
-            elif self._optional and caught is BaseException:  # this process will try it
-                job.packed = None
-                job.waiting.appendleft(batch)
-            else:
-                job.fail(failure)
-            self._changed.notify_all()
-        return failure
-
-    def _start(self) -> None:
-        self._started = True
-        self._stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_INTERVAL)
-        for _ in range(self._helpers):
-            threading.Thread(target=self._feed, daemon=True).start()
-
-    def _wanting(self) -> Job | None:
-        """From the last job backwards, so that few are set up in two processes."""
-        return next((job for job in reversed(self._jobs) if job.packed and job.waiting), None)
-
-    def _feed(self) -> None:
-        """Keep one helper process busy until the workers are closed."""
-        pool: Any = None
-        loaded = None
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed, _PATIENCE * self._optional)
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed or self._wanting())
-                if self._closed or (job := self._wanting()) is None:
-                    return
-                batch = self._take(job) if job is loaded else None
-                try:
-                    pool = pool or self._stack.enter_context(local_worker())
-                    future = pool.submit(_play, batch) if batch else pool.submit(_load, job.packed)
-                except Exception as error:  # the process has died, or cannot be started
-                    future = Future()
-                    future.set_exception(error)
-            if batch:
-                failure = self._attempt(job, batch, partial(_result_of, future), BaseException)
-            elif failure := future.exception():
-                with self._changed:
-                    self._cannot_send(job, failure)
-                    self._changed.notify_all()
-            loaded = None if failure else job
-            pool = None if isinstance(failure, BrokenExecutor) else pool
-
-    def _on_executor(self, jobs: Sequence[J], tick: Callable[[], object]) -> Iterator[J]:
-        assert self._executor is not None
-        calls, groups = {}, {}
-        for number, job in enumerate(jobs):
-            if not (waiting := list(job.waiting)) or job.packed is None:
+        here: dict[tuple[J, int], Any] = {}
+        sent: dict[tuple[J, int], Any] = {}
+        for job in jobs:
+            packed, waiting = self._packed(job), job.waiting
+            groups = max(_MOST_BYTES_SENT // len(packed or b" "), 4 * self._others, 1)
+            for at in range(0, len(waiting), size := math.ceil(len(waiting) / groups) or 1):
+                here[job, at] = partial(_play, job.plan.play, waiting[at : at + size])
+                if packed:
+                    sent[job, at] = partial(_play_packed, packed, waiting[at : at + size])
+            if not waiting:
                 yield job
-                continue
-            size = math.ceil(len(waiting) * len(job.packed) / _MOST_BYTES_SENT)
-            for at in range(0, len(waiting), size):
-                groups[number, at] = group = waiting[at : at + size]
-                calls[number, at] = partial(_load_and_play, job.packed, pack(group, by_value=True))
-                job.running += 1
-        with closing(run_on(self._executor, calls)) as completions:
-            for key, future in completions:
-                if (job := jobs[key[0]]).error is not None:
-                    continue
-                job.running -= 1
+        if self._plays_too:  # from the other end, so that few jobs are set up in two processes
+            sent = dict(reversed(sent.items()))
+        mine = here if self._plays_too else None
+        with closing(map_jobs(sent, self._executor, mine, lambda key: not key[0].error)) as ended:
+            for key, future in ended:
+                job = key[0]
                 try:
-                    for batch, arrays in zip(groups[key], future.result(), strict=True):
-                        job.keep(batch, arrays)
+                    error = future.exception()
+                    if isinstance(error, _Unusable) and not self._optional:
+                        warnings.warn(f"{job.name} plays here; in a worker, {error}", stacklevel=2)
+                    again = isinstance(error, _Unusable) or (error and self._optional)
+                    job.keep(here[key]() if again and key in sent else future.result())
                 except Exception as error:
                     job.fail(error)
                 tick()
-                if job.error is not None or not job.running:
+                if not job.waiting:
                     yield job
-                if all(each.error is not None or not each.running for each in jobs):
-                    return
 
-
-def _result_of(future: "Future[Arrays]", batch: Batch) -> Arrays:
-    return future.result()
+    def _packed(self, job: Job) -> bytes | None:
+        """Before any play, which may change the agent and its envs. Starts the workers."""
+        fewest = 2 if self._plays_too and not self._optional else 1
+        alone = (self._plays_too and not self._others) or (self._optional and not job.portable)
+        if alone or len(job.waiting) < fewest:
+            return None
+        try:
+            packed = job.packed(by_value=type(self._executor) is not ThreadPoolExecutor)
+        except Exception as error:
+            if not self._optional:
+                job.fail(
+                    TypeError(
+                        f"{job.name} or the suite's env cannot be sent to another process"
+                        f" ({cause_of(error)}); make what cannot be pickled inside the agent's"
+                        " constructor or the env's function, or use one worker"
+                    )
+                )
+            return None
+        if self._executor is None:
+            self._stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(_SWITCH_INTERVAL)
+            warm_up, delay = partial(_warm_up, packed), _PATIENCE * self._optional
+            self._executor = self._stack.enter_context(LocalWorkers(self._others, warm_up, delay))
+        return packed

@@ -71,10 +71,11 @@ class Player:
         with self._context():
             self.sampled = np.asarray(self.actor.act(self.inputs, self.masks))
         self._acted = self._remembers
-        return self._decoded()
+        self._proposed = self.spaces.decode(self.sampled.reshape(-1, *self.sampled.shape[2:]))
+        return self._proposed.copy() if self._remembers else self._proposed
 
     def observe(self, step: Step) -> None:
-        """Pass on what followed the last `act`. Its action may differ from the one proposed."""
+        """Pass on what followed the last `act`. An action of None is the one proposed."""
         if self._remembers:
             self.observe_encoded(step, self.spaces.encode(step.next_observation))
 
@@ -83,7 +84,7 @@ class Player:
             raise RuntimeError("observe takes the step that followed act, and there was none")
         # Decoding clips, so the sample itself is passed on where it was played.
         taken = self.sampled
-        if not np.array_equal(np.ravel(step.action), self._decoded().ravel()):
+        if step.action is not None and (np.ravel(step.action) != self._proposed.ravel()).any():
             taken = self.spaces.encode_actions(step.action).reshape(taken.shape)
         rewards = finite("a reward", np.array(step.reward, float)).reshape(self._shape)
         done = np.array(step.done, bool).reshape(self._shape)
@@ -91,9 +92,6 @@ class Player:
         with self._context():
             self.actor.observe(Step(self.inputs, taken, rewards, following, done))  # type: ignore[attr-defined]
         self._acted = False
-
-    def _decoded(self) -> NDArray[Any]:
-        return self.spaces.decode(self.sampled.reshape(-1, *self.sampled.shape[2:]))
 
 
 class SinglePlayer:

@@ -1,172 +1,104 @@
-"""Copies of an env object, used only while they are shown to behave as the object does."""
+"""Copies of an env object, which stand in for it while they behave as it does."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+import copy
+import inspect
+import pickle
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+from types import FunctionType
 from typing import Any
 
-import numpy as np
+from gymnasium.utils import EzPickle
 
-from metarl_agents.rl import running, tasks
-from metarl_agents.rl.contents import Contents, copy_of
-from metarl_agents.rl.lanes import EnvLanes, Frame, GameLanes, Lanes, Trial, game_spaces
-from metarl_agents.rl.spaces import Spaces
-from metarl_envs.streams import generator
+from metarl_agents.rl import checking, running
+from metarl_agents.rl.checking import TRIALS, Checksum, Reference, differences, in_words
+from metarl_agents.rl.pool import LocalEnvs
 
-_TRIALS = 3
-_MOST_CANDIDATES = 16
-_MOST_STEPS = 100
 _MOST_BYTES = 2**29  # in all the copies together
 
 
 class Copies:
-    """Stands in for `env` with copies if all of this holds, and otherwise gives the env itself:
+    """They are renewed when the env changes, and given up if one keeps anything from its play."""
 
-    - no copy refers to the env, and nothing in a copy outlives a reset;
-    - a task changes the copy that is given it, and no other;
-    - copies that play side by side, on different tasks, give the very episodes that the env gives,
-      and hold what it holds afterwards.
-
-    The copies are renewed when the env changes. They are given up when one is found, after use,
-    to have kept something from its episodes.
-    """
+    workers = ()
 
     def __init__(self, env: Any) -> None:
-        self._env = env
-        self._copies: list[Any] = []
-        self._candidates: Sequence[Any] = ()
-        self._tested_tasks = 0
-        self._checksum: int | None = None  # of the env when it was copied
-        self._proof = Trial(0)
-        self._settled = 0  # the checksum of a copy that has just played `_proof`
-        self._most = 0
-        self._itself = getattr(env, "render_mode", None) == "human" or bool(running.read(env))
+        self._env, self.local, self.most = env, LocalEnvs(partial(copy_of, env)), 0
+        self._copied: tuple[int, checking.Record] | None = None
 
-    def offer(self, candidates: Sequence[Any]) -> None:
-        """Tasks to test copies on. Drawing tasks of our own could move the user's stream."""
-        self._candidates = candidates[:_MOST_CANDIDATES]
-
-    def take(self, count: int) -> list[Any]:
-        """From 1 to `count` envs."""
-        if count > 1 and not self._itself:
-            try:
-                self._itself = not self._renew(count)
-            except Exception:  # if the fault is the env's own, playing it raises that again
-                self._itself = True
-        if self._itself:
-            self._copies = []
-        return self._copies[:count] if count > 1 and self._copies else [self._env]
-
-    def _renew(self, count: int) -> bool:
-        # Without tasks, the copies must have the env's own; with them, two that differ are a test.
-        tested = min(self._tested_tasks, 2) == min(len(self._candidates), 2)
-        if tested and self._checksum == _checksum(self._env):
-            if self._after(self._copies[0], self._proof) != self._settled:
-                return False
-        elif not self._prove():
-            return False
-        missing = min(count, self._most) - len(self._copies)
-        self._copies += [copy_of(self._env) for _ in range(missing)]
-        return True
-
-    def _prove(self) -> bool:
+    def fault(self, count: int, candidates: Sequence[Any]) -> str:
+        """Why copies cannot play these tasks; empty if they can."""
         env = self._env
-        distinct = list({Contents(task).checksum: task for task in self._candidates}.values())
-        tried = [(task,) for task in distinct] or [()]
-        trials = [Trial(seed, tried[seed % len(tried)]) for seed in range(_TRIALS)]
-        self._tested_tasks, self._proof = len(distinct), trials[0]
-        first = copy_of(env)
-        contents = Contents(first)
-        if any(id(layer) in contents.objects for layer in running.layers(env)):
-            return False
-        self._most = _MOST_BYTES // (contents.size + 1)
-        self._after(first, self._proof)  # checks that run once, and other first-time work
-        settled = self._after(first, self._proof)
-        if self._most < _TRIALS or self._after(first, self._proof) != settled:
-            return False
-        self._copies = [first, *(copy_of(env) for _ in trials[1:])]
-        if len(distinct) > 1 and not _hold_own_tasks(first, self._copies[1], distinct):
-            return False
-        together = _episodes(self._copies, trials)
-        self._settled = self._after(first, self._proof)
-        with ExitStack() as stack:
-            set_task = stack.enter_context(tasks.borrowed(env)) if distinct else None
-            # Backwards, so that an episode which depends on the one before it shows.
-            alone = [_episodes([env], [trial], set_task)[0] for trial in trials[::-1]]
-            alike = _checksum(env) == _checksum(first)
-        self._checksum = _checksum(env)
-        return alike and together == alone[::-1]
+        if running.read(env) or getattr(env, "render_mode", None) == "human":
+            return "it keeps running statistics" if running.read(env) else "it renders to a window"
+        tested = len(checking.distinct_tasks(candidates, 2))
+        try:
+            current = self._copied is not None and self._copied[1] == checking.attributes(env)
+            if current and self._copied is not None and tested <= self._copied[0]:
+                return self._kept_from_play()
+            fault = self._check(candidates)
+        except Exception as error:
+            return f"copying and playing it raised {type(error).__name__}: {error}"
+        self._copied = tested, checking.attributes(env)
+        return fault
 
-    @staticmethod
-    def _after(env: Any, trial: Trial) -> int:
-        _episodes([env], [trial])
-        return Contents(env).checksum
+    def close(self) -> None:
+        """Copies may share what closing one would end, so they are only dropped."""
+        self.local, self._copied = LocalEnvs(partial(copy_of, self._env)), None
 
+    def _check(self, candidates: Sequence[Any]) -> str:
+        self.close()
+        layers = list(running.layers(self._env))
+        held = [value for layer in layers for value in vars(layer).values()]
+        for function in (value for value in held if isinstance(value, FunctionType)):
+            scopes = inspect.getclosurevars(function)
+            used = (*scopes.nonlocals.values(), *scopes.globals.values())
+            if {*map(id, layers)} & {id(getattr(each, "__self__", each)) for each in used}:
+                return f"its function {function.__name__} refers to the env itself, not to a copy"
+        self.most = _MOST_BYTES // (1 + sum(Checksum(value, layers).size for value in held))
+        if self.most < TRIALS:
+            return "it is too large to copy"
+        # A copy goes first, so that an env which counts its episodes is not disturbed.
+        self._reference = reference = Reference(copy_of(self._env), candidates, reseed=False)
+        if reference.unrepeated:
+            return f"playing a seed and task again, it differs in {in_words(reference.unrepeated)}"
+        return reference.fault(self.local.take(TRIALS)) or reference.fault([self._env])
 
-def _checksum(env: Any) -> int:
-    return Contents(env, generators=False).checksum
-
-
-def _hold_own_tasks(one: Any, other: Any, distinct: Sequence[Any]) -> bool:
-    """Whether a task changes the copy that is given it, and no other. Play may not show that."""
-    seen = []
-    for task in distinct[:2]:
-        tasks.set_task(one, task)
-        seen.append((_checksum(one), _checksum(other)))
-    return seen[0][0] != seen[1][0] and seen[0][1] == seen[1][1]
-
-
-def random_player(
-    envs: Sequence[Any], set_task: Callable[[Any, Any], None] | None = None
-) -> tuple[Lanes, Callable[[Frame, int, np.random.Generator], Any]]:
-    """Lanes for envs or games, and `choose(frame, lane, rng)` for a random legal action."""
-    if hasattr(envs[0], "possible_agents"):
-        seats = game_spaces(envs[0])
-        sizes = [each.joint_size for each in seats.values()]
-
-        def for_team(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
-            masks = [None] * len(sizes) if frame.masks is None else frame.masks[lane]
-            return _random_choices(sizes, masks, rng)
-
-        return GameLanes(envs, seats), for_team
-
-    spaces = Spaces.of(envs[0])
-
-    def for_one(frame: Frame, lane: int, rng: np.random.Generator) -> Any:
-        if not spaces.choices:
-            return rng.uniform(-1, 1, spaces.output_size)
-        ends = np.cumsum(spaces.choices)
-        masks = (
-            [None] * len(ends) if frame.masks is None else np.split(frame.masks[lane], ends[:-1])
-        )
-        chosen = _random_choices(spaces.choices, masks, rng)
-        return chosen[0] if spaces.discrete else chosen
-
-    return EnvLanes(envs, spaces, set_task or tasks.set_task), for_one
+    def _kept_from_play(self) -> str:
+        reference = self._reference
+        if (used := reference.replay(self.local.take(1)[0])) != reference.last:
+            # What all envs read, such as a global, may have changed instead.
+            fresh = copy_of(self._env)
+            _, reference.last = reference.replay(fresh), reference.replay(fresh)
+        kept = differences(used, reference.last)
+        return f"a copy has kept something from its episodes, in {in_words(kept)}" if kept else ""
 
 
-def _episodes(
-    envs: Sequence[Any],
-    trials: Sequence[Trial],
-    set_task: Callable[[Any, Any], None] | None = None,
-) -> list[list[bytes]]:
-    """All that each env shows under random legal actions, which depend on its trial alone."""
-    lanes, choose = random_player(envs, set_task)
-    rngs = [generator(trial.seed, "copies") for trial in trials]
-    shown: list[list[bytes]] = [[] for _ in envs]
-    frame = lanes.reset(trials)
-    live = np.arange(len(envs))
-    for _ in range(_MOST_STEPS):
-        for lane in live:
-            shown[lane] += [frame.observations[lane].tobytes(), frame.rewards[lane].tobytes()]
-        live = np.flatnonzero(frame.playing.reshape(len(envs), -1).any(1))
-        if not len(live):
-            break
-        frame = lanes.step(np.array([choose(frame, lane, rng) for lane, rng in enumerate(rngs)]))
-    return shown
+def rebuilt_layers(env: Any) -> list[Any]:
+    """The layers that a copy or a pickle would make anew from their constructor's arguments."""
+    return [layer for layer in running.layers(env) if isinstance(layer, EzPickle)]
 
 
-def _random_choices(sizes: Sequence[int], masks: Any, rng: np.random.Generator) -> list[int]:
-    return [
-        int((rng.random(size) + (0 if mask is None else mask[:size])).argmax())
-        for size, mask in zip(sizes, masks, strict=True)
-    ]
+def copy_of(env: Any) -> Any:
+    """A deep copy that adds to the env's own log of episodes.
+
+    `EzPickle` layers keep their attributes. One that cannot be copied, such as a font, comes from
+    the constructor.
+    """
+    special = rebuilt_layers(env)
+    memo: dict[int, Any] = {id(layer): object.__new__(type(layer)) for layer in special}
+    memo |= {id(q): q for log in checking.logs(env) for q in vars(log).values() if type(q) is deque}
+    memo[id(memo)] = []  # deepcopy's list of what it keeps alive
+    for layer in special:
+        attributes, rebuilt = vars(memo[id(layer)]), None
+        for name, value in vars(layer).items():
+            known = len(memo)
+            try:
+                attributes[name] = copy.deepcopy(value, memo)
+            except (TypeError, pickle.PicklingError):
+                while len(memo) > known:  # half-made objects
+                    memo.popitem()
+                rebuilt = copy.deepcopy(layer) if rebuilt is None else rebuilt
+                attributes[name] = vars(rebuilt)[name]
+    return copy.deepcopy(env, memo)

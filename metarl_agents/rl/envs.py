@@ -2,30 +2,29 @@
 
 import operator
 import pickle
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from itertools import islice
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from numpy.typing import NDArray
 
 import metarl_envs
+from metarl_agents.executors import MAX_WORKERS
 from metarl_agents.rl import running, tasks
-from metarl_agents.rl.contents import rebuilt_layers
-from metarl_agents.rl.copies import Copies
-from metarl_agents.rl.lanes import Frame, Lanes, LanesOf, Trial
-from metarl_agents.rl.pool import Pool
-from metarl_agents.rl.tasks import set_task
+from metarl_agents.rl.checking import Reference
+from metarl_agents.rl.copies import Copies, rebuilt_layers
+from metarl_agents.rl.pool import LanesOf, LocalEnvs, Pool, PooledLanes
+from metarl_agents.rl.registration import Registration
 from metarl_envs.checks import whole
-
-__all__ = ["DEFAULT_LANES", "EnvSource", "set_task"]
 
 DEFAULT_LANES = 64
 MAX_ENVS = 2**14
-MAX_WORKERS = 1024
+_TESTED_TASKS = 8
 
 _LENDER: ContextVar["EnvSource | None"] = ContextVar("lender", default=None)
 
@@ -34,6 +33,7 @@ class EnvSource:
     """A Gymnasium or PettingZoo env as it stands, or a function of no arguments that makes one.
 
     At most `lanes` envs are played at once. Those of a function run in `workers` processes.
+    Several are used only if they play a task as the first does; `why_alone` says what was found.
     """
 
     def __init__(self, given: Any, lanes: int | None = None, workers: int = 1) -> None:
@@ -56,9 +56,10 @@ class EnvSource:
         self._begin()
 
     def _begin(self) -> None:
-        self._twin: tuple[Any, list[Any], Any] = (1, AutoresetMode.SAME_STEP), [None], None
-        self._copies = Copies(self.env)
-        self._pool = None if self.make is None else Pool(self.make, self.env, self.workers)
+        self._native: tuple[Any, list[Any], Any] = (1, AutoresetMode.SAME_STEP), [None], None
+        self._pool = Pool(self.make, self.env, self.workers) if self.make else Copies(self.env)
+        self._tasks: list[Any] = []  # for the check: drawing its own could move the user's stream
+        self.why_alone, self._fresh = "", True
 
     @classmethod
     def of(cls, given: Any) -> "EnvSource":
@@ -77,53 +78,85 @@ class EnvSource:
             _LENDER.reset(token)
 
     def native(self, count: int, autoreset_mode: AutoresetMode = AutoresetMode.SAME_STEP) -> Any:
-        """The batched twin of an untouched env of `metarl_envs`; otherwise None.
+        """The vector env of an untouched env of `metarl_envs`; otherwise None.
 
         The last one is kept until an attribute of the env is assigned.
         """
         attributes = [value for name, value in vars(self.env).items() if not name.startswith("_")]
-        size, seen, twin = self._twin
+        size, seen, envs = self._native
         unchanged = len(seen) == len(attributes) and all(map(operator.is_, seen, attributes))
         if not (unchanged and size == (count, autoreset_mode)):
-            twin = metarl_envs.native_vector(self.env, count, autoreset_mode)
-            self._twin = (count, autoreset_mode), attributes, twin
-        return twin
+            envs = metarl_envs.native_vector(self.env, count, autoreset_mode)
+            self._native = (count, autoreset_mode), attributes, envs
+        return envs
 
     @property
     def is_native(self) -> bool:
-        return self.native(*self._twin[0]) is not None
+        return self.native(*self._native[0]) is not None
 
     def sample_tasks(
         self, count: int, rng: np.random.Generator, split: str = "train"
     ) -> Sequence[Any]:
+        if self.is_native:
+            seed = int(rng.integers(2**31))
+            return self.env.sample_tasks(count, seed=seed, split=split)  # type: ignore[no-any-return]
         sampled = tasks.sample_tasks(self.env, count, rng, split)
-        self._copies.offer(sampled)
+        self._tasks = self._candidates(sampled)[:_TESTED_TASKS]
         return sampled
 
-    def envs(self, count: int) -> list[Any]:
-        """From 1 to `count` envs in this process, which behave as the given one, independently."""
-        count = min(count, self.lanes)
-        return self._copies.take(count) if self._pool is None else self._pool.local.take(count)
+    def second(self) -> Any:
+        """Another env of the function, unplayed and kept as a lane; None once any was used."""
+        fresh, self._fresh = self._fresh and self.make is not None and self.lanes > 1, False
+        return self._pool.local.take(2)[1] if fresh else None
+
+    def reference(self) -> Reference:
+        """What an env made from this source in another process has to match."""
+        return Reference(self.env, self._tasks, reseed=True)
+
+    def envs(self, count: int, played: Sequence[Any] | None = None) -> list[Any]:
+        """From 1 to `count` envs in this process, which behave as the given one, independently.
+
+        `played` are the tasks that they are to play, if those were not the last sampled.
+        """
+        count = self._width(count, played)
+        return [self.env] if count == 1 else self._pool.local.take(count)
 
     @contextmanager
     def opened(
         self, lanes_of: LanesOf, count: int, played: Sequence[Any] | None = None
-    ) -> Iterator[tuple[Lanes, int]]:
-        """Lanes to play `count` trials on, and how many of those they take at a time.
+    ) -> Iterator[tuple[PooledLanes, int]]:
+        """Lanes to play `count` trials on, and how many of those they take at a time."""
+        count = self._width(count, played)
+        local = LocalEnvs(object, [self.env]) if count == 1 else self._pool.local
+        lanes = PooledLanes(lanes_of, self.env, local, self._pool.workers)
+        lent = count == 1 and self.make is None and played is not None
+        try:
+            with tasks.task_kept(self.env) if lent else nullcontext():
+                yield lanes, count
+            lanes.merge()
+        except BaseException:
+            if self._pool.workers:  # an answer left in a pipe would pass for that of the next call
+                self.close()
+            raise
 
-        `played` are the trials' tasks, if they have any.
-        """
-        if self._pool is not None:
-            yield _Pooled(self._pool, lanes_of), min(count, self.lanes)
-            return
-        self._copies.offer(() if played is None else played)
-        envs = self.envs(count)
-        with (
-            tasks.task_kept(self.env)
-            if played is not None and envs[0] is self.env
-            else nullcontext()
-        ):
-            yield _Local(envs, lanes_of), len(envs)
+    def _candidates(self, played: Sequence[Any] | None) -> list[Any]:
+        given = () if played is None else islice(played, _TESTED_TASKS)
+        return [*given, *self._tasks] if tasks.has_tasks(self.env) else []
+
+    def _width(self, count: int, played: Sequence[Any] | None) -> int:
+        self._fresh = False
+        if (count := min(count, self.lanes)) == 1 or self.why_alone:
+            return 1
+        self.why_alone = self._pool.fault(count, self._candidates(played))
+        if not self.why_alone:
+            return min(count, self._pool.most)
+        self.close()
+        warnings.warn(
+            f"{self.env} is played as one env, an episode at a time, because {self.why_alone}."
+            + (" A function that makes the env may be quicker." if self.make is None else ""),
+            stacklevel=2,
+        )
+        return 1
 
     def state_dict(self) -> running.State:
         """The env's running statistics."""
@@ -134,27 +167,28 @@ class EnvSource:
 
     def close(self) -> None:
         """End the workers and close the envs made for lanes. They come back when needed."""
-        if self._pool is not None:
-            self._pool.close()
+        self._pool.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {key: vars(self)[key] for key in ("lanes", "workers", "steps")}
+        state = {key: vars(self)[key] for key in ("lanes", "workers", "steps", "make")}
         if self.make is not None:
-            return state | {"make": cloudpickle.dumps(self.make), "kept": self.state_dict()}
-        kept = [_picklable(vars(layer)) for layer in rebuilt_layers(self.env)]
-        return state | {"make": None, "kept": (self.env, kept)}
+            kept = Registration.of(self.env), self.state_dict()
+            return state | {"make": cloudpickle.dumps(self.make), "kept": kept}
+        attributes = [_picklable(vars(layer)) for layer in rebuilt_layers(self.env)]
+        return state | {"kept": (self.env, attributes)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        kept = state.pop("kept")
+        first, second = state.pop("kept")
         vars(self).update(state)
         if state["make"] is None:
-            self.env, attributes = kept
-            for layer, own in zip(rebuilt_layers(self.env), attributes, strict=True):
-                vars(layer).update(own)
+            self.env = first
+            for layer, attributes in zip(rebuilt_layers(self.env), second, strict=True):
+                vars(layer).update(attributes)
         else:
+            first.repeat()
             self.make = cloudpickle.loads(state["make"])
             self.env = self.make()
-            self.load_state_dict(kept)
+            self.load_state_dict(second)
         self._begin()
 
 
@@ -166,26 +200,3 @@ def _picklable(attributes: Mapping[str, Any]) -> dict[str, Any]:
             cloudpickle.dumps(value)
             found[name] = value
     return found
-
-
-class _Local:
-    def __init__(self, envs: Sequence[Any], lanes_of: LanesOf) -> None:
-        self._envs, self._lanes_of = envs, lanes_of
-
-    def reset(self, trials: Sequence[Trial]) -> Frame:
-        self._lanes = self._lanes_of(self._envs[: len(trials)])
-        return self._lanes.reset(trials)
-
-    def step(self, actions: NDArray[Any]) -> Frame:
-        return self._lanes.step(actions)
-
-
-class _Pooled:
-    def __init__(self, pool: Pool, lanes_of: LanesOf) -> None:
-        self._pool, self._lanes_of = pool, lanes_of
-
-    def reset(self, trials: Sequence[Trial]) -> Frame:
-        return self._pool.reset(self._lanes_of, trials)
-
-    def step(self, actions: NDArray[Any]) -> Frame:
-        return self._pool.step(actions)

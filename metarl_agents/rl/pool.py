@@ -1,19 +1,25 @@
 """The envs that a user's function makes, spread over processes, with one set of statistics."""
 
+import atexit
+import pickle
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metarl_agents.executors import Worker, pack
+from metarl_agents.executors import WorkerError as WorkerError
 from metarl_agents.rl import running
-from metarl_agents.rl.lanes import Frame, LanesOf, Trial
+from metarl_agents.rl.checking import EPISODES, TRIALS, Reference, distinct_tasks
+from metarl_agents.rl.lanes import Trial, each_array
 from metarl_agents.rl.registration import Registration
-from metarl_agents.rl.workers import Worker
+
+LanesOf = Callable[[Sequence[Any]], Any]
 
 
-class Share:
+class LocalEnvs:
     """The envs of one process, made when they are first needed."""
 
     def __init__(self, make: Callable[[], Any], made: Sequence[Any] = ()) -> None:
@@ -30,14 +36,17 @@ class Share:
             self._envs.append(env)
         return self._envs[:count]
 
-    def reset(self, lanes_of: LanesOf, trials: Sequence[Trial], state: running.State) -> Frame:
+    def fault(self, reference: Reference, count: int) -> str:
+        return reference.fault(self.take(count)[-TRIALS:])
+
+    def reset(self, lanes_of: LanesOf, trials: Sequence[Trial], state: running.State) -> Any:
         self._playing = self.take(len(trials))
         for env in self._playing if state else ():
             running.write(env, state)
         self._lanes = lanes_of(self._playing)
         return self._lanes.reset(trials)
 
-    def step(self, actions: NDArray[Any]) -> Frame:
+    def step(self, actions: Any) -> Any:
         return self._lanes.step(actions)
 
     def statistics(self) -> list[running.State]:
@@ -48,70 +57,133 @@ class Share:
             self._envs.pop().close()
 
 
-def _remote_share(make: Callable[[], Any], registration: Registration) -> Share:
+_IN_WORKER: list[LocalEnvs] = []
+
+
+def _install(make: Callable[[], Any], registration: Registration) -> None:
     registration.repeat()
-    return Share(make)
+    _IN_WORKER.append(LocalEnvs(make))
+    atexit.register(_IN_WORKER[0].close)
+
+
+def _call(method: str, *arguments: Any) -> Any:
+    try:
+        return getattr(_IN_WORKER[0], method)(*arguments)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise WorkerError(f"the env raised {cause} in a worker process") from error
 
 
 class Pool:
-    """Lanes are dealt out in turn to `workers` processes, this one first. Lane 0 is `first`.
+    """The envs of `make` in `processes` processes, this one included. The first drew the tasks."""
 
-    A lane's env and seed never depend on the number of workers, so neither does a result.
-    """
+    most = 2**31
 
-    def __init__(self, make: Callable[[], Any], first: Any, workers: int) -> None:
-        self._make, self._first = make, first
-        self.local = Share(make, [first])
-        self._processes = workers
-        self._workers: list[Worker] = []
+    def __init__(self, make: Callable[[], Any], first: Any, processes: int) -> None:
+        self._make, self._first, self._processes = make, first, processes
+        self.local, self.workers = LocalEnvs(make, [first]), list[Worker]()
+        self._tested = 0, 0
 
-    def reset(self, lanes_of: LanesOf, trials: Sequence[Trial]) -> Frame:
-        self._count, self._start = len(trials), running.read(self._first)
-        busy = min(self._processes, self._count)
-        self._slices = [slice(number, None, self._processes) for number in range(busy)]
-        while len(self._workers) < busy - 1:
-            recipe = partial(_remote_share, self._make, Registration.of(self._first))
-            self._workers.append(Worker(recipe))
-        return self._joined(self._call("reset", lambda i: (lanes_of, trials[i], self._start)))
-
-    def step(self, actions: NDArray[Any]) -> Frame:
-        frame = self._joined(self._call("step", lambda lanes: (actions[lanes],)))
-        if self._start and not getattr(frame, "running", frame.playing).any():
-            ends: list[Any] = [None] * self._count
-            parts = self._call("statistics", lambda _: ())
-            for lanes, part in zip(self._slices, parts, strict=True):
-                ends[lanes] = part
-            running.write(self._first, running.merged(self._start, ends))
-        return frame
+    def fault(self, count: int, candidates: Sequence[Any]) -> str:
+        """Why several envs cannot play these tasks; empty if they can. Starts the workers."""
+        busy = min(self._processes, count)
+        size = min(count, TRIALS + 1), len(distinct_tasks(candidates, 2))
+        if np.less_equal(size, self._tested).all() and len(self.workers) >= busy - 1:
+            return ""
+        self.local.take(size[0])
+        try:
+            for reseed in (False, True):  # which is slow, and only some envs need it
+                reference = Reference(self._first, candidates, reseed)
+                fault = self.local.fault(reference, size[0])
+                if not fault and EPISODES not in reference.unrepeated:
+                    break
+            if fault:
+                return fault
+        except Exception as error:
+            return f"random play raised {type(error).__name__}: {error}"
+        self._tested = size
+        if fault := self._fault_in_workers(reference, busy - 1, min(count // busy, TRIALS)):
+            warnings.warn(f"no workers are used, because in one {fault}", stacklevel=2)
+            self._processes = 1
+            self.close()
+        return ""
 
     def close(self) -> None:
         """Close all but the first env. The pool can be used again."""
-        while self._workers:
-            self._workers.pop().close()
+        while self.workers:
+            self.workers.pop().close()
         self.local.close(keep=1)
 
-    def _call(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
-        own, *others = self._slices
+    def _fault_in_workers(self, reference: Reference, count: int, envs: int) -> str:
         try:
-            for worker, lanes in zip(self._workers, others, strict=False):
-                worker.ask(method, *arguments(lanes))
-            first = getattr(self.local, method)(*arguments(own))
-            return [first, *(worker.answer() for worker in self._workers[: len(others)])]
-        except BaseException:  # an answer left in a pipe would pass for that of the next call
-            self.close()
-            raise
+            install = partial(_install, self._make, Registration.of(self._first))
+            jobs = [pack(install), pack(partial(_call, "fault", reference, envs))] if count else []
+        except Exception as error:
+            raise TypeError(
+                f"the function that makes the env, or a task, cannot be sent to a worker ({error});"
+                " have it make all that the env needs, or use workers=1"
+            ) from error
+        new, faults = [Worker() for _ in range(len(self.workers), count)], []
+        for job in jobs:
+            for worker in new:
+                worker.ask(job)
+            faults = [worker.answer() for worker in new]
+        self.workers += new
+        return max(faults, default="")
 
-    def _joined(self, frames: Sequence[Frame]) -> Frame:
+
+class PooledLanes:
+    """Lanes dealt out in turn to this process and the workers.
+
+    A lane's env and seed never depend on the number of workers, so neither does a result. All
+    begin from the running statistics of `first`, to which `merge` adds what they saw.
+    """
+
+    def __init__(
+        self, lanes_of: LanesOf, first: Any, local: LocalEnvs, workers: Sequence[Worker]
+    ) -> None:
+        self._lanes_of, self._first, self._local, self._workers = lanes_of, first, local, workers
+        self._start: running.State = {}
+
+    def reset(self, trials: Sequence[Trial]) -> Any:
+        self.merge()
+        self._count, self._start = len(trials), running.read(self._first)
+        step = 1 + len(self._workers)
+        self._slices = [slice(number, None, step) for number in range(min(step, self._count))]
+        parts = self._each("reset", lambda i: (self._lanes_of, trials[i], self._start), pack)
+        return self._joined(parts)
+
+    def step(self, actions: Any) -> Any:
+        if not self._workers:
+            return self._local.step(actions)
+        return self._joined(self._each("step", lambda lanes: (actions[lanes],)))
+
+    def merge(self) -> None:
+        if self._start:
+            parts = [np.array(part, object) for part in self._each("statistics", lambda _: ())]
+            ends = self._interleaved(*parts).tolist()
+            running.write(self._first, running.merged(self._start, ends))
+
+    def _each(self, method: str, arguments: Callable[[slice], Any], dumps: Any = None) -> list[Any]:
+        own, *others = self._slices
+        for worker, lanes in zip(self._workers, others, strict=False):
+            worker.ask((dumps or pickle.dumps)(partial(_call, method, *arguments(lanes))))
+        first = getattr(self._local, method)(*arguments(own))
+        return [first, *(worker.answer() for worker in self._workers[: len(others)])]
+
+    def _joined(self, frames: Sequence[Any]) -> Any:
         if len(frames) == 1:
             return frames[0]
-        if any(getattr(frame, "arrivals", None) is not None for frame in frames):
-            frames = [
-                f._replace(arrivals=f.observations) if f.arrivals is None else f for f in frames
-            ]
-        return type(frames[0])._make(map(self._interleaved, zip(*frames, strict=True)))
+        fields = (
+            self._interleaved(*parts)
+            if any(part is None for part in parts)
+            else each_array(self._interleaved, *parts)
+            for parts in zip(*frames, strict=True)
+        )
+        return type(frames[0])._make(fields)
 
-    def _interleaved(self, parts: Sequence[NDArray[Any] | None]) -> NDArray[Any] | None:
-        """One field of all lanes. Where a process gave no masks, all actions are allowed."""
+    def _interleaved(self, *parts: Any) -> Any:
+        """One array of all lanes. Where a process gave no masks, all actions are allowed."""
         whole = None
         for lanes, part in zip(self._slices, parts, strict=True):
             if part is not None:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -13,11 +12,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from metarl_agents.interface import Step
-from metarl_agents.rl.actors import Actor
+from metarl_agents.rl.actors import Actor, Player, finite
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.lanes import EnvLanes, Frame, Lanes, Trial, stacked_masks
+from metarl_agents.rl.lanes import EnvLanes, Frame, Lanes, Trial, rollout
 from metarl_agents.rl.spaces import Inputs, Mask, Spaces
-from metarl_agents.rl.tasks import check_has_tasks, check_keeps_task
+from metarl_agents.rl.tasks import check_has_tasks, check_keeps_task, has_tasks
 from metarl_agents.rl.vector import VectorLanes
 from metarl_envs.checks import fits, whole
 
@@ -52,7 +51,10 @@ class Episodes:
 
 
 class TaskEnvs:
-    """An env's tasks, and lanes to play them. `env` is an env, a function or an `EnvSource`."""
+    """An env's tasks, and lanes to play them. `env` is an env, a function or an `EnvSource`.
+
+    An env without tasks is played too: its "tasks" are integers that change nothing.
+    """
 
     def __init__(self, env: Any, scale_actions: bool = True, scale_pictures: bool = True) -> None:
         self.source = EnvSource.of(env)
@@ -61,6 +63,7 @@ class TaskEnvs:
             raise TypeError(f"this agent needs one Gymnasium env, as made by gym.make, got {env!r}")
         check_keeps_task(env)
         self.spaces = Spaces.of(env, scale_actions, scale_pictures)
+        self.has_tasks = has_tasks(env)
 
     @property
     def native(self) -> bool:
@@ -73,7 +76,6 @@ class TaskEnvs:
     def sample_tasks(
         self, count: int, rng: np.random.Generator, split: str = "train"
     ) -> Sequence[Any]:
-        self.check_has_tasks()
         return self.source.sample_tasks(count, rng, split)
 
     def play(
@@ -91,45 +93,39 @@ class TaskEnvs:
         """
         count = 1 if tasks is None else whole("the number of tasks", len(tasks), 1)
         lanes, episodes = whole("lanes", lanes, 1), whole("episodes", episodes, 1)
-        if (twin := self.source.native(count * lanes)) is not None:
-            twin.set_tasks(self.source.env.get_task() if tasks is None else tasks)
-            played = play_vector(twin, self.spaces, count, actor, rng, episodes, max_steps)
+        if (envs := self.source.native(count * lanes)) is not None:
+            envs.set_tasks(self.source.env.get_task() if tasks is None else tasks)
+            played = play_vector(envs, self.spaces, count, actor, rng, episodes, max_steps)
         else:
-            played = self._in_waves(tasks, (count, lanes), actor, rng, episodes, max_steps)
+            seeds = rng.integers(2**31, size=(count, lanes))
+            played = self._in_batches(tasks, seeds, actor, episodes, max_steps)
         self.source.steps += int(np.count_nonzero(played.alive))
         return played
 
-    def _in_waves(
-        self,
-        tasks: Sequence[Any] | None,
-        shape: tuple[int, int],
-        actor: Actor,
-        rng: np.random.Generator,
-        episodes: int,
-        max_steps: int,
+    def _in_batches(
+        self, tasks: Sequence[Any] | None, seeds: Any, actor: Actor, episodes: int, max_steps: int
     ) -> Episodes:
-        seeds, spaces = rng.integers(2**31, size=shape), self.spaces
-        waves, steps = [], 0
-        lanes_of = partial(EnvLanes, spaces=spaces)
-        with self.source.opened(lanes_of, seeds.size, tasks) as (lanes, most):
-            if tasks is None and self.source.make is not None:
-                most = 1  # only the first env has the current task
-            for rows, columns in _tiles(*shape, most):
+        batches, steps = [], 0
+        # Of a function's envs, only the first has the current task.
+        first_only = tasks is None and self.has_tasks and self.source.make is not None
+        count = 1 if first_only else seeds.size
+        with self.source.opened(EnvLanes, count, tasks) as (lanes, most):
+            for rows, columns in _tiles(len(seeds), seeds.shape[1], most):
                 trials = [
                     Trial(seed, () if tasks is None else (tasks[task],), episodes)
                     for task in range(rows.start, rows.stop)
                     for seed in seeds[task, columns].tolist()
                 ]
-                wave = _play(lanes, trials, rows, actor, spaces, max_steps)
-                waves.append((rows, columns, wave))
-                steps = max(steps, wave.alive.shape[1])
-                fits("the episodes' observations", steps * seeds.size * spaces.input_size)
+                batch = _play(lanes, trials, rows, actor, self.spaces, max_steps)
+                batches.append((rows, columns, batch))
+                steps = max(steps, batch.alive.shape[1])
+                fits("the episodes' observations", steps * seeds.size * self.spaces.input_size)
         fields: dict[str, NDArray[Any]] = {}
-        for rows, columns, wave in waves:
-            for name, part in vars(wave).items():
+        for rows, columns, batch in batches:
+            for name, part in vars(batch).items():
                 if part is not None:
                     if name not in fields:
-                        size = (shape[0], steps, shape[1], *part.shape[3:])
+                        size = (len(seeds), steps, seeds.shape[1], *part.shape[3:])
                         fields[name] = np.full(size, name == "masks", part.dtype)
                     fields[name][rows, : part.shape[1], columns] = part
         return Episodes(**fields)
@@ -147,7 +143,7 @@ def play_vector(
     """A trial in each lane of a Gymnasium vector env, whose lanes are `num_tasks` equal runs."""
     if envs.num_envs % whole("num_tasks", num_tasks, 1):
         raise ValueError(f"num_tasks must divide the {envs.num_envs} lanes, got {num_tasks}")
-    lanes = VectorLanes(envs, spaces, arrivals=hasattr(actor, "observe"))
+    lanes = VectorLanes(envs, finals=hasattr(actor, "observe"))
     if episodes > 1 and lanes.mode is AutoresetMode.NEXT_STEP:
         raise ValueError("trials of several episodes need autoreset_mode='SameStep' or 'Disabled'")
     trials = [Trial(int(rng.integers(2**31)), episodes=episodes)]
@@ -176,38 +172,37 @@ def _play(
     spaces: Spaces,
     max_steps: int,
 ) -> Episodes:
-    frame: Frame = lanes.reset(trials)
-    count = len(frame.playing)
+    frame = lanes.reset(trials)
+    count, remembers = len(frame.playing), hasattr(actor, "observe")
     shape = (tasks.stop - tasks.start, count // (tasks.stop - tasks.start))
-    actor.start(tasks, shape[1])
-    observe = getattr(actor, "observe", None)
-    steps: list[tuple[NDArray[Any], ...]] = []
-    all_masks: list[Mask | None] = []
+    player = Player(actor, spaces, tasks, shape[1])
+    steps: list[tuple[Any, ...]] = []
     began = np.zeros(count, np.intp)  # the step at which each lane's episode began
-    while frame.playing.any():
+
+    def act(frame: Frame) -> Any:
         if len(steps) >= max_steps and len(steps) - began[frame.playing].min() >= max_steps:
             raise ValueError(
                 f"an episode did not end within max_steps={max_steps}; raise that setting, "
                 "or end episodes sooner with gymnasium.wrappers.TimeLimit"
             )
         fits("the episodes' observations", (len(steps) + 1) * count * spaces.input_size)
-        seen, alive = frame.observations.reshape(*shape, -1), frame.playing.reshape(shape)
-        masks = None if frame.masks is None else frame.masks.reshape(*shape, -1)
-        actions = np.asarray(actor.act(seen, masks))
-        frame = lanes.step(actions.reshape(count, *actions.shape[2:]))
-        rewards, ends = frame.rewards.reshape(shape), frame.ends.reshape(shape)
-        steps.append((seen, actions, rewards, alive, ends))
-        all_masks.append(masks)
+        return player.act_encoded(spaces.encode(frame.observations), frame.masks)
+
+    for before, _, after in rollout(lanes, frame, act):
+        alive = before.playing
+        rewards, ends = np.where(alive, np.asarray(after.rewards, float), 0.0), after.ends & alive
+        steps.append((player.inputs, player.sampled, player.masks, rewards, alive, ends))
         if trials[0].episodes > 1:
-            began[frame.ends] = len(steps)
-        if observe is not None:
-            arrivals = frame.observations if frame.arrivals is None else frame.arrivals
-            observe(Step(seen, actions, rewards, arrivals.reshape(seen.shape), ends))
-    seen, actions, rewards, alive, ends = (np.stack(part, 1) for part in zip(*steps, strict=True))
-    for name, values in (("a reward", rewards), ("an observation", seen)):
-        if not np.isfinite(values).all():
-            raise FloatingPointError(f"the env gave {name} that is NaN or infinite")
-    masks = stacked_masks(all_masks, (*shape, spaces.output_size))
-    return Episodes(
-        seen, actions, rewards, alive, ends, None if masks is None else masks.swapaxes(0, 1)
+            began[ends] = len(steps)
+        if remembers:
+            player.observe(Step(None, None, rewards, after.final_observations, ends))
+    seen, sampled, masks, *rest = zip(*steps, strict=True)
+    rewards, alive, ends = (
+        np.array(part).reshape(-1, *shape).swapaxes(0, 1).copy() for part in rest
     )
+    legal = None
+    if any(mask is not None for mask in masks):
+        everything = np.ones((*shape, spaces.output_size), np.bool_)
+        legal = np.stack([everything if mask is None else mask for mask in masks], 1)
+    finite("a reward", rewards)
+    return Episodes(np.stack(seen, 1), np.stack(sampled, 1), rewards, alive, ends, legal)

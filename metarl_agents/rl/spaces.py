@@ -45,6 +45,13 @@ class Spaces:
     def of(cls, env: Any, scale_actions: bool = True, scale_pictures: bool = True) -> "Spaces":
         return cls(env.observation_space, env.action_space, scale_actions, scale_pictures)
 
+    @classmethod
+    def of_actions(cls, actions: Space[Any]) -> "Spaces | None":
+        """For masks and actions alone; None for actions that only a user's own agent can take."""
+        with suppress(TypeError):
+            return cls(Discrete(1), actions)
+        return None
+
     @property
     def discrete(self) -> bool:
         return isinstance(self.actions, Discrete)

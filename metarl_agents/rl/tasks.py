@@ -1,5 +1,7 @@
 """The task methods of any Gymnasium env: `sample_tasks`, and `set_task` or `reset_task`."""
 
+import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -7,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from metarl_agents.rl.running import layers
+from metarl_agents.rl.seeding import seeded
 from metarl_envs.checks import takes_keyword
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.wrappers.resample import refuse_resampling
@@ -26,7 +29,8 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
 
 def has_tasks(env: Any) -> bool:
-    return bool(_method(env, "sample_tasks") and _method(env, *_SETTERS))
+    """Whether it has any task method. An env that has some but not all is an error."""
+    return bool(_method(env, "sample_tasks", *_SETTERS))
 
 
 def check_has_tasks(env: Any) -> None:
@@ -51,21 +55,36 @@ def horizon_of(env: Any) -> int | None:
 
 
 def set_task(env: Any, task: Any) -> None:
-    _method(env, *_SETTERS)(task)
+    if method := _method(env, *_SETTERS):
+        method(task)
+
+
+def own_copy(task: Any) -> Any:
+    """An env may change its task as it plays. Other objects than these may not be copyable."""
+    return copy.deepcopy(task) if isinstance(task, dict | list | set | np.ndarray) else task
 
 
 def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> Sequence[Any]:
-    """`seed` and `split` go to a `sample_tasks` that takes them, and `np_random` is seeded too."""
-    sample = _method(env, "sample_tasks")
-    offered = {"seed": int(rng.integers(2**31)), "split": split}
-    base = env.unwrapped
-    before = base._np_random, base._np_random_seed
-    base.np_random = rng
+    """`seed` and `split` go to a `sample_tasks` that takes them, and all generators are seeded.
+
+    An env without tasks gives integers, which can seed its episodes.
+    """
+    if not has_tasks(env):
+        return rng.integers(2**31, size=count).tolist()  # type: ignore[no-any-return]
+    check_has_tasks(env)
+    sample, base = _method(env, "sample_tasks"), env.unwrapped
+    before, state = (base._np_random, base._np_random_seed), rng.bit_generator.state
+    had_torch, base.np_random = "torch" in sys.modules, rng
     try:
-        tasks = sample(count, **{k: v for k, v in offered.items() if takes_keyword(sample, k)})
-        sampled = tasks if isinstance(tasks, Tasks) else list(tasks)
+        with seeded([env], rng):
+            offered = {"seed": int(rng.integers(2**31)), "split": split}
+            tasks = sample(count, **{k: v for k, v in offered.items() if takes_keyword(sample, k)})
+            sampled = tasks if isinstance(tasks, Tasks) else list(tasks)
     finally:
         base._np_random, base._np_random_seed = before
+    if "torch" in sys.modules and not had_torch:  # the call imported it, so it was not seeded
+        rng.bit_generator.state = state
+        return sample_tasks(env, count, rng, split)
     if len(sampled) != count:
         raise ValueError(f"sample_tasks({count}) returned {len(sampled)} tasks")
     return sampled

@@ -7,7 +7,7 @@ import pytest
 from metarl_agents import MAML
 from metarl_agents.benchmark import SUITES, AdaptationSuite, AgentError, evaluate
 from metarl_agents.benchmark.adaptation import BudgetedEnvs
-from metarl_agents.benchmark.lanes import TwinLanes
+from metarl_agents.benchmark.lanes import SuiteLanes
 from metarl_agents.benchmark.plans import Batch
 from metarl_envs import exact
 from metarl_envs.tasks.records import Tasks
@@ -83,7 +83,7 @@ def test_sampled_scoring_agrees_with_exact_scoring():
         (lambda envs, steps: envs.unwrapped.get_tasks(), "no attribute 'get_tasks'"),
         (
             lambda envs, steps: steps and [envs.reset(), envs.step(np.arange(60) // 45 * 7)],
-            "illegal action on task 2",
+            "illegal action.*on task 2",
         ),
     ],
 )
@@ -109,8 +109,8 @@ def test_a_learner_that_swallows_the_refusal_gains_nothing():
 
 def test_a_lane_that_ends_early_gets_no_second_episode():
     tasks = Tasks({"goal": np.array([[0.1, 0.0], [-0.5, -0.5]])})
-    twin = SUITES["navigation-adapt-v0"].source("test").native(2)
-    envs = BudgetedEnvs(TwinLanes(twin, Batch(0, tasks)), rounds=1, seed=0)
+    (vector := SUITES["navigation-adapt-v0"].source("test").native(2)).set_tasks(tasks)
+    envs = BudgetedEnvs(SuiteLanes(vector, Batch(0, tasks)), rounds=1, seed=0)
     envs.reset()
     _, _, ended, _, info = envs.step([[0.1, 0.0]] * 2)
     assert ended.tolist() == [True, False]

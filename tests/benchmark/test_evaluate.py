@@ -154,9 +154,9 @@ def test_an_illegal_action_is_named(first_action, action):
 @pytest.mark.parametrize(
     ("actions", "complaint"),
     [
-        ([0, 0, 9, 0], "action on task 6: "),
-        ([0, 0.5, 0, 0], "action on task 5: "),
-        ([0, 0, 0], r"action: .*shape \(4,\)"),
+        ([0, 0, 9, 0], "action: 9 .*on task 6"),
+        ([0, 0.5, 0, 0], "action: 0.5 .*on task 5"),
+        ([0, 0, 0], "action: .*for each of 4 lanes"),
         ([0, [0], 0, 0], "action: "),
         (None, "action: "),
     ],

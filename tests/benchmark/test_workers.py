@@ -110,7 +110,7 @@ def test_a_helper_gives_the_same_on_a_distribution_that_it_never_registered(tmp_
     finally:
         del DISTRIBUTIONS["mine/Coins-v0"], gym.registry["mine/Coins-v0"]
     np.testing.assert_equal(two.trajectories.arrays(), one.trajectories.arrays())
-    assert two.measurement == one.measurement
+    assert two.tasks_checksum == one.tasks_checksum
 
 
 @pytest.mark.parametrize(

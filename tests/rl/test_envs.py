@@ -17,7 +17,7 @@ from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.rollouts import TaskEnvs, play_vector
 from metarl_agents.rl.spaces import Spaces
-from metarl_agents.rl.workers import WorkerError
+from metarl_agents.executors import WorkerError
 
 
 def arms_class():
@@ -224,6 +224,8 @@ def test_lanes_share_the_statistics_of_all_that_they_saw(play):
         return wrappers.NormalizeObservation(noted)
 
     envs = TaskEnvs(EnvSource(make, lanes=4))
+    envs.source.envs(4, [1.0, 2.0])  # the check's episodes are left out of the statistics
+    seen.clear()
     play(envs)
     state = envs.source.state_dict()
     assert state["obs_rms.0.count"] == pytest.approx(len(seen), abs=1e-3)
@@ -361,12 +363,13 @@ def test_an_endless_episode_is_an_error(play):
 
 def test_max_steps_holds_for_each_episode_of_a_trial(play):
     class LongThenShort(Arms):
-        resets = 0
+        def reset(self, seed=None, options=None):
+            self.length = 1 if seed is None else 3
+            return super().reset(seed=seed)
 
         def step(self, action):
             self.steps += 1
-            self.resets += (done := self.steps == (1 if self.resets % 2 else 3))
-            return self.look(), self.pay, done, False, {}
+            return self.look(), self.pay, self.steps == self.length, False, {}
 
     played = play(TaskEnvs(LongThenShort), episodes=2, max_steps=3)[1]
     assert (played.episode_returns() == [3, 1]).all()

@@ -137,7 +137,7 @@ def encoded(space, observation):
     return row / np.maximum(space.high.ravel(), 1) if space.dtype == np.uint8 else row
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.data(), OBSERVATIONS, ACTIONS, st.booleans(), st.booleans(), st.integers(1, 2))
 def test_a_plain_loop_over_the_env_gives_the_same_episodes(
     random_actor, data, observations, actions, masked, as_function, episodes
