@@ -14,7 +14,6 @@ from metarl_agents.benchmark.checked_env import legal, with_masks
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, cause_of
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
-from metarl_agents.benchmark.sources import seeded
 from metarl_agents.interface import MemberSpec
 from metarl_agents.measures.transcript import Transcript
 from metarl_agents.rl.envs import EnvSource
@@ -22,6 +21,8 @@ from metarl_agents.rl.game_lanes import Floats, GameStep, no_actions
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import Act, PlayedGames, begin, is_team, play_games
 from metarl_agents.rl.scrambling import Relayed, Scrambler
+from metarl_agents.rl.seeding import seeded
+from metarl_envs.checks import fits
 from metarl_envs.games.channel import Alphabets
 
 _OVERHEARD = 500
@@ -126,6 +127,8 @@ class SampledGames:
             send = self._scrambler.replace
         played = self._play(batch, "games", send)
         steps = _steps_of(played) if self.request.record else {}
+        if steps:  # the first batch tells whether all will fit
+            fits("the recorded games", steps["observations"][0].size * self.request.count)
         return {"returns": self._scores(played)[:, None], **steps}
 
     def transcribed(self) -> tuple[Transcript, Floats]:

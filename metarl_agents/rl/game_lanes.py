@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_agents.rl.lanes import Trial, _returned
+from metarl_agents.rl.lanes import Trial, returned
 from metarl_agents.rl.spaces import Inputs, Mask, Spaces
 
 Floats = NDArray[np.float64]
@@ -66,7 +66,7 @@ class GameLanes:
         self._done: list[set[Any]] = [set() for _ in trials]
         self._clear()
         for game, (env, trial) in enumerate(zip(self._envs, trials, strict=True)):
-            self._look(game, *_returned(env.reset(seed=trial.seed), "reset", 2))
+            self._look(game, *returned(env.reset(seed=trial.seed), "reset", 2))
         return self._now
 
     def step(self, actions: NDArray[Any]) -> GameStep:
@@ -79,7 +79,7 @@ class GameLanes:
             chosen = {
                 agent: _decoded(self._spaces[agent], row[numbers[agent]]) for agent in players
             }
-            seen, rewards, *flags, infos = _returned(self._envs[game].step(chosen), "step", 5)
+            seen, rewards, *flags, infos = returned(self._envs[game].step(chosen), "step", 5)
             paid = [_number("a reward", rewards.get(agent, 0.0)) for agent in numbers]
             self._now.rewards[game], self._now.own_rewards[game] = sum(paid) / len(paid), paid
             self._done[game] |= {agent for flag in flags for agent in flag if flag[agent]}

@@ -239,6 +239,12 @@ def test_the_junction_is_scored_by_games_without_a_crash():
     assert result.totals.tolist() == (~crashed).tolist()
 
 
+def test_a_recording_that_cannot_fit_is_refused_after_a_few_games():
+    suite = GameSuite("many", "metarl/TrafficJunction-v0", num_tasks=1_000_000)
+    with pytest.raises(ValueError, match=r"the recorded games.*limit"):
+        evaluate("silent", suite, record=True)
+
+
 def test_a_suite_of_language_gives_its_measures_over_seeds():
     runs = [evaluate("optimal", "attributes-v0", name="code", training_seed=n) for n in range(2)]
     trained_on = len(attributes_v0.parallel_env().rules.objects)
