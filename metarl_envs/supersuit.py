@@ -31,7 +31,7 @@ class SuperSuitVecEnv(WholeBatchVecEnv):
         copies = whole("copies", copies, 1, MAX_LANES // len(env.possible_agents))
         envs = supersuit.concat_vec_envs_v1(supersuit.pettingzoo_env_to_vec_env_v1(env), copies)
         super().__init__(envs, envs.num_envs, (envs.observation_space, envs.action_space))
-        # A copy of an env that has been reset carries its generator, and so its visitors.
+        # A copy of someone else's env that has been reset carries its generator, and so its games.
         self.seed(int(np.random.default_rng().integers(2**31)))
 
     def reset(self) -> Any:

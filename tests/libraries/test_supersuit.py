@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from metarl_envs import switch_riddle_v0
+from metarl_envs.adapters.game_registry import GAMES
 
 pytestmark = pytest.mark.libraries
 
@@ -34,12 +35,38 @@ def test_eight_copies_have_different_visitors(copies, used, seed):
     assert len(np.unique(visitors(copies(env, 8), seed), axis=0)) == 8
 
 
-def test_eight_of_supersuits_own_copies_have_different_visitors():
+@pytest.mark.parametrize("used", [False, True])
+def test_eight_of_supersuits_own_copies_have_different_visitors(used):
     import supersuit
 
-    lanes = supersuit.pettingzoo_env_to_vec_env_v1(switch_riddle_v0.parallel_env())
+    env = switch_riddle_v0.parallel_env()
+    if used:
+        env.reset(seed=0)
+    lanes = supersuit.pettingzoo_env_to_vec_env_v1(env)
     envs = supersuit.concat_vec_envs_v1(lanes, 8, base_class="stable_baselines3")
     assert len(np.unique(visitors(envs), axis=0)) == 8
+
+
+@pytest.mark.parametrize("name", ["TrafficJunction", "PredatorPrey", "Levers", "TinyHanabi"])
+def test_ppo_trains_on_a_game_whose_agents_have_the_same_spaces(copies, name):
+    check_training(copies(GAMES[f"metarl/{name}-v0"](), 2))
+
+
+def test_ppo_trains_on_attributes_once_the_observations_are_padded(copies):
+    import supersuit
+
+    check_training(copies(supersuit.pad_observations_v0(GAMES["metarl/Attributes-v0"]()), 2))
+
+
+def check_training(envs):
+    from stable_baselines3 import PPO
+
+    model = PPO("MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0)
+    before = model.policy.parameters_to_vector()
+    after = model.learn(1).policy.parameters_to_vector()
+    assert model.rollout_buffer.rewards.any()
+    assert np.isfinite(after).all()
+    assert (after != before).any()
 
 
 def test_ppos_seed_makes_training_repeatable(copies):
