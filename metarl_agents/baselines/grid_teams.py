@@ -22,7 +22,7 @@ def direct_traffic(rules: JunctionRules, states: Observations) -> Whole:
     roads, cars = rules.roads, rules.roads.cars
     slots = states[:, :-2].reshape(len(states), cars, -1)
     routes = np.rint(slots[..., 1] * (len(roads.routes) - 1)).astype(int)
-    present = slots[..., 3:].any(axis=2)
+    present = slots[..., 3:].sum(axis=2) > 0
     places_by_cell = np.zeros((len(roads.routes), len(roads.cells) + 1), int)
     places_by_cell[roads.route, roads.cell] = np.arange(len(roads.cell))
     places = places_by_cell[routes, slots[..., 3:].argmax(axis=2)] * present

@@ -146,4 +146,4 @@ class Scrambler:
             edges = weights.cumsum(axis=1)
             drawn = self._rng.random((len(games), 1)) * edges[:, -1:]
             messages[games, agent] = (edges > drawn).argmax(axis=1)
-        return alphabets.with_messages(actions, messages)
+        return np.asarray(alphabets.with_messages(actions, messages))

@@ -71,7 +71,7 @@ class Centralised(gym.Env[Any, Any]):
     def _observe(self, observations: dict[Any, Any]) -> Any:
         if self.sees == "state":
             return self.game.state()
-        parts = []
+        parts: list[Any] = []
         for agent in self._agents:
             space = self.game.observation_space(agent)
             if agent in observations:
@@ -94,4 +94,4 @@ class Centralised(gym.Env[Any, Any]):
         return self.game.render()
 
     def close(self) -> None:
-        self.game.close()  # type: ignore[no-untyped-call]
+        self.game.close()

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from dataclasses import fields, make_dataclass
+from dataclasses import dataclass, fields, make_dataclass
 
 import cloudpickle
 import numpy as np
@@ -11,12 +11,15 @@ import pytest
 from gymnasium.vector import AutoresetMode
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, state_test
 
+from metarl_agents.measures import Memoryless
 from metarl_envs import SwitchRules, lewis_v0, native_vector, switch_riddle_v0
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.adapters.game_registry import GAMES, RULES, Forms, register_game
 from metarl_envs.adapters.game_table import TabledGame
 from metarl_envs.adapters.game_vector import VectorGame
+from metarl_envs.arrays import astype, one_hot
+from metarl_envs.games.protocol import stacked
 from metarl_envs.wrappers import AddChannel
 
 
@@ -193,6 +196,36 @@ def test_a_game_from_outside_is_served_by_id(relay, monkeypatch):
         register_game("metarl/Relay-v0", relay)
     with pytest.raises(ValueError, match="did you mean 'size'"):
         GAMES["mine/Relay-v0"](sise=4)
+
+
+def test_a_game_from_outside_may_have_stacks_and_rewards_of_its_own(registries_restored):
+    @dataclass(frozen=True)
+    class Echoes:
+        """Each agent is paid its number for saying it."""
+
+        agents, max_steps, own_rewards = ("a", "b"), 1, True
+        observation_sizes = action_counts = (3, 3)
+
+        def draw(self, rng, shape):
+            return (rng.integers(3, size=(*shape, 2)),)
+
+        def outcomes(self):
+            return (np.indices((3, 3)).reshape(2, -1).T,)
+
+        def start(self, numbers):
+            return 0, astype(numbers, int).T
+
+        def step(self, state, actions):
+            return state, state[1] * (stacked(actions) == state[1]), True
+
+        def observe(self, state, agent):
+            return one_hot(state[1][agent], 3)
+
+    forms = register_game("mine/Echoes-v0", Echoes)
+    assert forms.parallel_env().exact_value(Memoryless(lambda agent, seen: seen.argmax(1))) == 1
+    games = forms.vector_env(9)
+    numbers = games.reset(seed=0)[0].argmax(axis=2)
+    assert (games.step(numbers)[4]["rewards"] == numbers).all()
 
 
 def test_the_arguments_make_a_game_again_whose_default_is_not_free(relay):
