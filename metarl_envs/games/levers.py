@@ -3,14 +3,22 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
-from metarl_envs.arrays import Array, one_hot
+import numpy as np
+
+from metarl_envs.arrays import Array, one_hot, take, where
 from metarl_envs.checks import whole
 from metarl_envs.games.protocol import PerGame, State, draw_distinct, stacked
 
 MAX_AGENTS, MAX_POOL, MAX_ROUNDS = 64, 4_096, 64
+
+
+@lru_cache(maxsize=2)
+def _one_hots(pool: int) -> Array:
+    """A row for each number, and then one of zeros. Copying rows is far quicker than comparing."""
+    return np.eye(pool + 1, pool, dtype=np.float32)
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,12 @@ class LeversRules:
         return (state[0] + 1, *state[1:]), over * (distinct - 1) / (self.num_agents - 1), over
 
     def observe(self, state: State, agent: int) -> Array:
-        return one_hot(state[1 + agent], self.pool)
+        return take(_one_hots(self.pool), state[1 + agent])
+
+    def observe_all(self, state: State, over: PerGame = None) -> Array:
+        numbers = stacked(state[1:])
+        rows = numbers if over is None else where(over, self.pool, numbers)
+        return take(_one_hots(self.pool), rows.T)
 
     def meanings(self, agent: int, observations: Array) -> dict[str, Array]:
         return {"number": observations.argmax(axis=1)}
