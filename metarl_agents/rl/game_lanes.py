@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +59,7 @@ class GameLanes:
     ) -> None:
         self._envs, self._spaces, self._wanted = envs, spaces, wanted or Wanted()
         self._numbers = {agent: number for number, agent in enumerate(spaces)}
+        self._decoders = {agent: _decoder(own) for agent, own in spaces.items()}
         self._size = max(each.input_size for each in spaces.values())
         self._choices = max(each.joint_size for each in spaces.values())
 
@@ -76,9 +78,7 @@ class GameLanes:
         for game, row in enumerate(actions.tolist()):
             if not (players := self._players[game]):
                 continue
-            chosen = {
-                agent: _decoded(self._spaces[agent], row[numbers[agent]]) for agent in players
-            }
+            chosen = {agent: self._decoders[agent](row[numbers[agent]]) for agent in players}
             seen, rewards, *flags, infos = returned(self._envs[game].step(chosen), "step", 5)
             paid = [_number("a reward", rewards.get(agent, 0.0)) for agent in numbers]
             self._now.rewards[game], self._now.own_rewards[game] = sum(paid) / len(paid), paid
@@ -204,10 +204,13 @@ def random_actions(
     return actions
 
 
-def _decoded(spaces: Spaces, action: Any) -> Any:
+def _decoder(spaces: Spaces) -> Callable[[Any], Any]:
+    """From an agent's part of the team's actions to the env's action."""
     if not spaces.choices:
-        return spaces.decode_one(action[: spaces.output_size])
-    return spaces.decode_joint(action if isinstance(action, int) else int(action[0]))
+        return lambda action: spaces.decode_one(action[: spaces.output_size])
+    # A scalar can be handed out again, but the env might change an array.
+    decode = cache(spaces.decode_joint) if spaces.discrete else spaces.decode_joint
+    return lambda action: decode(action if isinstance(action, int) else int(action[0]))
 
 
 def _mean_info(key: str, infos: Mapping[Any, Any]) -> float:
