@@ -176,6 +176,8 @@ class Run:
     playing = acting  # TRANSITION
 
     def _holders_of_statistics(self, env: Any) -> list[Any]:
+        if getattr(env, "has_statistics", False):  # the benchmark has given them
+            return []
         if not isinstance(env, gym.vector.VectorEnv):
             return [env] if isinstance(env, gym.Env) else []
         if running.read(env) or not self.statistics():

@@ -5,19 +5,19 @@ import pickle
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metarl_agents.executors import pack, run_here, run_locally, run_on
-from metarl_agents.identity import first_few, rehashed
+from metarl_agents.executors import LocalWorkers, map_jobs, pack
+from metarl_agents.identity import first_few, in_play, rehashed
 from metarl_agents.importing import imported_id
 from metarl_agents.registry import Algorithm, find_algorithm
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.registration import Registration
-from metarl_agents.runs.description import describe_env, describe_run
+from metarl_agents.runs.description import describe_env, describe_run, env_layers
 from metarl_agents.runs.environments import default_env, source_of
 from metarl_agents.runs.folder import check_unused, claim, locked, read_run
 from metarl_agents.runs.grid import as_json, combinations, folder_names, seed_configs, values_of
@@ -140,8 +140,11 @@ def _packed(job: Job, elsewhere: bool) -> bytes | None:
     try:
         packed = pack(job, by_value=elsewhere)
         if isinstance(job.env, EnvSource):
-            arrived = describe_env(pickle.loads(packed).env.env)
-            if changes := job.record.env.changes(arrived, doubts=False):
+            copy = pickle.loads(packed).env.env
+            changes = job.record.env.changes(describe_env(copy), doubts=False)
+            with in_play(env_layers(job.env.env)):
+                changes += filter(None, [job.env.reference().fault([copy])])
+            if changes:
                 raise ValueError(f"a copy is another env: {first_few(changes)}")
         return packed
     except Exception as error:
@@ -216,9 +219,9 @@ def run_sweep(
             else:
                 arguments = "train_from", stored, str(folder)
                 calls[folder] = partial(call_packed, data, job.record, *arguments)
-        completions = run_locally(calls, workers) if executor is None else run_on(executor, calls)
-        with closing(completions):
-            for folder, future in itertools.chain(completions, run_here(here)):
+        pool = LocalWorkers(workers) if executor is None else nullcontext(executor)
+        with pool as runner, closing(map_jobs(calls, runner, here)) as completions:
+            for folder, future in completions:
                 try:
                     if future.cancelled():
                         raise CancelledError("the executor gave the job up; is it still running?")

@@ -10,8 +10,7 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from metarl_agents import MAML, Agent, executors, load
-from metarl_agents.executors import run_on
+from metarl_agents import MAML, Agent, load
 from metarl_agents.maml.config import MAMLConfig
 from metarl_agents.runs.run import Run
 from metarl_envs import DISTRIBUTIONS
@@ -234,10 +233,10 @@ class TestTrain:
         assert "How far each step goes" in metarl(f"train {line} --help").out
         metarl(f"train {line} --iterations 2")
         assert "Mine on metarl/BernoulliBandit-v0, after 4" in metarl(f"train {line}").out
-        with ThreadPoolExecutor(1) as thread:
-            locally = lambda calls, workers: run_on(thread, calls)  # noqa: E731
-            monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", locally)
-            assert "2/2" in metarl(f"sweep {line} --seeds 0 1").out
+        monkeypatch.setattr(
+            "metarl_agents.runs.sweep.LocalWorkers", lambda _: ThreadPoolExecutor(1)
+        )
+        assert "2/2" in metarl(f"sweep {line} --seeds 0 1").out
         assert "FILE.py:Mine --config" in metarl("train --config runs/Mine").err
         metarl("train own_algorithm.py:Mine --config runs/Mine --out again")
         assert metrics("runs/Mine") == metrics("again") == metrics("runs/Mine-sweep/seed-0")
@@ -252,23 +251,23 @@ class TestTrain:
         assert not Path("runs").exists()
 
     def test_sweep_prints_one_table_and_fails_if_a_run_does(self, metarl, monkeypatch):
-        with ThreadPoolExecutor(1) as thread:  # in place of processes, each of which imports torch
-            locally = lambda calls, workers: run_on(thread, calls)  # noqa: E731
-            monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", locally)
-            line = f"sweep {TINY} --seeds 0 1 --grid hidden-sizes=[2],[2,2] --out s"
-            done = metarl(line)
-            rows = [row.split() for row in done.out.splitlines()[:3]]
-            assert rows == [
-                ["hidden_sizes", "seeds", "x"],
-                ["[2]", "2/2", "1"],
-                ["[2,2]", "2/2", "1"],
-            ]
-            assert done.status == 0
-            assert load("s/hidden_sizes=2x2/seed-1").config.hidden_sizes == (2, 2)
-            assert metarl(line).err.count("already done") == 4
-            assert "tasks is 3, not 5" in metarl(f"{line} --tasks 5").err
-            failed = metarl(f"{line} --iterations 2")
-            assert (failed.status, failed.out.count("failed: ")) == (1, 4)
+        monkeypatch.setattr(
+            "metarl_agents.runs.sweep.LocalWorkers", lambda _: ThreadPoolExecutor(1)
+        )
+        line = f"sweep {TINY} --seeds 0 1 --grid hidden-sizes=[2],[2,2] --out s"
+        done = metarl(line)
+        rows = [row.split() for row in done.out.splitlines()[:3]]
+        assert rows == [
+            ["hidden_sizes", "seeds", "x"],
+            ["[2]", "2/2", "1"],
+            ["[2,2]", "2/2", "1"],
+        ]
+        assert done.status == 0
+        assert load("s/hidden_sizes=2x2/seed-1").config.hidden_sizes == (2, 2)
+        assert metarl(line).err.count("already done") == 4
+        assert "tasks is 3, not 5" in metarl(f"{line} --tasks 5").err
+        failed = metarl(f"{line} --iterations 2")
+        assert (failed.status, failed.out.count("failed: ")) == (1, 4)
 
     def test_presets_cannot_be_compared_under_a_config(self, metarl):
         metarl(f"train {TINY} --out a")
@@ -279,10 +278,7 @@ _SMALL = "--tasks 2 --episodes 2 --iterations 1"
 
 
 def test_sigterm_stops_a_sweep_even_while_it_reads_a_finished_run(metarl, monkeypatch):
-    def run_here(calls, workers):
-        return executors.run_here(calls)
-
-    monkeypatch.setattr("metarl_agents.runs.sweep.run_locally", run_here)
+    monkeypatch.setattr("metarl_agents.runs.sweep.LocalWorkers", lambda _: ThreadPoolExecutor(1))
     monkeypatch.setattr(
         "metarl_agents.runs.sweep.read_run", lambda folder: signal.raise_signal(signal.SIGTERM)
     )

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 from metarl_agents import load, sweep
-from metarl_agents.executors import run_locally
+from metarl_agents.executors import LocalWorkers, map_jobs
 from metarl_agents.runs.folder import claim
 from metarl_agents.runs.grid import combinations, folder_names
 
@@ -195,8 +195,8 @@ def test_a_folder_name_of_the_first_release_is_kept(tmp_path):
 def test_a_worker_ends_when_its_parent_is_killed():
     code = """
 import os, time
-from metarl_agents.executors import local_worker
-with local_worker() as pool:
+from metarl_agents.executors import LocalWorkers
+with LocalWorkers(1) as pool:
     print(pool.submit(os.getpid).result(), flush=True)
     pool.submit(time.sleep, 600).result()
 """
@@ -252,7 +252,8 @@ def test_a_folder_that_is_not_a_sweep_is_refused(serial, files, tmp_path):
 
 def test_a_killed_local_worker_fails_only_its_own_job():
     calls = {Path("a"): os.getpid, Path("dies"): partial(os._exit, 9), Path("b"): os.getpid}
-    errors = {key.name: future.exception() for key, future in run_locally(calls, workers=1)}
+    with LocalWorkers(1) as pool:
+        errors = {key.name: future.exception() for key, future in map_jobs(calls, pool)}
     assert errors["a"] is errors["b"] is None
     assert "terminated" in str(errors["dies"])
 
