@@ -20,7 +20,7 @@ from enum import Enum
 from functools import cache, lru_cache, partial
 from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -253,17 +253,24 @@ def class_sources(things: Iterable[Any]) -> str:
     return checksum(texts) if texts else ""
 
 
+def users_modules() -> dict[str, ModuleType]:
+    """The loaded modules whose files lie outside the installed packages."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType) and name != "__mp_main__"
+        if isinstance(file := vars(module).get("__file__"), str) and _is_users_file(name, file)
+    }
+
+
 def loaded_sources() -> Checksums:
     """A checksum of each of the user's source files that is loaded, by its module's name."""
-    found: Checksums = {}
-    for name, module in list(sys.modules.items()):
-        members = vars(module) if inspect.ismodule(module) else {}
-        file, spec = members.get("__file__"), members.get("__spec__") or module
-        if name != "__mp_main__" and isinstance(file, str) and _is_users_file(name, file):
-            if _as_loaded.get(name, (None,))[0] is not spec:
-                _as_loaded[name] = spec, _source_checksum(file)
-            found[name] = _as_loaded[name][1]
-    return {name: value for name, value in found.items() if value}
+    modules = users_modules()
+    for name, module in modules.items():
+        load = module.__spec__ or module  # a reload replaces the spec
+        if _as_loaded.get(name, (None,))[0] is not load:
+            _as_loaded[name] = load, _source_checksum(module.__file__ or "")
+    return {name: _as_loaded[name][1] for name in modules if _as_loaded[name][1]}
 
 
 def sources(things: Iterable[Any], always: bool = False) -> Checksums:

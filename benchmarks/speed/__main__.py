@@ -12,10 +12,12 @@ os.environ["OMP_NUM_THREADS"] = "1"  # before NumPy and torch load
 
 import tyro
 
-from benchmarks.speed import agent_cases, env_cases, peers
+from benchmarks.speed import agent_cases, env_cases, game_cases, peers
 from benchmarks.speed.timing import rate
 
-CASES = {case.name: case for case in (*env_cases.cases(), *agent_cases.cases())}
+CASES = {
+    case.name: case for case in (*env_cases.cases(), *game_cases.cases(), *agent_cases.cases())
+}
 
 
 def measure(name: str) -> tuple[float, float]:

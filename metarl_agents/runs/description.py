@@ -96,7 +96,7 @@ def _drawn_by_constructor(layer: EzPickle) -> list[str]:
 
 def _leave_out_chance(source: EnvSource) -> None:
     """What an env draws as it is made, such as a first task, makes it no other env."""
-    if (second := getattr(source, "second", lambda: None)()) is not None:  # TRANSITION
+    if (second := source.second()) is not None:
         for layer, other in zip(env_layers(source.env), env_layers(second), strict=False):
             drawn = identity.unlike(identity.held(layer), identity.held(other))
             identity.fix_values(layer, dict.fromkeys(drawn, ""))

@@ -255,7 +255,7 @@ def test_a_killed_local_worker_fails_only_its_own_job():
     with LocalWorkers(1) as pool:
         errors = {key.name: future.exception() for key, future in map_jobs(calls, pool)}
     assert errors["a"] is errors["b"] is None
-    assert "terminated" in str(errors["dies"])
+    assert "died (exit code 9)" in str(errors["dies"])
 
 
 def test_local_workers_give_the_serial_files(serial, tiny_sweep, files, tmp_path):
