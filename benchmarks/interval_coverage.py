@@ -34,7 +34,7 @@ def simulate(runs: int, noise: tuple[float, float, float], tries: int) -> dict[s
     found: dict[str, list] = {}
     for _ in range(tries):
         ours, theirs = table(runs), table(runs)
-        band = pooled_half_widths(ours.mean(axis=1), half_widths(ours.T), TASKS)
+        band = pooled_half_widths(ours.mean(axis=1), half_widths(ours.T), TASKS, ours)
         estimates = {
             "mean": mean_of_runs(ours),
             "IQM": mean_of_runs(ours, trim=0.25),

@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from metarl_agents.registry import shipped_agents
 from metarl_agents.report import drawings, style, training
-from metarl_agents.report.behaviour import plot_paths, plot_visits
-from metarl_agents.report.curves import plot_episodes, plot_regret, plot_scores
+from metarl_agents.report.behaviour import plot_paths as plot_paths
+from metarl_agents.report.behaviour import plot_visits as plot_visits
+from metarl_agents.report.curves import plot_episodes as plot_episodes
+from metarl_agents.report.curves import plot_regret as plot_regret
+from metarl_agents.report.curves import plot_scores as plot_scores
 from metarl_agents.report.places import Recorded, trajectories_of
 from metarl_agents.report.style import FigureFormat
 from metarl_agents.report.tables import tables
@@ -25,17 +28,6 @@ from metarl_envs.files import StrPath, atomic_write, expanded
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
-
-__all__ = [
-    "plot_episodes",
-    "plot_paths",
-    "plot_regret",
-    "plot_scores",
-    "plot_training",
-    "plot_visits",
-    "save_figures",
-    "training_runs",
-]
 
 _LONGEST_NAME = 100
 
@@ -122,8 +114,8 @@ def save_figures(
             " trajectories of an env that says where its agent is"
         )
     target = expanded(folder)
-    if target.exists() and not target.is_dir():
-        raise NotADirectoryError(f"figures go in a folder, and {target} is a file")
+    if os.path.lexists(target) and not target.is_dir():
+        raise NotADirectoryError(f"figures go in a folder, and {target} is a file or a broken link")
     target.mkdir(parents=True, exist_ok=True)
     paths = [target / f"{name}.{format}" for name in _file_names(each.name for each in wanted)]
     for path, each in zip(paths, wanted, strict=True):

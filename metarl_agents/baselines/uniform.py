@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Agent, Spec, Step
+from metarl_agents.rl.spaces import NO_BOUND
 from metarl_envs.adapters.spaces import action_count, bits_as_choices
 from metarl_envs.checks import real
 
@@ -19,7 +20,22 @@ Masks = NDArray[np.bool_] | None
 """(rows, actions); for a MultiDiscrete, the masks of its parts side by side."""
 
 
-def uniform_actions(space: Space[Any], rows: int, rng: Generator, masks: Masks = None) -> Any:
+def _real_bounds(space: spaces.Box) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """A huge bound stands for none."""
+    huge = min(NO_BOUND, float(np.finfo(space.low.dtype).max))
+    return space.low > -huge, space.high < huge
+
+
+def has_bounds(space: Space[Any]) -> bool:
+    """Whether it is a Box of floats that is bounded on all sides."""
+    return (
+        isinstance(space, spaces.Box)
+        and space.low.dtype.kind == "f"
+        and bool(np.all(_real_bounds(space)))
+    )
+
+
+def uniform_actions(space: Any, rows: int, rng: Generator, masks: Masks = None) -> Any:
     """A batch of actions. Gymnasium draws those of other spaces, such as an unbounded Box."""
     space = bits_as_choices(space)
     if isinstance(space, spaces.Discrete):
@@ -29,10 +45,14 @@ def uniform_actions(space: Space[Any], rows: int, rng: Generator, masks: Masks =
         parts = [None] * len(sizes) if masks is None else np.split(masks, sizes.cumsum()[:-1], 1)
         chosen = [_choices(int(n), rows, rng, part) for n, part in zip(sizes, parts, strict=True)]
         return (np.stack(chosen, 1).reshape(rows, *space.shape) + space.start).astype(space.dtype)
-    if isinstance(space, spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
+    if has_bounds(space):
         # By way of their shortest decimals, so that a bound written as 0.1 is 0.1 in float64 too.
         low, high = (bound.astype(str).astype(np.float64) for bound in (space.low, space.high))
         return rng.uniform(low, high, (rows, *space.shape)).astype(space.dtype)
+    if isinstance(space, spaces.Box) and space.low.dtype.kind == "f":
+        below, above = _real_bounds(space)
+        low, high = np.where(below, space.low, -np.inf), np.where(above, space.high, np.inf)
+        space = spaces.Box(low, high, dtype=space.low.dtype.type)
     batch = batch_space(space, rows)
     batch.seed(int(rng.integers(2**31)))
     return batch.sample()

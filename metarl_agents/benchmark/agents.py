@@ -73,12 +73,16 @@ class DescribedAgent:
         facts = {"training_seed": None, **self.facts}
         if seed is not None:
             facts["training_seed"] = seed
-        if self.held is not None:  # what play has changed, such as a log, is only its state
-            now = held_checksums(self.unscrambled)
-            facts["weights"] = checksum([item for item in self.held.items() if item in now.items()])
-            facts["code"] = code_checksum(self.unscrambled)
         stated = self.passed if settings is None else as_settings(settings)
         return {**facts, "settings": self.settings | stated}
+
+    def checksums(self) -> dict[str, str]:
+        """Of a user's agent, once it has played. What that changed, such as a log, is left out."""
+        if self.held is None:
+            return {}
+        now = held_checksums(self.unscrambled).items()
+        weights = checksum([item for item in self.held.items() if item in now])
+        return {"weights": weights, "code": code_checksum(self.unscrambled)}
 
 
 def describe(agent: Any, name: str, suite: Suite, source: EnvSource, seed: int) -> DescribedAgent:

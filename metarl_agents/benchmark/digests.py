@@ -16,7 +16,7 @@ from metarl_envs.tasks.records import Tasks
 
 _DEEPEST, _LONGEST_TEXT = 12, 80
 _NO_DATA = (ModuleType, np.random.Generator, np.random.RandomState)
-_MOST_COMPARED, _DRAWS, _TASKS_A_DRAW = 1000, 4, 250
+_MOST_COMPARED, _MOST_DRAWS = 1000, 4
 
 
 def as_scalar(value: Any) -> tuple[Any, ...]:
@@ -80,11 +80,12 @@ def _contents(item: Any) -> Iterator[Any]:
 def held_out(tasks: Sequence[Any], draw: Callable[[int, int], Sequence[Any]]) -> bool:
     """Whether none of the first of `tasks` is among a sample of `draw(count, seed)`, training's.
 
-    No draw is larger than `tasks`, as an env with a fixed pool may not have more.
+    Each draw is as large as `tasks`: a fixed pool may hold no more, and an env that seeds itself
+    may repeat only a draw of the same size.
     """
-    tested = _checksums(tasks[:_MOST_COMPARED])
-    count = min(len(tasks), _TASKS_A_DRAW)
-    return all(tested.isdisjoint(_checksums(draw(count, seed))) for seed in range(_DRAWS))
+    tested, count = _checksums(tasks[:_MOST_COMPARED]), len(tasks)
+    seeds = range(min(_MOST_DRAWS, math.ceil(_MOST_COMPARED / count)))
+    return all(tested.isdisjoint(_checksums(draw(count, seed)[:_MOST_COMPARED])) for seed in seeds)
 
 
 def _checksums(tasks: Any) -> set[object]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from metarl_agents import identity
 from metarl_agents.benchmark.agents import describe, name_of
@@ -34,7 +34,7 @@ def evaluate(
     callback: Callable[[float], object] | None = None,
     workers: int = 1,
     executor: Executor | None = None,
-    record: bool = False,
+    record: bool | Literal["states"] = False,
     settings: Mapping[str, Any] | None = None,
     training_seed: int | None = None,
 ) -> Result:
@@ -51,7 +51,7 @@ def evaluate(
         callback: Is called from time to time with the share of the tasks done.
         workers: Processes to play in, this one included. The result does not depend on it.
         executor: Play on this instead, such as a Dask client's `get_executor()`.
-        record: Keep every step, as the result's `trajectories`.
+        record: Keep every step, as the result's `trajectories`; "states" adds the agent's memory.
         settings: What defines an agent of your own, in place of a `partial`'s arguments.
         training_seed: The seed that an agent of your own was trained with. Results are runs of one
             method if their names and settings are equal, and each has its own training seed.
@@ -68,13 +68,16 @@ def evaluate(
 
 
 def request_for(
-    suite: Suite, num_tasks: int | None, seed: int, split: Split, record: bool
+    suite: Suite, num_tasks: int | None, seed: int, split: Split, record: bool | str
 ) -> Request:
     most = MAX_LANES if one_of("split", split, get_args(Split)) == "train" else suite.num_tasks
     count = suite.num_tasks
     if num_tasks is not None:
         count = whole(f"num_tasks for {suite.name}", num_tasks, 1, most)
-    return Request(split, count, whole("seed", seed, 0), flag("record", record))
+    record = (
+        one_of("record", record, ["states"]) if isinstance(record, str) else flag("record", record)
+    )
+    return Request(split, count, whole("seed", seed, 0), record)
 
 
 class Evaluation(Job):
@@ -96,12 +99,12 @@ class Evaluation(Job):
             raise TypeError(f"settings must be a dict, got {settings!r:.60}")
         if training_seed is not None:
             training_seed = whole("training_seed", training_seed, 0)
-        self._suite, self._request, self._stated = suite, request, (settings, training_seed)
+        self._suite, self._request = suite, request
         self._source = source = suite.source(request.split)
         self._agent = found = describe(agent, name, suite, source, request.seed)
-        self._fields = found.fields(*self._stated) | {"code": ""}  # `inputs` stand for it
+        self._fields = found.fields(settings, training_seed)
         plan = suite.plan(Entrant(name, found.agent, found.statistics), request, source)
-        super().__init__(name, plan, portable=found.ours and source.is_native)
+        super().__init__(name, plan, portable=found.ours and source.is_native, source=source)
 
     def keep_progress(self, beside: Path) -> ProgressFile:
         """Go on from the batches that the same program has left beside a results file."""
@@ -113,9 +116,8 @@ class Evaluation(Job):
         played = suite.name, suite.description, self.plan.checksum, self._request
         sizes = [len(batch.tasks) for batch in self.plan.batches]
         extent = [getattr(suite, key, None) for key in ("updates", "scored_episodes")]
-        key = identity.checksum(
-            [self.name, played, sizes, extent, self._fields, library_versions()]
-        )
+        agent = self.name, self._fields, self._agent.held
+        key = identity.checksum([agent, played, sizes, extent, library_versions()])
         self.resume_from(progress := ProgressFile(beside, key, inputs))
         return progress
 
@@ -129,7 +131,8 @@ class Evaluation(Job):
         parts = [{name: part[name] for name in part if name != INPUTS} for part in parts]
         found = self.plan.conclude(joined(parts) if parts else {})
         steps = {key: found.pop(key) for key in _OF_TRAJECTORIES if key in found}
-        found |= self._agent.fields(*self._stated) | {
+        found |= self._fields | self._agent.checksums()
+        found |= {
             "agent": self.name,
             "suite": suite.name,
             "kind": suite.kind,

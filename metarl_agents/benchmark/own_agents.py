@@ -52,10 +52,11 @@ def held_checksums(agent: Any) -> dict[str, str]:
         with suppress(ValueError):  # a variable that is not assigned yet
             named = inspect.getclosurevars(function)
             values |= {f"{k} variable": v for k, v in {**named.globals, **named.nonlocals}.items()}
-    return {
-        name: identity.checksum(value.state_dict() if _has_state(value) else value)
-        for name, value in values.items()
-    }
+    checksums = {}
+    for name, value in values.items():
+        with suppress(Exception):  # a value that cannot be read must not stop a score
+            checksums[name] = identity.checksum(value.state_dict() if _has_state(value) else value)
+    return checksums
 
 
 def code_checksum(agent: Any) -> str:

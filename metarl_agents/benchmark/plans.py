@@ -35,7 +35,8 @@ class Request:
     split: Split
     count: int
     seed: int
-    record: bool = False
+    record: bool | str = False
+    """Whether to keep the steps; "states" keeps the agent's memory too."""
 
     def stream(self, *keys: str | int) -> np.random.Generator:
         return generator(self.seed, "benchmark", *keys)

@@ -24,7 +24,6 @@ from metarl_agents.report.formats import Format, check_one_column
 from metarl_agents.results.records import Split
 from metarl_agents.results.storage import stored_results
 from metarl_envs.checks import one_of, whole
-from metarl_envs.limits import MAX_LANES
 
 _MOST_DEFAULT_WORKERS = 4
 
@@ -98,9 +97,7 @@ def bench(
         entries = [
             entries_for(each, named, baselines) if named or not lost else [] for each in suites
         ]
-        for each in suites if num_tasks is not None else ():
-            most = MAX_LANES if split == "train" else each.num_tasks
-            whole(f"--num-tasks for {each.name}", num_tasks, 1, most)
+        requests = [request_for(s, num_tasks, seed, split, record is not None) for s in suites]
         if against is not None:
             names = dict.fromkeys(entry.name for group in entries for entry in group)
             one_of("agent to compare against", against, names)
@@ -118,9 +115,8 @@ def bench(
             stack.enter_context(stoppable(resumes=out is not None))
             executor = None if scheduler is None else stack.enter_context(connect(scheduler))
             pool = stack.enter_context(Workers(count, executor, optional=workers is None))
-            for each, group in zip(suites, entries, strict=True):
-                request = request_for(each, num_tasks, seed, split, record is not None)
-                scoring.score(each, group, request, pool)
+            for work in zip(suites, entries, requests, strict=True):
+                scoring.score(*work, pool)
             scoring.finish()
     finally:  # what was finished is printed, whatever came of the rest
         if results := scoring.results:

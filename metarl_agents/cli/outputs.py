@@ -37,6 +37,8 @@ def _make_writable(folder: Path, given: StrPath) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
-        raise NotADirectoryError(f"cannot write {given}: {error.filename} is a file") from None
+        raise NotADirectoryError(
+            f"cannot write {given}: {error.filename} is a file or a broken link"
+        ) from None
     if not os.access(folder, os.W_OK):
         raise PermissionError(f"cannot write {given}: its folder is read-only")

@@ -27,7 +27,6 @@ class Scoring:
         self._out, self._record = out, record
         self._slots: list[Result | None] = []
         self._spent: list[ProgressFile] = []
-        self._saved = True
         self.failed = False
 
     @property
@@ -56,7 +55,7 @@ class Scoring:
         with _progress(suite.name) as show:
 
             def tick() -> None:
-                show(1 - sum(len(job.waiting) + job.running for job in slots) / max(total, 1))
+                show(1 - sum(len(job.waiting) for job in slots) / max(total, 1))
 
             for job in workers.run(list(slots), tick):
                 with self._carrying_on(suite.name):
@@ -64,12 +63,11 @@ class Scoring:
 
     def finish(self) -> None:
         """Until now a command that is run again could still pass over what is finished."""
-        if self._out is not None and self.results and not self._saved:
+        if self._out is not None and self.results:
             with self._carrying_on(f"cannot save to {self._out}"):
                 save_results(self._out, self.results)
-                self._saved = True
-        for progress in self._spent if self._saved else ():
-            progress.remove()
+                for progress in self._spent:
+                    progress.remove()
 
     def _resume(self, job: Evaluation, suite: str) -> None:
         if self._out is not None:
@@ -83,10 +81,8 @@ class Scoring:
         result = job.result()
         self._slots[slot] = replace(result, trajectories=None)
         if self._out is not None:
-            saved, self._saved = self._saved, False
             with suppress(OSError, ValueError):  # `finish` tries again, and says why it cannot
                 save_results(self._out, result)
-                self._saved = saved
         if not sys.stderr.isatty():
             print(printable(f"scored {result.suite} {result.agent}"), file=sys.stderr)
         if self._record is not None and result.trajectories is not None:

@@ -8,7 +8,7 @@ from statistics import median
 
 from metarl_agents.report.labels import printable
 from metarl_agents.report.published import Figure
-from metarl_agents.report.tables import Row, Table, sees_task
+from metarl_agents.report.tables import Row, Table
 from metarl_envs.intervals import Estimate
 
 _LARGEST_DENOMINATOR = 10**9
@@ -87,7 +87,7 @@ def _ours(table: Table, row: Row, digits: int) -> dict[str, str]:
         "runs": str(row.runs) if any(each.runs > 1 for each in table.rows) else "",
         "env steps": count(row.env_steps),
         "prior": "shifted" if row.first.shift else "",
-        "sees the task": "yes" if sees_task(row.first) else "",
+        "sees the task": "yes" if row.sees_task else "",
         **_updates(table, row.curve.tolist(), _estimate(row.mean, digits), digits),
         "IQM": _estimate(row.interquartile_mean, digits),
         "exactly": "" if row.exact is None else _fraction(row.exact, table.first.outcomes),
@@ -103,7 +103,7 @@ def _theirs(table: Table, figure: Figure) -> dict[str, str]:
     if figure.mean is not None:
         return {"agent": figure.label, **_updates(table, [*figure.curve], str(figure.mean), 2)}
     if table.first.random == 0:  # the score is then the share of the optimum, as papers give it
-        return {"agent": figure.label, "score": f"{figure.score:.2f}"}
+        return {"agent": figure.label, "score": f"{figure.share:.2f}"}
     return {"agent": figure.label, table.first.measure: f"{table.value(figure):.2f}"}
 
 
@@ -128,7 +128,7 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
         yield f"The {first.split} tasks are not held out: training draws some of them too."
     if first.lower_is_better:
         yield f"Lower is better for {first.measure}."
-    uniform = _estimate(Estimate(first.random, first.random_ci95 or (first.random,) * 2), digits)
+    uniform = _estimate(table.uniform, digits)
     if first.optimal is None or first.score is None:
         yield f"No optimum is known, so there is no score or regret. Uniform play gets {uniform}."
     elif math.isnan(first.score):
@@ -148,7 +148,7 @@ def _on_agents(table: Table) -> Iterator[str]:
     for row in table.rows:
         if row.first.shift:
             shifted.setdefault(row.first.shift, []).append(row.name)
-        if row.evaluations > row.runs:
+        if len(row.records) > row.runs:
             yield f"{row.name}: a run that was scored with several seeds counts once, by its mean."
         if row.left_out:
             yield f"{row.name} also has {row.left_out}."

@@ -52,10 +52,10 @@ def of_curves(table: Table, colours: style.Colours) -> list[Drawing]:
     return found
 
 
-def of_scores(table: Table, colours: style.Colours) -> Drawing:
+def of_scores(table: Table, colours: style.Colours, width: float = 3.6) -> Drawing:
     height = 0.3 + 0.22 * (len(table.rows) + len(table.others))
     draw = partial(plot_scores, results=table, colours=colours)
-    return Drawing(f"{table.first.suite}-scores", "Scores", draw, (3.6, height))
+    return Drawing(f"{table.first.suite}-scores", "Scores", draw, (width, height))
 
 
 def training_groups(runs: Iterable[TrainingRun]) -> list[list[TrainingRun]]:

@@ -34,32 +34,22 @@ def render(
 
 
 def _terminal(table: Cells) -> str:
-    from rich import box, console
-    from rich.table import Column
-    from rich.table import Table as Grid
-    from rich.text import Text
+    from rich.cells import cell_len  # counts a wide character twice
 
-    def plain(row: list[str]) -> list[Text]:  # our own signs in ASCII, for any console
-        return [
-            Text(row[0].replace("RL²", "RL2").replace("RL³", "RL3")),
-            *(Text(c.replace("±", "+/-")) for c in row[1:]),
-        ]
-
-    name, *rest = plain(table.header)
-    grid = Grid(
-        Column(name),
-        *(Column(text, justify="right") for text in rest),
-        box=box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True),
-        show_edge=False,
-        pad_edge=False,
-        padding=(0, 0, 0, 1),
+    header, *rows = (  # our own signs in ASCII, for any console
+        [name.replace("RL²", "RL2").replace("RL³", "RL3"), *(c.replace("±", "+/-") for c in rest)]
+        for name, *rest in (table.header, *table.rows, *table.others)
     )
-    for row in table.rows + table.others:
-        grid.add_row(*plain(row))
-    text = io.StringIO()
-    console.Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(grid)
-    lines = [line.rstrip() for line in text.getvalue().splitlines()]
-    notes = [textwrap.fill(note, max(80, len(lines[0]))) for note in table.notes]
+    widths = [max(map(cell_len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(row: list[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        return "  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip()
+
+    lines = [line(header), line(["-" * width for width in widths]), *map(line, rows)]
+    notes = [
+        textwrap.fill(note.replace("±", "+/-"), max(80, len(lines[0]))) for note in table.notes
+    ]
     return "\n".join([f"{table.title}: {table.caption}", "", *lines, "", *notes, ""])
 
 
@@ -175,7 +165,7 @@ def _csv_row(table: Table, row: Row) -> dict[str, object]:
         "trained_on": row.first.trained_on,
         "shift": row.first.shift,
         "settings": json.dumps(row.first.public_settings) if row.first.settings else None,
-        **columns("random", Estimate(first.random, first.random_ci95 or (first.random,) * 2)),
+        **columns("random", table.uniform),
         "held_out": {True: "held out", False: "not held out", None: ""}[first.held_out],
         "lower_is_better": first.lower_is_better,
     }

@@ -118,7 +118,7 @@ def _overviews(found: list[Table]) -> list[dict[str, Any]]:
 def _matrix(family: list[Table]) -> dict[str, list[tuple[float, bool] | None]]:
     """For each agent and table: its score, and whether that is the best."""
     scores = [
-        {row.name: row.score.mean for row in table.rows if row.score and row.name != "oracle"}
+        {row.name: row.score.mean for row in table.rows if row.score and row.competes}
         for table in family
     ]
     return {
@@ -130,38 +130,12 @@ def _matrix(family: list[Table]) -> dict[str, list[tuple[float, bool] | None]]:
     }
 
 
-def _section(table: Table, colour: dict[str, str]) -> dict[str, Any]:
-    """Each row also gets a mark on an axis from uniform play to the optimum, in percent."""
-    first = table.first
-    ends = [end for row in table.rows for end in (row.mean.mean, *row.mean.ci95)]
-    optimum = [] if first.optimal is None else [first.optimal]
-    values = [first.random, *optimum, *ends, *map(table.value, table.figures)]
-    low, high = (pick(v for v in values if math.isfinite(v)) for pick in (min, max))
-
-    def place(value: float) -> float:
-        return round(100 * (value - low) / (high - low), 2) if high > low else 0.0
-
-    marks = [
-        {
-            "colour": colour[row.name],
-            "at": place(row.mean.mean),
-            "interval": [place(end) for end in row.mean.ci95] if row.mean.half_width > 0 else None,
-            "published": place(table.value(row.published)) if row.published else None,
-        }
-        for row in table.rows
-    ]
-    text = cells(table)
+def _section(table: Table, colours: dict[str, str]) -> dict[str, Any]:
     return {
-        "kind": _KINDS[first.kind],
-        "floor": "never telling" if first.kind == "riddle" else "uniform",
-        "cells": text,
-        "rows": list(zip(text.rows, marks, strict=True)),
-        "others": [
-            (c, place(table.value(f))) for c, f in zip(text.others, table.others, strict=True)
-        ],
-        "zero": place(first.random),
-        "one": None if first.optimal is None else place(first.optimal),
-        "charts": [_chart(each) for each in drawings.of_curves(table, colour)],
+        "kind": _KINDS[table.first.kind],
+        "cells": cells(table),
+        "scores": _chart(drawings.of_scores(table, colours, width=8), own_legend=True),
+        "charts": [_chart(drawing) for drawing in drawings.of_curves(table, colours)],
     }
 
 

@@ -1,5 +1,6 @@
 """Figures from the literature, to stand beside ours. They were measured on other sampled tasks."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -13,18 +14,22 @@ DIGITS = "Foerster et al. 2016, arXiv:1605.06676, read off its plots to about 0.
 
 @dataclass(frozen=True)
 class Figure:
-    """A published result: a `mean` or, in papers on games, a `score`, its share of the optimum."""
+    """A published result: a `mean` or, in papers on games, its `share` of the optimum."""
 
     method: str
     source: str
     agent: str | None = None
     """Our built-in agent for the same method."""
     mean: float | None = None
-    score: float | None = None
+    share: float | None = None
     curve: tuple[float, ...] = ()
     """Returns after 0, 1, ... updates."""
     unlike: str = ""
     """How its rules or its measure differ from the suite's; empty if it is like for like."""
+
+    def value(self, optimal: float | None) -> float:
+        """As a mean, on a suite with this optimum."""
+        return (optimal or math.nan) * (self.share or 0.0) if self.mean is None else self.mean
 
     @property
     def label(self) -> str:
@@ -110,11 +115,11 @@ def _rows() -> Iterator[tuple[str, list[Figure]]]:
         yield f"bandit-k{arms}-n{pulls}-v0", _rl2(_BANDIT_METHODS, means)
     for prisoners, scores in _RIDDLE.items():
         pairs = zip(_RIDDLE_METHODS, scores, strict=True)
-        yield f"switch-{prisoners}-v0", [Figure(m, COMM, score=score) for m, score in pairs]
+        yield f"switch-{prisoners}-v0", [Figure(m, COMM, share=share) for m, share in pairs]
     navigation = (-40.41, -11.68, -3.33, -3.23)
     yield "navigation-adapt-v0", [Figure("MAML", MAML, mean=navigation[1], curve=navigation)]
     for game, shares in _DIGITS.items():
-        yield game, [Figure(m, DIGITS, score=s, unlike=_ON_MNIST) for m, s in shares.items()]
+        yield game, [Figure(m, DIGITS, share=s, unlike=_ON_MNIST) for m, s in shares.items()]
     yield "half-cheetah-dir-adapt-v0", [_CHEETAH]
 
 

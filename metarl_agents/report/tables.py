@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from fractions import Fraction
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,39 +16,61 @@ from metarl_agents.results.statistics import Floats, pooled_half_widths
 from metarl_envs.checks import one_of
 from metarl_envs.intervals import Estimate, around, mean_of
 
-_CEILINGS = ("oracle", "optimal")
+_CEILINGS = ("oracle", "optimal", "all-seeing")
 """Baselines that stand for the optimum, and are no agent's rival."""
 
 
-@dataclass(frozen=True)
 class Row:
-    """One agent, or several runs of one method that differ by seed alone."""
+    """One agent, or several training runs of one method. Its figures are means over the runs."""
 
-    name: str
-    """Unique in its table: the agent's name, and the settings that tell it from its namesakes."""
-    first: Record
-    """Stands for what its runs share: the agent's name, the settings and what it was trained on."""
-    left_out: str
-    """Further differences from its namesakes."""
-    runs: int
-    """Of training."""
-    evaluations: int
-    """More than `runs` where a run was scored with several seeds."""
-    env_steps: int | None
-    """Of training; the mean of several runs."""
-    mean: Estimate
-    score: Estimate | None
-    """None without an optimum; NaN where uniform play is optimal."""
-    regret: Estimate | None
-    interquartile_mean: Estimate | None
-    """Only for several runs."""
-    difference: Estimate | None
-    """This agent minus the table's reference, paired."""
-    exact: Fraction | None
-    curve: Floats
-    curve_half_widths: Floats
-    measures: dict[str, Estimate]
-    published: Figure | None
+    def __init__(self, method: Method[Record]) -> None:
+        self.name, self.left_out, self.records = method.label, method.left_out, method.runs
+        self._runs = by_run(self.records)
+        self.first = first = self.records[0]
+        """Stands for what its runs share: the agent's name, the settings and the training env."""
+        self.runs = len(self._runs)
+        mean, middle = over_seeds(self.records)
+        self.mean = mean if self.records[1:] else Estimate(first.mean, first.ci95)
+        self.interquartile_mean = middle if self.runs > 1 else None
+        self.score, self.regret = self._estimate("score"), self._estimate("regret")
+        totals = None if first.of_team else self._by_run(attrgetter("totals"))
+        curves = self._pooled(attrgetter("curve", "curve_half_widths"), totals)
+        self.curve, self.curve_half_widths = curves
+        self.exact = first.exact if self.runs == len({r.exact for r in self.records}) == 1 else None
+        steps = [run[0].env_steps for run in self._runs if run[0].env_steps is not None]
+        self.env_steps = round(sum(steps) / self.runs) if len(steps) == self.runs else None
+        self.measures = {
+            name: mean_of(self._by_run(lambda r, name=name: r.measures.get(name, math.nan)))
+            for name in dict.fromkeys(name for record in self.records for name in record.measures)
+        }
+        self.difference: Estimate | None = None
+        """This agent minus the table's reference, paired."""
+        self.published: Figure | None = None
+
+    @property
+    def sees_task(self) -> bool:
+        return self.first.public_settings.get("sees_task") is True
+
+    @property
+    def competes(self) -> bool:
+        return self.first.agent not in _CEILINGS and not self.sees_task
+
+    def _by_run(self, figure: Callable[..., Any]) -> Floats:
+        return np.array([np.mean([figure(record) for record in run], axis=0) for run in self._runs])
+
+    def _pooled(
+        self, figure: Callable[[Record], Any], like: Floats | None = None
+    ) -> tuple[Any, Any]:
+        """The mean and half-width over runs, of a figure that each result gives with its own."""
+        values, widths = self._by_run(figure).swapaxes(0, 1)
+        return values.mean(axis=0), pooled_half_widths(values, widths, self.first.num_tasks, like)
+
+    def _estimate(self, name: str) -> Estimate | None:
+        """None without an optimum."""
+        if getattr(self.first, name) is None:
+            return None
+        ends = f"{name}_ci95"
+        return around(*self._pooled(lambda r: (getattr(r, name), np.ptp(getattr(r, ends)) / 2)))
 
 
 @dataclass(frozen=True)
@@ -67,13 +89,11 @@ class Table:
         return [*(row.published for row in self.rows if row.published), *self.others]
 
     def value(self, figure: Figure) -> float:
-        """A published figure as a mean."""
-        return _value(figure, self.first)
+        return figure.value(self.first.optimal)
 
-
-def sees_task(record: Record) -> bool:
-    """Whether the agent was told each task, which makes it a ceiling."""
-    return record.public_settings.get("sees_task") is True
+    @property
+    def uniform(self) -> Estimate:
+        return Estimate(self.first.random, self.first.random_ci95 or (self.first.random,) * 2)
 
 
 def tables(results: Record | Iterable[Record], against: str | None = None) -> list[Table]:
@@ -84,97 +104,39 @@ def tables(results: Record | Iterable[Record], against: str | None = None) -> li
     grouped: dict[object, list[Record]] = {}
     for record in distinct(as_list(results)):
         grouped.setdefault(record.task_set, []).append(record)
-    found = [_methods(records) for records in grouped.values()]
+    found = [_rows(records) for records in grouped.values()]
     if against is not None:
-        names = (name for group in found for each in group for name in (each.name, each.label))
+        names = (name for rows in found for row in rows for name in (row.first.agent, row.name))
         one_of("agent to compare against", against, dict.fromkeys(names))
-    return [_table(group, against) for group in found]
+    return [_table(rows, against) for rows in found]
 
 
-def _methods(records: list[Record]) -> list[Method[Record]]:
+def _rows(records: list[Record]) -> list[Row]:
     """Best first."""
     settings: dict[Record, dict[str, Any]] = {}
     for name in {record.agent for record in records}:
         namesakes = [record for record in records if record.agent == name]
         settings.update(zip(namesakes, pooling_settings(namesakes), strict=True))
-    found = methods(records, lambda record: (record.agent, settings[record]))
-    sign = 1 if records[0].lower_is_better else -1
-    return sorted(found, key=lambda method: sign * over_seeds(method.runs).mean.mean)
+    rows = map(Row, methods(records, lambda record: (record.agent, settings[record])))
+    return sorted(rows, key=lambda row: row.mean.mean, reverse=not records[0].lower_is_better)
 
 
-def _table(found: list[Method[Record]], against: str | None) -> Table:
+def _table(rows: list[Row], against: str | None) -> Table:
     # An older result may not know the suite's size, or whether its tasks are held out.
-    records = (record for method in found for record in method.runs)
+    records = (record for row in rows for record in row.records)
     first = max(records, key=lambda r: (r.held_out is not None, r.suite_size is not None))
-    rivals = [m for m in found if m.name not in _CEILINGS and not sees_task(m.runs[0])]
-    named = [each for each in found if against in (each.label, each.name)]
-    reference = named[0] if named and len(found) > 1 else rivals[0] if len(rivals) > 1 else None
-    figures = [
-        each for each in PUBLISHED.get(first.suite, ()) if math.isfinite(_value(each, first))
-    ]
-    best = {each.name: each for each in reversed(found)}  # a paper gives its best settings too
-    rows = [
-        _row(
-            each,
-            None if reference is None or reference is each else compare(each.runs, reference.runs),
-            next((figure for figure in figures if best.get(figure.agent or "") is each), None),
-        )
-        for each in found
-    ]
-    others = [figure for figure in figures if figure.agent not in best]
-    others.sort(key=lambda figure: _value(figure, first), reverse=not first.lower_is_better)
-    return Table(first, rows, reference.label if reference else None, others)
-
-
-def _value(figure: Figure, first: Record) -> float:
-    if figure.mean is not None:
-        return figure.mean
-    return (
-        math.nan if first.optimal is None or figure.score is None else first.optimal * figure.score
-    )
-
-
-def _row(method: Method[Record], difference: Estimate | None, published: Figure | None) -> Row:
-    records, runs = method.runs, by_run(method.runs)
-    first, (mean, interquartile_mean) = records[0], over_seeds(records)
-    steps = [run[0].env_steps for run in runs if run[0].env_steps is not None]
-    curve, curve_half_widths = _pooled(runs, lambda r: (r.curve, r.curve_half_widths))
-    known = first.score is not None
-    measures = dict.fromkeys(name for record in records for name in record.measures)
-    return Row(
-        name=method.label,
-        first=first,
-        left_out=method.left_out,
-        runs=len(runs),
-        evaluations=len(records),
-        env_steps=round(sum(steps) / len(steps)) if len(steps) == len(runs) else None,
-        mean=mean if records[1:] else Estimate(first.mean, first.ci95),
-        score=around(*_pooled(runs, lambda r: _spread(r.score, r.score_ci95))) if known else None,
-        regret=around(*_pooled(runs, lambda r: _spread(r.regret, r.regret_ci95)))
-        if known
-        else None,
-        interquartile_mean=interquartile_mean if runs[1:] else None,
-        difference=difference,
-        exact=first.exact if len(runs) == len({r.exact for r in records}) == 1 else None,
-        curve=curve,
-        curve_half_widths=curve_half_widths,
-        measures={name: _measure(runs, name) for name in measures},
-        published=published,
-    )
-
-
-def _spread(mean: Any, ci95: Any) -> tuple[float, float]:
-    return mean, Estimate(mean, ci95).half_width
-
-
-def _pooled(runs: list[list[Record]], figure: Callable[[Record], Any]) -> tuple[Any, Any]:
-    """The mean and half-width over runs, of a figure that each result gives with its own."""
-    values, widths = np.stack([np.mean([figure(r) for r in run], axis=0) for run in runs], axis=1)
-    return values.mean(axis=0), pooled_half_widths(values, widths, runs[0][0].num_tasks)
-
-
-def _measure(runs: list[list[Record]], name: str) -> Estimate:
-    """Over the runs alone, and undefined if any lacks it."""
-    return mean_of(
-        np.array([np.mean([r.measures.get(name, math.nan) for r in run]) for run in runs])
-    )
+    rivals = [row for row in rows if row.competes]
+    named = [row for row in rows if against in (row.name, row.first.agent)]
+    reference = named[0] if named and len(rows) > 1 else rivals[0] if len(rivals) > 1 else None
+    for row in rows:
+        if reference is not None and row is not reference:
+            row.difference = compare(row.records, reference.records)
+    best = {row.first.agent: row for row in reversed(rows)}  # a paper gives its best settings too
+    others = []
+    for figure in PUBLISHED.get(first.suite, ()):
+        if figure.agent in best:
+            best[figure.agent].published = figure
+        elif math.isfinite(figure.value(first.optimal)):
+            others.append(figure)
+    others.sort(key=lambda figure: figure.value(first.optimal), reverse=not first.lower_is_better)
+    return Table(first, rows, reference.name if reference else None, others)

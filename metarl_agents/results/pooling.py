@@ -72,8 +72,8 @@ def pooling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
         settings = dict(record.public_settings)
         if len(agents[method][record.training_seed]) > 1:
             settings |= {"weights": record.weights, "code": record.code}
-        if record.training_seed is None and len(agents[method]) > 1:
-            settings["training_seed"] = None
+        if None in agents[method] and len(agents[method]) > 1:
+            settings["training_seed"] = "unknown" if record.training_seed is None else "known"
         if max(seen[method].values()) > 1:
             settings["result"] = turn
         found.append(settings)
@@ -109,7 +109,7 @@ def _one_method(records: Sequence[Record]) -> list[Record]:
     ours, *others = (s if record.settings else {"name": record.agent, **s} for record, s in told)
     for record, theirs in zip(records[1:], others, strict=True):
         if ours != theirs:
-            found = first_few(differences(theirs, ours)) or "only one has a training seed"
+            found = first_few(differences(theirs, ours))
             raise ValueError(
                 f"{records[0].agent!r} and {record.agent!r} differ by more than a seed ({found}),"
                 " so they are not runs of one method. If they are, give `evaluate` the same"

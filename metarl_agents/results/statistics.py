@@ -50,12 +50,16 @@ def _of_runs(values: Floats, trimmed: int = 0) -> _Variance:
     return _Variance(len(values) * winsorised.var(axis=0) / max(kept * (kept - 1), 1), kept - 1)
 
 
+def _of_pairs(table: Floats) -> Any:
+    """The variance that the pairs add to the mean of the runs on one task."""
+    return _of_runs(table - table.mean(axis=1, keepdims=True)).value.sum() / (table.shape[1] - 1)
+
+
 def _of_tasks(by_task: Floats, *tables: Floats) -> _Variance:
     """The variance of the mean of `by_task`, less the pairs' share that `_of_runs` has counted."""
     if (tasks := len(by_task)) < 2:
         return _Variance(np.float64(math.nan), 1)
-    centred = [table - table.mean(axis=1, keepdims=True) for table in tables]
-    pairs = sum(_of_runs(table).value.sum() for table in centred) / (tasks - 1)
+    pairs = sum(map(_of_pairs, tables))
     return _Variance(np.maximum(by_task.var(ddof=1) - pairs, 0) / tasks, tasks - 1)
 
 
@@ -73,14 +77,20 @@ def difference(left: Floats, right: Floats) -> Estimate:
     return around(by_task.mean(), _half_width(*runs, _of_tasks(by_task, left, right)))
 
 
-def pooled_half_widths(values: Floats, widths: Floats, tasks: int) -> Any:
+def pooled_half_widths(
+    values: Floats, widths: Floats, tasks: int, like: Floats | None = None
+) -> Any:
     """For the mean of runs (runs, ...) of which only each one's half-width over tasks is known.
 
-    The pairs' share cannot be taken out of those, so this errs on the wide side.
+    Those count the pairs' share again. It is taken to be as in the table `like`, as far as the runs
+    differ enough for that. Without a table it stays in, and the interval errs on the wide side.
     """
-    degrees = max(tasks - 1, 1)
+    degrees, runs = max(tasks - 1, 1), _of_runs(values)
     over_tasks = np.mean(widths**2, axis=0) / _student(degrees) ** 2
-    return _half_width(_of_runs(values), _Variance(over_tasks, degrees))
+    if like is not None and tasks > 1 and (spread := like.var(axis=1, ddof=1).mean()) > 0:
+        share = min(_of_pairs(like) / spread, 1 / len(like))
+        over_tasks -= len(like) * np.minimum(share * over_tasks, runs.value)
+    return _half_width(runs, _Variance(np.maximum(over_tasks, 0), degrees))
 
 
 def ratio_of(numerators: Floats, denominators: Floats, least: float = 0.0) -> Estimate:

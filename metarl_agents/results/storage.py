@@ -4,17 +4,17 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from fractions import Fraction
-from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 from filelock import FileLock
 
 from metarl_agents.legacy import results as legacy
-from metarl_agents.results.records import Kind, Record, Split, as_list
+from metarl_agents.results.records import Record, as_list
 from metarl_agents.results.statistics import Floats
 from metarl_agents.results.trajectories import check_writable
 from metarl_envs.checks import flag, known_keys, one_of, whole
@@ -32,105 +32,49 @@ from metarl_envs.limits import MAX_JSON_BYTES
 FORMAT = "metarl-result"
 FORMAT_VERSION = 3
 
-Reader = Callable[[str, Any], Any]
-
-
-def _text(key: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{key} must be text, got {value!r:.60}")
-    value.encode()  # JSON can spell a lone surrogate, which no output could hold
-    return value
-
-
-def _number(key: str, value: Any) -> float:
-    """JSON has no NaN, which marks what is undefined, such as the interval of one task."""
-    if value is None:
-        return math.nan
-    if type(value) not in (int, float) or not abs(value) < 1e300:
-        raise TypeError(f"{key} must be a finite number, got {value!r:.60}")
-    return float(value) + 0.0  # -0.0 becomes 0.0, as it does in other JSON tools
-
-
-def _numbers(key: str, value: Any) -> Floats:
-    if not isinstance(value, list):
-        raise TypeError(f"{key} must be a list of numbers, got {value!r:.60}")
-    return np.array([_number(f"each of {key}", each) for each in value])
-
-
-def _interval(key: str, value: Any) -> tuple[float, ...]:
-    if len(ends := _numbers(key, value)) != 2:
-        raise ValueError(f"{key} must be [low, high], got {value!r:.60}")
-    return tuple(ends.tolist())
-
-
-def _fraction(key: str, value: Any) -> Fraction:
-    if not re.fullmatch(r"-?\d+/[1-9]\d*", _text(key, value)):
-        raise ValueError(f"{key} must be a fraction such as 20/27, got {value!r:.60}")
-    return Fraction(value)
-
-
-def _object_of(read: Reader) -> Reader:
-    def read_object(key: str, value: Any) -> dict[str, Any]:
-        if not isinstance(value, dict):
-            raise TypeError(f"{key} must be an object, got {value!r:.60}")
-        return {_text(key, name): read(key, entry) for name, entry in value.items()}
-
-    return read_object
-
-
-def _sentences(key: str, value: Any) -> tuple[str, ...]:
-    if not isinstance(value, list):
-        raise TypeError(f"{key} must be a list of sentences, got {value!r:.60}")
-    return tuple(_text(f"each of {key}", each) for each in value)
-
-
-def _or_none(read: Reader) -> Reader:
-    return lambda key, value: None if value is None else read(key, value)
-
-
-_count = partial(whole, low=0)
-
-_FIELDS: dict[str, Reader] = {
-    "agent": _text,
-    "suite": _text,
-    "mean": _number,
-    "ci95": _interval,
-    "score": _number,
-    "score_ci95": _interval,
-    "regret": _number,
-    "regret_ci95": _interval,
-    "optimal": _number,
-    "random": _number,
-    "random_ci95": _or_none(_interval),
-    "exact": _or_none(_fraction),
-    "protocol": lambda key, value: one_of(key, value, get_args(Kind)),
-    "description": _text,
-    "env_id": _text,
-    "split": lambda key, value: one_of(key, value, get_args(Split)),
-    "held_out": _or_none(flag),
-    "seed": _count,
-    "training_seed": _or_none(_count),
-    "tasks_checksum": _text,
-    "versions": _object_of(_text),
-    "curve": _numbers,
-    "curve_half_widths": _numbers,
-    "totals": _numbers,
-    "measure": _text,
-    "lower_is_better": flag,
-    "measures": _object_of(_number),
-    "settings": _object_of(lambda key, value: value),
-    "weights": _text,
-    "code": _text,
-    "trained_on": _text,
-    "env_steps": _or_none(_count),
-    "shift": _text,
-    "suite_size": _or_none(_count),
-    "outcomes": _or_none(_count),
-    "notes": _sentences,
+_FIELDS = {
+    "protocol" if name == "kind" else name: kind
+    for name, kind in get_type_hints(Record).items()
+    if name != "masked_settings"
 }
-"""The stored fields of a `Record` in the file's order, and how each is read."""
+"""The keys of a stored `Record`, with their types."""
 
-_NEED_OPTIMUM = ("optimal", "score", "score_ci95", "regret", "regret_ci95")
+
+def _checked(kind: Any, key: str, value: Any) -> Any:
+    """A JSON value as a `kind`. JSON has no NaN, so null stands for an undefined number."""
+    origin, parts = get_origin(kind), get_args(kind)
+
+    def require(holds: object, form: str) -> None:
+        if not holds:
+            raise ValueError(f"{key} must be {form}, got {value!r:.60}")
+
+    if NoneType in parts:
+        return None if value is None else _checked(parts[0], key, value)
+    if origin is Literal:
+        return one_of(key, value, parts)
+    if origin is dict:
+        require(isinstance(value, dict), "an object")
+        return {_checked(str, key, k): _checked(parts[1], key, v) for k, v in value.items()}
+    if kind == Floats:
+        return np.array(_checked(tuple[float, ...], key, value))
+    if origin is tuple:
+        require(isinstance(value, list), "a list")
+        require(... in parts or len(value) == 2, "[low, high]")
+        return tuple(_checked(parts[0], key, entry) for entry in value)
+    if kind is float:
+        require(
+            value is None or (type(value) in (int, float) and abs(value) < 1e300), "a finite number"
+        )
+        return math.nan if value is None else value + 0.0  # -0.0 is 0.0, as in other JSON tools
+    if kind is Fraction:
+        require(
+            re.fullmatch(r"-?\d+/[1-9]\d*", _checked(str, key, value)), "a fraction such as 2/3"
+        )
+        return Fraction(value)
+    if kind is str:
+        require(isinstance(value, str), "text")
+        value.encode()  # JSON can spell a lone surrogate, which no output could hold
+    return whole(key, value, 0) if kind is int else flag(key, value) if kind is bool else value
 
 
 def _plain(value: Any) -> Any:
@@ -175,15 +119,14 @@ def _to_object(record: Record) -> dict[str, Any]:
 def _from_object(data: Any) -> Record:
     check_format(data, FORMAT, FORMAT_VERSION)
     absent = legacy.absent_keys(version := data["format_version"])
-    readers = {key: read for key, read in _FIELDS.items() if key not in absent}
-    keys = ["format", "format_version", *readers, "num_tasks", "checksum"]
+    kinds = {key: kind for key, kind in _FIELDS.items() if key not in absent}
+    keys = ["format", "format_version", *kinds, "num_tasks", "checksum"]
     known_keys("key", data, keys)
     if missing := [key for key in keys if key not in data]:
         raise ValueError(f"it lacks the key {missing[0]!r}")
-    unknown = [key for key in _NEED_OPTIMUM if data[key] is None and data["optimal"] is None]
-    values: dict[str, Any] = {
-        key: None if key in unknown else read(key, data[key]) for key, read in readers.items()
-    }
+    if data["optimal"] is not None:  # a score of null is then undefined, rather than unknown
+        kinds |= {"score": float}
+    values = {key: _checked(kind, key, data[key]) for key, kind in kinds.items()}
     expected = _with_checksum(values)
     if any(data[key] != expected[key] for key in ("checksum", "num_tasks")):
         raise ValueError('it does not match its checksum; only "agent" may be edited')

@@ -48,6 +48,8 @@ class Trajectories:
     """What an agent that knew the task would have done, where the env states it."""
     masks: NDArray[np.bool_] | None = None
     """The legal actions, where the env has masks."""
+    states: NDArray[np.float32] | None = None
+    """(tasks, steps, size): the agent's memory at each step, with `record="states"`."""
     updates: NDArray[np.int32] | None = None
     """(episodes,) on an adaptation suite: the rounds of experience that each episode follows."""
     scored: NDArray[np.bool_] | None = None

@@ -121,6 +121,14 @@ def test_a_log_that_an_agent_keeps_is_no_setting():
     assert runs_by_row([score(Logger, seed) for seed in range(3)]) == [1]
 
 
+def test_an_object_that_cannot_be_read_stops_no_score():
+    class Closed(torch.nn.Module):
+        def state_dict(self):
+            raise AttributeError
+
+    assert score(partial(lambda held, spec, rng: Explorer(spec, rng), Closed())).num_tasks == 4
+
+
 def test_networks_pool_once_their_training_seeds_are_known():
     assert runs_by_row([score(network(v), training_seed=s) for s, v in enumerate((0.2, 0.7))]) == [
         2

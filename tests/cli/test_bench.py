@@ -136,7 +136,7 @@ def test_run_folders_are_scored_pooled_and_reported(metarl, runs):
     assert metarl("report", "r.json", runs)[:2] == (0, "wrote report.html\n")
     page = Path("report.html").read_text(encoding="utf-8")
     assert all(text in page for text in ("IQM", "seed=1", "return after adaptation"))
-    assert page.count("<img") == 2
+    assert page.count("<img") == 3
 
 
 def test_the_seeds_of_each_setting_of_a_sweep_share_a_row(metarl, runs):
@@ -233,7 +233,7 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("bench mdp-10-v0 my_agents:FAULTY", "not an instance of TrialSuite"),
         ("bench my_agents:Fine", "a suite must be"),
         ("bench my_agents:FAULTY", "IndexError: list index out of range (my_agents.py"),
-        ("bench mdp-10-v0 --num-tasks 0", "--num-tasks for mdp-10-v0"),
+        ("bench mdp-10-v0 --num-tasks 0", "num_tasks for mdp-10-v0"),
         ("bench mdp-10-v0 --seed -1", "--seed must be"),
         ("bench mdp-10-v0 --episodes 3", "is a suite, with settings of its own"),
         ("bench metarl/TabularMDP-v0", "how many --episodes"),

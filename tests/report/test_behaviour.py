@@ -39,7 +39,7 @@ def test_by_default_the_first_episodes_and_the_last_are_drawn(ax, walked):
     last = f"episode {SUITES['dark-room-v0'].episodes}"
     names = ["episode 1", "episode 2", "episode 3", last, "start", "goal"]
     assert list(figures.plot_paths(ax, walked)) == names
-    assert html_report(walked).count("<img") == 4
+    assert html_report(walked).count("<img") == 5
 
 
 @pytest.mark.parametrize("task", [0, None])

@@ -131,7 +131,7 @@ def test_the_page_is_self_contained_and_names_stay_text(odd):
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
     assert "<i>mine" not in text
     links = [value for _, tag in page.tags for key, value in tag.items() if key in ("src", "href")]
-    assert len(links) == 2
+    assert len(links) == 3
     for link in links:
         picture = base64.b64decode(link.removeprefix("data:image/svg+xml;base64,"))
         assert ElementTree.fromstring(picture).tag.endswith("svg")
@@ -204,6 +204,7 @@ def test_every_format_says_when_tasks_are_not_held_out(results, ax):
 def test_a_sampled_reference_is_shown_with_its_error(results):
     sampled = dataclasses.replace(results[1], random=100.0, random_ci95=(97.0, 103.0))
     assert "uniform play (100.0 ± 3.0)" in render(sampled, "markdown")
+    assert render(sampled).isascii()
     assert next(csv.DictReader(io.StringIO(render(sampled, "csv"))))["random_low"] == "97.0"
 
 

@@ -96,13 +96,19 @@ def test_intervals_over_seeds_cover(runs, noise):
     for _ in range(400):
         sizes = (2, runs, 1), (2, 1, 30), (2, runs, 30)
         ours, theirs = sum(rng.normal(0, sd, size) for sd, size in zip(noise, sizes, strict=True))
-        band = statistics.pooled_half_widths(ours.mean(axis=1), half_widths(ours.T), 30)
+        band = statistics.pooled_half_widths(ours.mean(axis=1), half_widths(ours.T), 30, ours)
         estimates = (
             statistics.mean_of_runs(ours),
             statistics.difference(ours, theirs),
         )
         covered.append([abs(ours.mean()) < band, *(abs(e.mean) < e.half_width for e in estimates)])
     assert (np.mean(covered, axis=0) > 0.92).all()
+
+
+def test_a_curves_band_narrows_with_runs_whose_noise_is_their_own(results):
+    totals = np.random.default_rng(0).normal(size=(10, 40))
+    (row,) = tables(runs_with(results[0], totals))[0].rows
+    assert row.curve_half_widths[0] < 0.6 * mean_of(totals[0]).half_width
 
 
 def test_where_runs_agree_the_interval_is_that_over_tasks(results):

@@ -19,7 +19,8 @@ from pettingzoo import ParallelEnv
 
 pytest.importorskip("sb3_contrib", reason="needs the sb3 extra")
 
-from sb3_contrib import RecurrentPPO
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
@@ -346,3 +347,30 @@ def test_a_model_plays_a_game_of_ours_as_in_its_batched_env():
     rows, _, _, _ = envs.step(model.predict(envs.reset(), deterministic=True)[0])
     rewards = envs.step(model.predict(rows, deterministic=True)[0])[1]
     assert evaluate(SB3Agent(model), "lewis-8-v0").exact == pytest.approx(rewards.mean(), abs=0.03)
+
+
+class OneDoor(Slides):
+    """Only the door of the step is allowed."""
+
+    action_space = Discrete(4)
+
+    def __init__(self):
+        super().__init__(Box(0, 1, (1,)))
+
+    def allowed(self):
+        return np.arange(4) == self.shown
+
+    def step(self, action):
+        return super().step([action == self.shown])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        type("Masked", (OneDoor,), {"action_masks": OneDoor.allowed}),
+        lambda: ActionMasker(OneDoor(), lambda env: env.allowed()),
+    ],
+)
+def test_maskable_ppo_is_given_the_masks_of_a_method(make):
+    model = MaskablePPO("MlpPolicy", make(), n_steps=64, seed=0)
+    assert totals(model, TrialSuite("doors-v0", make, episodes=1, num_tasks=3)) == [3, 3, 3]

@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from metarl_agents import MAML, figures
 from metarl_agents.benchmark import evaluate, html_report, save_results
@@ -20,6 +21,16 @@ FORMAT_1 = Path(__file__).parents[1] / "runs/fixtures/maml-v1"
 def metarl(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     return lambda *words: (main(["report", *map(str, words)]), *capsys.readouterr())
+
+
+@pytest.fixture(scope="module")
+def results():
+    return [evaluate(name, "mdp-10-v0", num_tasks=40) for name in ("random", "greedy", "oracle")]
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
 
 
 @pytest.fixture(scope="module")
