@@ -17,8 +17,8 @@ from metarl_agents.benchmark.estimates import team_estimates
 from metarl_agents.benchmark.failures import blame
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.references import LastAnswer, checksum_of_play
 from metarl_agents.benchmark.teams import SampledGames, Scrambled
-from metarl_agents.benchmark.yardsticks import LastAnswer, checksum_of_play
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, MemberSpec, ScriptsTeam, meets
 from metarl_agents.measures.playing import alphabets_of
 from metarl_agents.measures.utterances import language_figures
@@ -115,7 +115,7 @@ class GameSuite(EnvSuite):
         # On envs of their own, since an env may carry something over from one game to the next.
         with closing(self.source(request.split)) as apart:
             checksum = self._checksum(apart, request.split)
-            optimal, random, facts = self._yardsticks(apart, request.split, checksum)
+            optimal, random, facts = self._references(apart, request.split, checksum)
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             scores: Any = arrays.pop("returns", None)
@@ -197,7 +197,7 @@ class GameSuite(EnvSuite):
         self._check_pinned(split, checksum)
         return checksum
 
-    def _yardsticks(
+    def _references(
         self, source: EnvSource, split: Split, checksum: str
     ) -> tuple[float | None, float | Floats, dict[str, Any]]:
         """The optimum, the scores of uniform play, and the other fields that the suite gives."""

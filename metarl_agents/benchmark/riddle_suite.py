@@ -67,7 +67,7 @@ class RiddleSuite(GameSuite):
     def _checksum(self, source: EnvSource, split: Split) -> str:
         return ""  # the rules say it all
 
-    def _yardsticks(
+    def _references(
         self, source: EnvSource, split: Split, checksum: str
     ) -> tuple[float, float, dict[str, Any]]:
         rules = self.rules

@@ -49,7 +49,7 @@ class Mixed:
 
 
 def cross_play(teams: Sequence[Any], env: Any, games: int = 1000, seed: int = 0) -> Floats:
-    """(teams, teams): the return when the row's team seats the first agent, the column's the rest.
+    """(teams, teams): the return with the row's first agent, and the column's other agents.
 
     It is exact where the game can be enumerated, and otherwise the mean of the same `games`.
     """
