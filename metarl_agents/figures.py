@@ -45,18 +45,18 @@ def training_runs(runs: Any) -> list[TrainingRun]:
     if isinstance(runs, str | os.PathLike):
         return [TrainingRun.of(read_run(folder), name) for name, folder in _run_folders(runs)]
     if isinstance(runs, Iterable):
-        return [run for each in runs for run in training_runs(each)]
+        return [run for member in runs for run in training_runs(member)]
     return [TrainingRun.of(runs)]
 
 
-def _run_folders(given: StrPath) -> Iterator[tuple[str, Path]]:
-    path, shipped = expanded(given), shipped_agents()
+def _run_folders(name: StrPath) -> Iterator[tuple[str, Path]]:
+    path, shipped = expanded(name), shipped_agents()
     if not path.exists():
-        path = shipped[one_of("run folder or shipped agent", os.fspath(given), shipped)]
+        path = shipped[one_of("run folder or shipped agent", os.fspath(name), shipped)]
     folders = [path] if (path / CONFIG).exists() else runs_under(path)
     if not folders:
         raise FileNotFoundError(f"{path} holds no run folder")
-    return ((each.name if each in shipped.values() else str(each), each) for each in folders)
+    return ((run.name if run in shipped.values() else str(run), run) for run in folders)
 
 
 def plot_training(
@@ -85,8 +85,8 @@ def plot_training(
         The lines by their labels.
     """
     style.check_axes(ax)
-    found = training_runs(runs)
-    return training.plot_training(ax, found, metric, x=x, colours=colours, legend=legend)
+    trained = training_runs(runs)
+    return training.plot_training(ax, trained, metric, x=x, colours=colours, legend=legend)
 
 
 def save_figures(
@@ -100,9 +100,9 @@ def save_figures(
     """Write every figure that fits, as `metarl report --figures` does, and return the files."""
     one_of("format", format, get_args(FigureFormat))
     records = as_list(results) if results else []
-    found = tables(records) if records else []
-    colours, wanted = drawings.table_colours(found), []
-    for table in found:
+    suites = tables(records) if records else []
+    colours, wanted = drawings.table_colours(suites), []
+    for table in suites:
         wanted += [*drawings.of_curves(table, colours), drawings.of_scores(table, colours)]
     for group in drawings.training_groups(training_runs(runs)):
         wanted += drawings.of_training(group)
@@ -117,9 +117,11 @@ def save_figures(
     if os.path.lexists(target) and not target.is_dir():
         raise NotADirectoryError(f"figures go in a folder, and {target} is a file or a broken link")
     target.mkdir(parents=True, exist_ok=True)
-    paths = [target / f"{name}.{format}" for name in _file_names(each.name for each in wanted)]
-    for path, each in zip(paths, wanted, strict=True):
-        atomic_write(path, style.picture(each.draw, format, each.size, each.panels))
+    paths = [
+        target / f"{name}.{format}" for name in _file_names(drawing.name for drawing in wanted)
+    ]
+    for path, drawing in zip(paths, wanted, strict=True):
+        atomic_write(path, style.picture(drawing.draw, format, drawing.size, drawing.panels))
     return paths
 
 

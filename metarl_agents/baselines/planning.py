@@ -122,10 +122,10 @@ class RollingPlan:
             values = np.ascontiguousarray(self._beyond[far, :, np.arange(len(far))].T)
         fewest = int(near.min())
         sweeps = islice(backward_induction(model, values), fewest - 1, int(near.max()))
-        found = next(sweeps)
+        chosen = next(sweeps)
         for steps, q_values in enumerate(sweeps, fewest + 1):
-            found = np.where(near >= steps, q_values, found)
-        return found
+            chosen = np.where(near >= steps, q_values, chosen)
+        return chosen
 
 
 def optimistic_expectation(transitions: Floats, radius: Floats) -> Expectation:

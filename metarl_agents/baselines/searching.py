@@ -44,7 +44,7 @@ class Candidates:
         points = [next(iter(dynamics.landmarks(task).values())) for task in tasks]
         drawn = read_tasks(dynamics, distribution.sample(generator(0, "baseline prior"), _DRAWS))
         nearest = (np.rint(drawn.arrays[name] / spacing).astype(np.intp) % count for name in names)
-        counts = np.array([np.bincount(each, minlength=count) for each in nearest])
+        counts = np.array([np.bincount(draws, minlength=count) for draws in nearest])
         return cls(values, np.array(points), np.log(counts + _UNSEEN))
 
 

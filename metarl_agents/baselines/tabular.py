@@ -75,7 +75,9 @@ class Planner:
             fresh = list(self._believed(self.posterior, self._elapsed))
             pairs = zip(fresh, self._models or fresh, strict=True)
             self._models = [new.where(starting, old) for new, old in pairs]
-        return [self._rolling[n].q_values(each, self._left) for n, each in enumerate(self._models)]
+        return [
+            self._rolling[n].q_values(model, self._left) for n, model in enumerate(self._models)
+        ]
 
     def observe(self, step: Step) -> None:
         state = hot_index(step.observation, self._num_states)

@@ -57,19 +57,21 @@ def team_estimates(
     """`value` is the team's and `random` that of uniform play: exact, or in each sampled game."""
     returns, floor = np.array(value, np.float64).reshape(-1, 1), float(np.mean(random))
     best = None if optimal is None else np.full(len(returns), optimal)
-    found = task_estimates(
+    estimates = task_estimates(
         returns, returns[:, :0], best, np.full(len(returns), floor), lower_is_better=lower_is_better
     )
-    found.update(optimal=optimal, random=floor)
+    estimates.update(optimal=optimal, random=floor)
     if isinstance(value, Fraction):
-        points = {ends: (found[name],) * 2 for name, ends in _FIELDS if found[name] is not None}
-        found.update(points, exact=value)
+        points = {
+            ends: (estimates[name],) * 2 for name, ends in _FIELDS if estimates[name] is not None
+        }
+        estimates.update(points, exact=value)
     if isinstance(random, np.ndarray):
         uniform = mean_of(random.ravel())
-        found["random_ci95"] = uniform.ci95
+        estimates["random_ci95"] = uniform.ci95
         if optimal is not None and optimal != floor:
-            score, (low, high) = found["score"], found["score_ci95"]
+            score, (low, high) = estimates["score"], estimates["score_ci95"]
             slope = (score - 1) / (optimal - floor)  # of the score in `random`
             half_width = np.hypot((high - low) / 2, slope * uniform.half_width)
-            found["score_ci95"] = around(score, half_width).ci95
-    return found
+            estimates["score_ci95"] = around(score, half_width).ci95
+    return estimates

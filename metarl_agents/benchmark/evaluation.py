@@ -101,10 +101,10 @@ class Evaluation(Job):
             training_seed = whole("training_seed", training_seed, 0)
         self._suite, self._request = suite, request
         self._source = source = suite.source(request.split)
-        self._agent = found = describe(agent, name, suite, source, request.seed)
-        self._fields = found.fields(settings, training_seed)
-        plan = suite.plan(Entrant(name, found.agent, found.statistics), request, source)
-        super().__init__(name, plan, portable=found.ours and source.is_native, source=source)
+        self._agent = described = describe(agent, name, suite, source, request.seed)
+        self._fields = described.fields(settings, training_seed)
+        plan = suite.plan(Entrant(name, described.agent, described.statistics), request, source)
+        super().__init__(name, plan, portable=described.ours and source.is_native, source=source)
 
     def keep_progress(self, beside: Path) -> ProgressFile:
         """Go on from the batches that the same program has left beside a results file."""
@@ -129,10 +129,10 @@ class Evaluation(Job):
         suite, request = self._suite, self._request
         parts = [self.parts.pop(first) for first in sorted(self.parts)]
         parts = [{name: part[name] for name in part if name != INPUTS} for part in parts]
-        found = self.plan.conclude(joined(parts) if parts else {})
-        steps = {key: found.pop(key) for key in _OF_TRAJECTORIES if key in found}
-        found |= self._fields | self._agent.checksums()
-        found |= {
+        values = self.plan.conclude(joined(parts) if parts else {})
+        steps = {key: values.pop(key) for key in _OF_TRAJECTORIES if key in values}
+        values |= self._fields | self._agent.checksums()
+        values |= {
             "agent": self.name,
             "suite": suite.name,
             "kind": suite.kind,
@@ -145,10 +145,10 @@ class Evaluation(Job):
             "versions": library_versions(),
         }
         if request.record:
-            given = getattr(suite, "env_args", {})
-            arguments = {key: v for key, value in given.items() for v in as_scalar(value)}
-            metadata = {key: found[key] for key in (*_METADATA, "settings", "versions")}
-            found["trajectories"] = Trajectories(
+            env_args = getattr(suite, "env_args", {})
+            arguments = {key: v for key, value in env_args.items() for v in as_scalar(value)}
+            metadata = {key: values[key] for key in (*_METADATA, "settings", "versions")}
+            values["trajectories"] = Trajectories(
                 **steps, metadata=metadata | {"env_args": arguments}
             )
-        return Result(**found)
+        return Result(**values)

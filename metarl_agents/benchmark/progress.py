@@ -62,13 +62,13 @@ def _install_hook() -> None:
 
 def current_inputs() -> identity.Checksums:
     """Modules by name, and data by its path from the working directory, so that both may move."""
-    found, here = identity.loaded_sources(), Path.cwd()
-    modules = {sys.modules[name].__file__ for name in found}
+    inputs, here = identity.loaded_sources(), Path.cwd()
+    modules = {sys.modules[name].__file__ for name in inputs}
     for name, written in list(_was_written.items()):
         if not written and name not in modules and (path := Path(name)).is_file():
             path = path.relative_to(here) if path.is_relative_to(here) else path
-            found[f"{_DATA}{path}"] = identity.contents(path)
-    return found
+            inputs[f"{_DATA}{path}"] = identity.contents(path)
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -102,20 +102,20 @@ class ProgressFile:
             data = self.path.read_bytes()
         except FileNotFoundError:
             return {}
-        found, at = {}, 0
+        batches, at = {}, 0
         while at + _HEADER.size <= len(data):
             first, size, crc = _HEADER.unpack_from(data, at)
             entry = data[at + _HEADER.size : at + _HEADER.size + size]
             if not entry or _crc(first, entry) != crc:
                 break
-            found[first], at = load(entry), at + _HEADER.size + size
-        stored = [_decoded(arrays) for arrays in found.values()]
-        self.changes = self._changes(stored) if found else []
+            batches[first], at = load(entry), at + _HEADER.size + size
+        stored = [_decoded(arrays) for arrays in batches.values()]
+        self.changes = self._changes(stored) if batches else []
         if self.changes:
-            found, at = {}, 0
+            batches, at = {}, 0
         if at < len(data):
             os.truncate(self.path, at)
-        return found
+        return batches
 
     def _changes(self, entries: list[identity.Checksums]) -> list[str]:
         stored: identity.Checksums = {}

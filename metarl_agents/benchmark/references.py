@@ -48,24 +48,26 @@ def checksum_of_play(play: Callable[[], Any]) -> str:
 
 def checksum_of(tasks: Any, envs: SuiteEnvs) -> str:
     """Of the tasks and, as a user's env may be edited under the same name, of how it plays them."""
-    own: str = tasks.checksum() if isinstance(tasks, Tasks) else digest(tasks)
+    of_tasks: str = tasks.checksum() if isinstance(tasks, Tasks) else digest(tasks)
     if envs.native:
-        return own
+        return of_tasks
     spec, request = envs.spec("", 1, 1, None), replace(_FIXED, record=True)
     play = Trials("random", BASELINES["random"], spec, envs, request)
     probed = batches(tasks[:_PROBED], 1)
     try:
         flatdim(spec.observation_space)
     except (NotImplementedError, ValueError):  # such observations cannot be recorded
-        return own
-    return digest([own, checksum_of_play(lambda: [play.in_lockstep(batch) for batch in probed])])
+        return of_tasks
+    return digest(
+        [of_tasks, checksum_of_play(lambda: [play.in_lockstep(batch) for batch in probed])]
+    )
 
 
-def optimal_values(given: Any, tasks: Any, envs: SuiteEnvs) -> Floats | None:
+def optimal_values(optimal: Any, tasks: Any, envs: SuiteEnvs) -> Floats | None:
     """Of one episode on each task: from a number, a function of a task, or else the env."""
-    if given is None:
+    if optimal is None:
         return _checked("optimal_values", envs.stated("optimal_values", tasks), len(tasks))
-    values = [given(task) if callable(given) else given for task in tasks]
+    values = [optimal(task) if callable(optimal) else optimal for task in tasks]
     return _checked("optimal", values, len(tasks))
 
 
@@ -92,9 +94,9 @@ def uniform_values(tasks: Any, envs: SuiteEnvs, episodes: int, suite_size: int) 
 
 
 def _lanes_of(observations: Any) -> int:
-    found: list[int] = []
-    each_array(lambda array: found.append(array.shape[1]), observations)
-    return found[0]
+    lanes: list[int] = []
+    each_array(lambda array: lanes.append(array.shape[1]), observations)
+    return lanes[0]
 
 
 def _checked(name: str, values: Any, count: int) -> Floats | None:

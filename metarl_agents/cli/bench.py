@@ -92,17 +92,17 @@ def bench(
     with redirect_stdout(sys.stderr):  # an agent's prints must not end up in the JSON
         flags = EnvFlags(episodes, adapt, metric, read_pairs("--env-args", env_args, read_value))
         suites = resolve_suites(suite, flags, num_tasks)
-        own = OwnCode(algorithm, read_pairs("--modules", modules, import_object))
-        named, lost = resolve_entries(agents, own)
+        code = OwnCode(algorithm, read_pairs("--modules", modules, import_object))
+        named, lost = resolve_entries(agents, code)
         entries = [
-            entries_for(each, named, baselines) if named or not lost else [] for each in suites
+            entries_for(chosen, named, baselines) if named or not lost else [] for chosen in suites
         ]
         requests = [request_for(s, num_tasks, seed, split, record is not None) for s in suites]
         if against is not None:
             names = dict.fromkeys(entry.name for group in entries for entry in group)
             one_of("agent to compare against", against, names)
         if format == "csv":
-            check_one_column(each.kind for each in suites)
+            check_one_column(chosen.kind for chosen in suites)
         if out is not None:
             stored_results(out := prepare_output(out, ".json"))
     scoring = Scoring(out, record and prepare_folder(record, "--record"))

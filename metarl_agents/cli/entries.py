@@ -44,7 +44,7 @@ class OwnCode:
         return {"algorithm": None if registered(record.algorithm) else self.algorithm, **wanted}
 
 
-def resolve_agent(text: str, own: OwnCode | None = None) -> Any:
+def resolve_agent(text: str, code: OwnCode | None = None) -> Any:
     """A built-in's name as it is, a loaded run folder or shipped agent, or an imported object."""
     if text in (*BUILT_IN, SCRAMBLED):
         return text
@@ -58,13 +58,13 @@ def resolve_agent(text: str, own: OwnCode | None = None) -> Any:
         one_of("agent", text, [*BUILT_IN, SCRAMBLED, *shipped_agents(), *folders[:20]])
     from metarl_agents.loading import load
 
-    agent = load(text, **({} if own is None or _is_name(text) else own.keywords_for(path)))
+    agent = load(text, **({} if code is None or _is_name(text) else code.keywords_for(path)))
     if not agent.finished:
         print(f"note: {text} is unfinished, at iteration {agent.iteration}", file=sys.stderr)
     return agent
 
 
-def resolve_entries(texts: Iterable[str], own: OwnCode) -> tuple[list[Entry], list[str]]:
+def resolve_entries(texts: Iterable[str], code: OwnCode) -> tuple[list[Entry], list[str]]:
     """`AGENT` or `LABEL=AGENT`, where a run folder may be a pattern. Repeats count once.
 
     Also gives what is wrong with each run of a folder of runs that has lost one of its files.
@@ -74,14 +74,14 @@ def resolve_entries(texts: Iterable[str], own: OwnCode) -> tuple[list[Entry], li
         # A label may hold = too, and so do the names of a sweep's folders.
         cuts = [("", text), *((text[:i], text[i + 1 :]) for i, c in enumerate(text) if c == "=")]
         label, source = next((cut for cut in cuts if _paths(cut[1])), cuts[-1])
-        members = [member for each in _paths(source) or [source] for member in _members(each)]
+        members = [member for path in _paths(source) or [source] for member in _members(path)]
         for name, agent in members:
             identity = agent if _is_name(agent) else expanded(agent).resolve()
             sources.setdefault((label, identity), (label or name, agent, len(members) > 1))
     entries, lost = [], []
     for name, source, one_of_several in sources.values():
         try:
-            entries.append(Entry(name, resolve_agent(source, own)))
+            entries.append(Entry(name, resolve_agent(source, code)))
         except FileNotFoundError as error:
             if not one_of_several:
                 raise
@@ -144,7 +144,7 @@ def _has_arguments(env: Any, arguments: Mapping[str, Any]) -> bool:
     """An env of ours keeps each argument on its distribution, on its rules, or on itself."""
     holders = [vars(env).get("distribution"), getattr(env, "rules", None), env]
     return all(
-        next((getattr(each, key) for each in holders if hasattr(each, key)), value) == value
+        next((getattr(holder, key) for holder in holders if hasattr(holder, key)), value) == value
         for key, value in arguments.items()
         if key not in ("task_seed", "render_mode")
     )

@@ -58,8 +58,8 @@ def resolve_suites(text: str, flags: EnvFlags, num_tasks: int | None) -> list[Su
     """Names, patterns, env ids and `MODULE:NAME`, separated by commas."""
     suites: list[Suite] = []
     for item in map(str.strip, text.split(",")):
-        for each in fnmatch.filter(SUITES, item) or [item]:
-            suite = _suite(each, flags, num_tasks)
+        for name in fnmatch.filter(SUITES, item) or [item]:
+            suite = _suite(name, flags, num_tasks)
             if any(other.name == suite.name and other != suite for other in suites):
                 raise ValueError(f"two of the suites are called {suite.name}; rename one")
             suites += [] if suite in suites else [suite]
@@ -69,11 +69,11 @@ def resolve_suites(text: str, flags: EnvFlags, num_tasks: int | None) -> list[Su
 def _suite(text: str, flags: EnvFlags, num_tasks: int | None) -> Suite:
     module, name = ":" in text, imported_id(text)
     is_id = name in gym.registry or name in GAMES or "/" in name or (module and "-" in name)
-    found = import_object(text) if module and not is_id else name
-    if is_id or callable(found) or hasattr(found, "step"):
-        suite = flags.suite_of(found, num_tasks)
+    target = import_object(text) if module and not is_id else name
+    if is_id or callable(target) or hasattr(target, "step"):
+        suite = flags.suite_of(target, num_tasks)
     else:
-        suite = find_suite(found)
+        suite = find_suite(target)
         if flags != EnvFlags():
             raise ValueError(
                 f"{suite.name} is a suite, with settings of its own; --episodes, --adapt, --metric"

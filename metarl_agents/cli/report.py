@@ -64,7 +64,7 @@ def report(
         raise ValueError(f"--format {format} prints its tables; use > in place of --out")
     if env is not None:
         one_of("family", imported_id(env), DISTRIBUTIONS)
-    sources = {found.resolve(): found for path in paths for found in _sources(path)}.values()
+    sources = {source.resolve(): source for path in paths for source in _sources(path)}.values()
     files = [source for source in sources if not source.is_dir()]
     results = distinct(r for f in files if f.suffix != _RECORDING for r in load_results(f))
     if format != "html":
@@ -79,7 +79,7 @@ def report(
     recorded = [load_trajectories(file) for file in files if file.suffix == _RECORDING]
     if not (results or runs or recorded):
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
-    families = {str(each.metadata.get("env_id")) for each in recorded if each.tasks}
+    families = {str(steps.metadata.get("env_id")) for steps in recorded if steps.tasks}
     for family in map(printable, sorted(families - DISTRIBUTIONS.keys())):
         print(f"note: to draw paths in {family}, add --env FILE.py:{family}", file=sys.stderr)
     written = []
@@ -94,14 +94,14 @@ def report(
         print(f"wrote {path}", file=sys.stdout if format == "html" else sys.stderr)
 
 
-def _sources(given: Path) -> Iterator[Path]:
+def _sources(name: Path) -> Iterator[Path]:
     """Results files, trajectories and run folders."""
-    path = expanded(given)
+    path = expanded(name)
     if not path.exists():
         shipped = shipped_agents()
         beside = sorted(str(file) for file in path.parent.glob("*.json"))[:20]
         beside += sorted(str(file.parent) for file in path.parent.glob(f"*/{CONFIG}"))[:20]
-        path = shipped[one_of("file, folder or shipped agent", str(given), [*beside, *shipped])]
+        path = shipped[one_of("file, folder or shipped agent", str(name), [*beside, *shipped])]
     if not path.is_dir() or (path / CONFIG).exists():
         yield path
         return

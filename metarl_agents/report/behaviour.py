@@ -110,12 +110,12 @@ def plot_visits(
     recorded = places.recorded
     chosen = _checked(places, episodes)
     tasks = range(len(recorded.rewards)) if task is None else [task]
-    x, y = np.concatenate([places.path(each, e)[1:] for each in tasks for e in chosen]).T
+    x, y = np.concatenate([places.path(index, e)[1:] for index in tasks for e in chosen]).T
     marks = landmarks if landmarks is not None else {} if task is None else places.landmarks(task)
     if places.grid:
         columns = rows = np.arange(places.grid + 1) - 0.5
     else:
-        every = [places.path(each, e) for each in tasks for e in _checked(places, None)]
+        every = [places.path(index, e) for index in tasks for e in _checked(places, None)]
         low, high = _square(places, every, marks)
         columns, rows = np.linspace(low, high, _BINS + 1).T
     visits = np.histogram2d(y, x, [rows, columns])[0] / (len(tasks) * len(chosen))

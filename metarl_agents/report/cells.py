@@ -84,7 +84,7 @@ def _ours(table: Table, row: Row, digits: int) -> dict[str, str]:
     measures = dict.fromkeys(name for other in table.rows for name in other.measures)
     return {
         "agent": row.name,
-        "runs": str(row.runs) if any(each.runs > 1 for each in table.rows) else "",
+        "runs": str(row.runs) if any(other.runs > 1 for other in table.rows) else "",
         "env steps": count(row.env_steps),
         "prior": "shifted" if row.first.shift else "",
         "sees the task": "yes" if row.sees_task else "",
@@ -157,7 +157,7 @@ def _on_agents(table: Table) -> Iterator[str]:
 
 
 def _on_papers(table: Table) -> Iterator[str]:
-    if alike := sorted({each.source for each in table.figures if not each.unlike}):
+    if alike := sorted({figure.source for figure in table.figures if not figure.unlike}):
         yield f"Published, like for like but on other samples: {'; '.join(alike)}."
     for source, unlike in sorted({(f.source, f.unlike) for f in table.figures if f.unlike}):
         yield f"Published, not like for like ({unlike}): {source}."

@@ -137,13 +137,13 @@ def has_regret(table: Table) -> bool:
 
 def _table(ax: Axes, results: Results) -> Table:
     style.check_axes(ax)
-    found = [results] if isinstance(results, Table) else tables(results)
-    if len(found) > 1:
+    suites = [results] if isinstance(results, Table) else tables(results)
+    if len(suites) > 1:
         played = ", ".join(
-            f"{t.first.num_tasks:,} {t.first.split} tasks of {t.first.suite}" for t in found
+            f"{t.first.num_tasks:,} {t.first.split} tasks of {t.first.suite}" for t in suites
         )
         raise ValueError(f"one figure shows results on the same tasks, and these are on {played}")
-    return found[0]
+    return suites[0]
 
 
 def _caution(ax: Axes, record: Record) -> None:
@@ -161,9 +161,9 @@ def _rivals(table: Table) -> list[Row]:
     return [row for row in table.rows if row.name != "oracle" or table.first.optimal is None]
 
 
-def _looks(rows: list[Row], given: style.Colours | None) -> tuple[dict[str, str], dict[str, str]]:
+def _looks(rows: list[Row], colours: style.Colours | None) -> tuple[dict[str, str], dict[str, str]]:
     names = sorted(row.name for row in rows)  # not by rank, which differs from figure to figure
-    return style.choose_colours([names], given), style.choose_markers(names)
+    return style.choose_colours([names], colours), style.choose_markers(names)
 
 
 def _line(

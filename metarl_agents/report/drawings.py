@@ -36,20 +36,20 @@ class Drawing:
     panels: int = 1
 
 
-def table_colours(found: Sequence[Table]) -> dict[str, str]:
-    return style.choose_colours([[row.name for row in table.rows] for table in found])
+def table_colours(tables: Sequence[Table]) -> dict[str, str]:
+    return style.choose_colours([[row.name for row in table.rows] for table in tables])
 
 
 def of_curves(table: Table, colours: style.Colours) -> list[Drawing]:
-    suite, found = table.first.suite, []
+    suite, charts = table.first.suite, []
     if len(table.first.curve):
         draw = partial(plot_episodes, results=table, colours=colours)
         step = "episode" if table.first.kind == "trial" else "update"
-        found.append(Drawing(f"{suite}-{step}s", f"By {step}", draw))
+        charts.append(Drawing(f"{suite}-{step}s", f"By {step}", draw))
     if has_regret(table):
         draw = partial(plot_regret, results=table, colours=colours)
-        found.append(Drawing(f"{suite}-regret", "Cumulative regret", draw))
-    return found
+        charts.append(Drawing(f"{suite}-regret", "Cumulative regret", draw))
+    return charts
 
 
 def of_scores(table: Table, colours: style.Colours, width: float = 3.6) -> Drawing:
@@ -73,7 +73,7 @@ def of_training(runs: list[TrainingRun]) -> list[Drawing]:
 
 def recordings(records: Iterable[Record], others: Iterable[Trajectories]) -> list[Trajectories]:
     kept = (getattr(record, "trajectories", None) for record in records)
-    return list(dict.fromkeys([*(each for each in kept if each is not None), *others]))
+    return list(dict.fromkeys([*(steps for steps in kept if steps is not None), *others]))
 
 
 def of_behaviour(recorded: Trajectories) -> list[Drawing]:
@@ -102,5 +102,5 @@ def of_behaviour(recorded: Trajectories) -> list[Drawing]:
     def panels(kind: str, title: str, draw: Callable[..., None], count: int) -> Drawing:
         return Drawing(f"{name}-{kind}", title, draw, (_PANEL_INCHES * count, _PANEL_INCHES), count)
 
-    found = [panels("paths", "Paths", paths, min(_TASKS_SHOWN, len(recorded.rewards)))]
-    return found + [panels("visits", "Visits on task 0", visits, len(stages))] * bool(places.grid)
+    charts = [panels("paths", "Paths", paths, min(_TASKS_SHOWN, len(recorded.rewards)))]
+    return charts + [panels("visits", "Visits on task 0", visits, len(stages))] * bool(places.grid)

@@ -27,10 +27,10 @@ def render(
     """One table for each suite. Differences are from `against`, or else from the best agent."""
     if one_of("format", format, get_args(Format)) == "json":
         return dumps(as_list(results))
-    found = tables(results, against)
+    suites = tables(results, against)
     if format == "csv":
-        return _csv(found)
-    return "\n".join(_LAYOUTS[format](cells(table)) for table in found)
+        return _csv(suites)
+    return "\n".join(_LAYOUTS[format](cells(table)) for table in suites)
 
 
 def _terminal(table: Cells) -> str:
@@ -121,13 +121,13 @@ _LAYOUTS: dict[str, Callable[[Cells], str]] = {
 
 def check_one_column(kinds: Iterable[str]) -> None:
     """A CSV file has one `mean` column, which different kinds of score may not share."""
-    if len(found := sorted(set(kinds))) > 1:
-        raise ValueError(f"{' and '.join(found)} scores cannot share a CSV file; make one for each")
+    if len(names := sorted(set(kinds))) > 1:
+        raise ValueError(f"{' and '.join(names)} scores cannot share a CSV file; make one for each")
 
 
-def _csv(found: list[Table]) -> str:
-    check_one_column(table.first.kind for table in found)
-    rows = [_csv_row(table, row) for table in found for row in table.rows]
+def _csv(suites: list[Table]) -> str:
+    check_one_column(table.first.kind for table in suites)
+    rows = [_csv_row(table, row) for table in suites for row in table.rows]
     text = io.StringIO()
     columns = list(dict.fromkeys(column for row in rows for column in row))
     writer = csv.DictWriter(text, columns, lineterminator="\n")

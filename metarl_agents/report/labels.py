@@ -39,7 +39,7 @@ def methods(
         name, settings = identify(run)
         flat = _flattened(settings)
         named.setdefault(name, {}).setdefault(frozenset(flat.items()), (flat, []))[1].append(run)
-    found: dict[str, Method[Run]] = {}
+    labelled: dict[str, Method[Run]] = {}
     for name, variants in named.items():
         recorded = [flat for flat, _ in variants.values() if flat]
         shown, hidden = _telling_keys(recorded)
@@ -48,10 +48,10 @@ def methods(
             label = f"{name} ({_listed(flat, shown)}{', ...' * bool(rest)})" if shown else name
             if not flat and len(variants) > 1:
                 label = f"{name} (settings not recorded)"
-            while label in found or (label != name and label in named):  # a user's own such name
+            while label in labelled or (label != name and label in named):  # a user's own such name
                 label += "'"
-            found[label] = Method(name, label, members, rest)
-    return list(found.values())
+            labelled[label] = Method(name, label, members, rest)
+    return list(labelled.values())
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:

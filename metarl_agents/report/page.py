@@ -45,8 +45,8 @@ def html_report(
 
     trained, recorded = _training_runs(runs), list(trajectories)
     records = [] if (trained or recorded) and not results else as_list(results)
-    found = tables(records, against) if records else []
-    colour = drawings.table_colours(found)
+    suites = tables(records, against) if records else []
+    colour = drawings.table_colours(suites)
     environment = Environment(
         loader=PackageLoader("metarl_agents.report", ""),
         autoescape=True,
@@ -58,9 +58,9 @@ def html_report(
     behaviours = map(_behaviour, drawings.recordings(records, recorded))
     return environment.get_template("report.html").render(
         title=title,
-        overviews=_overviews(found),
-        sections=[_section(table, colour) for table in found],
-        behaviours=[each for each in behaviours if each["charts"]],
+        overviews=_overviews(suites),
+        sections=[_section(table, colour) for table in suites],
+        behaviours=[section for section in behaviours if section["charts"]],
         trainings=[_training(group) for group in drawings.training_groups(trained)],
         versions=sorted({f"{k} {v}" for record in records for k, v in record.versions.items()}),
     )
@@ -68,7 +68,7 @@ def html_report(
 
 def _training_runs(runs: Any) -> list[TrainingRun]:
     listed = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
-    for path in (each for each in listed if isinstance(each, str | os.PathLike)):
+    for path in (run for run in listed if isinstance(run, str | os.PathLike)):
         raise TypeError(
             f"html_report's second argument is training runs, got the text {os.fspath(path)!r}."
             " For a run folder give metarl_agents.figures.training_runs(folder), and for a heading"
@@ -96,10 +96,10 @@ def _chart(drawing: Drawing, *, own_legend: bool = False) -> dict[str, Any]:
     }
 
 
-def _overviews(found: list[Table]) -> list[dict[str, Any]]:
+def _overviews(suites: list[Table]) -> list[dict[str, Any]]:
     """A matrix of scores for suites of one kind that the same agents played."""
     families: dict[tuple[str, str], dict[int, Table]] = {}
-    for index, table in enumerate(found):
+    for index, table in enumerate(suites):
         first = table.first
         if first.score is not None and not math.isnan(first.score):
             key = first.kind, first.env_id if first.kind == "trial" else ""
@@ -142,22 +142,22 @@ def _section(table: Table, colours: dict[str, str]) -> dict[str, Any]:
 def _behaviour(recorded: Trajectories) -> dict[str, Any]:
     return {
         "title": f"{recorded.metadata.get('agent')} on {recorded.metadata.get('suite')}",
-        "charts": [_chart(each, own_legend=True) for each in drawings.of_behaviour(recorded)],
+        "charts": [_chart(drawing, own_legend=True) for drawing in drawings.of_behaviour(recorded)],
     }
 
 
 def _training(runs: list[TrainingRun]) -> dict[str, Any]:
-    found = training_methods(runs)
+    methods = training_methods(runs)
     rows = [
         {
             "run": run.name,
-            "method": method.label if len(found) > 1 else "",
+            "method": method.label if len(methods) > 1 else "",
             "seed": str(run.settings.get("seed", "")),
             "iterations": f"{run.last('iteration') or 0:,}",
             "env steps": count(run.last("env_steps")) if run.counts("env_steps") else "",
             **{k.replace("_", " "): f"{v:.4g}" for k, v in run.summary.items() if v is not None},
         }
-        for method in found
+        for method in methods
         for run in method.runs
     ]
     keys = dict.fromkeys(key for row in rows for key in row)
@@ -167,6 +167,6 @@ def _training(runs: list[TrainingRun]) -> dict[str, Any]:
         "arguments": runs[0].env_arguments,
         "header": header,
         "rows": [[row.get(key, "") for key in header] for row in rows],
-        "notes": [f"{each.label} also has {each.left_out}." for each in found if each.left_out],
-        "charts": [_chart(each) for each in drawings.of_training(runs)],
+        "notes": [f"{m.label} also has {m.left_out}." for m in methods if m.left_out],
+        "charts": [_chart(drawing) for drawing in drawings.of_training(runs)],
     }

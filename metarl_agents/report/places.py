@@ -28,12 +28,12 @@ BEFORE = "before adapting"
 def trajectories_of(source: Recorded) -> Trajectories:
     if isinstance(source, str | os.PathLike):
         return load_trajectories(source)
-    found = getattr(source, "trajectories", source)
-    if isinstance(source, Record) and not isinstance(found, Trajectories):
+    steps = getattr(source, "trajectories", source)
+    if isinstance(source, Record) and not isinstance(steps, Trajectories):
         raise ValueError(f"{source.agent}'s steps were not kept; give `evaluate` record=True")
-    if not isinstance(found, Trajectories):
+    if not isinstance(steps, Trajectories):
         raise TypeError(f"expected one recorded result, or its trajectories; got {source!r:.80}")
-    return found
+    return steps
 
 
 def dynamics_of(recorded: Trajectories) -> Any:
@@ -41,8 +41,8 @@ def dynamics_of(recorded: Trajectories) -> Any:
     family: Any = DISTRIBUTIONS.get(str(recorded.metadata.get("env_id")))
     if family is None:
         return None
-    given = recorded.metadata.get("env_args") or {}
-    arguments = {each.name: given[each.name] for each in fields(family) if each.name in given}
+    stored = recorded.metadata.get("env_args") or {}
+    arguments = {field.name: stored[field.name] for field in fields(family) if field.name in stored}
     return family(**arguments).dynamics()
 
 
@@ -75,11 +75,11 @@ class Places:
         if episodes is None:
             every = range(self.recorded.final_observations.shape[1])
             episodes = every if scored is None else np.flatnonzero(scored).tolist()
-        found: dict[str, list[int]] = {}
+        stages: dict[str, list[int]] = {}
         for episode in episodes:
             name = f"episode {episode + 1}" if updates is None else _round(int(updates[episode]))
-            found.setdefault(name, []).append(episode)
-        return found
+            stages.setdefault(name, []).append(episode)
+        return stages
 
     def path(self, task: int, episode: int) -> Floats:
         """(steps + 1, 2), from the first observation to the last."""

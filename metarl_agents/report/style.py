@@ -36,9 +36,9 @@ _PAPER: dict[str, Any] = {
 _UNDATED: dict[str, dict[str, None]] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
-def choose_colours(groups: Sequence[Sequence[str]], given: Colours | None = None) -> dict[str, str]:
+def choose_colours(groups: Sequence[Sequence[str]], fixed: Colours | None = None) -> dict[str, str]:
     """A colour for each label, to keep across figures: the least used among those seen with it."""
-    chosen = {**_FIXED, **(given or {})}
+    chosen = {**_FIXED, **(fixed or {})}
     for name in (name for group in groups for name in group if name not in chosen):
         beside = [chosen.get(other) for group in groups if name in group for other in group]
         chosen[name] = min(PALETTE, key=beside.count)

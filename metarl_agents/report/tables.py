@@ -104,11 +104,11 @@ def tables(results: Record | Iterable[Record], against: str | None = None) -> li
     grouped: dict[object, list[Record]] = {}
     for record in distinct(as_list(results)):
         grouped.setdefault(record.task_set, []).append(record)
-    found = [_rows(records) for records in grouped.values()]
+    suites = [_rows(records) for records in grouped.values()]
     if against is not None:
-        names = (name for rows in found for row in rows for name in (row.first.agent, row.name))
+        names = (name for rows in suites for row in rows for name in (row.first.agent, row.name))
         one_of("agent to compare against", against, dict.fromkeys(names))
-    return [_table(rows, against) for rows in found]
+    return [_table(rows, against) for rows in suites]
 
 
 def _rows(records: list[Record]) -> list[Row]:

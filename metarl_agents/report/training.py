@@ -131,11 +131,11 @@ def plot_training(
     trained = [run for run in runs if run.curves]
     if not trained:
         raise ValueError("there is no training to draw: none of the runs has logged an iteration")
-    clock, found = _clock(trained, x), training_methods(trained)
-    series = [(method, key) for method in found for key in _metrics(method, metric, len(found))]
+    clock, groups = _clock(trained, x), training_methods(trained)
+    series = [(method, key) for method in groups for key in _metrics(method, metric, len(groups))]
     keys = list(dict.fromkeys(key for _, key in series))
-    several = len(series) > len(found)
-    by_metric = several and len(found) == 1
+    several = len(series) > len(groups)
+    by_metric = several and len(groups) == 1
     hues = [_words(key) if by_metric else method.label for method, key in series]
     colour, lines = style.choose_colours([list(dict.fromkeys(hues))], colours), {}
     for (method, key), hue in zip(series, hues, strict=True):
@@ -157,23 +157,23 @@ def _words(key: str) -> str:
     return key.replace("_", " ")
 
 
-def _clock(runs: Sequence[TrainingRun], given: Clock | None) -> Clock:
+def _clock(runs: Sequence[TrainingRun], clock: Clock | None) -> Clock:
     lacking = [run.name for run in runs if not run.counts("env_steps")]
-    if given is None:
+    if clock is None:
         return "iteration" if lacking else "env_steps"
-    if one_of("x", given, _CLOCKS) == "env_steps" and lacking:
+    if one_of("x", clock, _CLOCKS) == "env_steps" and lacking:
         raise ValueError(f"{lacking[0]} did not count its env steps; give x='iteration'")
-    return given
+    return clock
 
 
 def _metrics(
-    method: Method[TrainingRun], given: str | Sequence[str] | None, rivals: int
+    method: Method[TrainingRun], metric: str | Sequence[str] | None, rivals: int
 ) -> list[str]:
     """By default a lone method shows all its curves, and one among several its first."""
-    if given is None:
+    if metric is None:
         shared = [k for k in method.runs[0].curves if all(k in run.columns for run in method.runs)]
         return shared if rivals == 1 else shared[:1]
-    keys = [given] if isinstance(given, str) else list(given)
+    keys = [metric] if isinstance(metric, str) else list(metric)
     for run in method.runs:
         for key in keys:
             one_of(f"metric of {run.name}", key, run.columns)

@@ -67,7 +67,7 @@ def pooling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
         agents[method].setdefault(record.training_seed, set()).add(agent)
         seen[method][key := (agent, record.training_seed, record.seed)] += 1
         turns.append(seen[method][key])
-    found = []
+    told = []
     for method, record, turn in zip(methods, records, turns, strict=True):
         settings = dict(record.public_settings)
         if len(agents[method][record.training_seed]) > 1:
@@ -76,8 +76,8 @@ def pooling_settings(records: Sequence[Record]) -> list[dict[str, Any]]:
             settings["training_seed"] = "unknown" if record.training_seed is None else "known"
         if max(seen[method].values()) > 1:
             settings["result"] = turn
-        found.append(settings)
-    return found
+        told.append(settings)
+    return told
 
 
 def _tables(*groups: Sequence[Record]) -> list[Floats]:
@@ -109,9 +109,9 @@ def _one_method(records: Sequence[Record]) -> list[Record]:
     ours, *others = (s if record.settings else {"name": record.agent, **s} for record, s in told)
     for record, theirs in zip(records[1:], others, strict=True):
         if ours != theirs:
-            found = first_few(differences(theirs, ours))
+            changes = first_few(differences(theirs, ours))
             raise ValueError(
-                f"{records[0].agent!r} and {record.agent!r} differ by more than a seed ({found}),"
+                f"{records[0].agent!r} and {record.agent!r} differ by more than a seed ({changes}),"
                 " so they are not runs of one method. If they are, give `evaluate` the same"
                 " `settings` and each one's `training_seed`"
             )

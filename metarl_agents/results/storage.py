@@ -77,13 +77,13 @@ def _checked(kind: Any, key: str, value: Any) -> Any:
     return whole(key, value, 0) if kind is int else flag(key, value) if kind is bool else value
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray):  # long, so kept to seven significant digits
-        return [_plain(float(f"{each:.7g}")) for each in value.tolist()]
+        return [_as_json(float(f"{entry:.7g}")) for entry in value.tolist()]
     if isinstance(value, tuple):
-        return [_plain(each) for each in value]
+        return [_as_json(entry) for entry in value]
     if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
+        return {key: _as_json(entry) for key, entry in value.items()}
     if isinstance(value, str):  # a folder's name may hold bytes that are not text
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, Fraction):
@@ -96,15 +96,15 @@ def _plain(value: Any) -> Any:
 def _whole_as_int(value: Any) -> Any:
     """Other JSON tools write 1.0 as 1, which must not change a checksum."""
     if isinstance(value, dict):
-        return {key: _whole_as_int(each) for key, each in value.items()}
+        return {key: _whole_as_int(entry) for key, entry in value.items()}
     if isinstance(value, list):
-        return [_whole_as_int(each) for each in value]
+        return [_whole_as_int(entry) for entry in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _with_checksum(values: dict[str, Any]) -> dict[str, Any]:
     """The fields as JSON. The checksum covers all but `agent`, which may be edited."""
-    body = {key: value if key == "settings" else _plain(value) for key, value in values.items()}
+    body = {key: value if key == "settings" else _as_json(value) for key, value in values.items()}
     covered = {key: _whole_as_int(v) if key == "settings" else v for key, v in body.items()}
     text = json.dumps({**covered, "agent": None}, sort_keys=True, allow_nan=False)
     checksum = hashlib.sha256(text.encode()).hexdigest()[:16]

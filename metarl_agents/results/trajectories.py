@@ -66,8 +66,8 @@ class Trajectories:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arrays by their names in a file."""
-        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        return {**own, **{_TASK + name: array for name, array in self.tasks.items()}}
+        steps = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        return {**steps, **{_TASK + name: array for name, array in self.tasks.items()}}
 
     def __repr__(self) -> str:
         return f"<Trajectories of {len(self.rewards):,} tasks, {self.lengths.sum():,} steps>"
@@ -131,5 +131,5 @@ def load_trajectories(path: StrPath) -> Trajectories:
     tasks = {key.removeprefix(_TASK): arrays.pop(key) for key in [*arrays] if key.startswith(_TASK)}
     metadata = {key: value for key, value in header.items() if not key.startswith("format")}
     with blaming(path):
-        known_keys("array", arrays, [each.name for each in fields(Trajectories)])
+        known_keys("array", arrays, [entry.name for entry in fields(Trajectories)])
         return Trajectories(**arrays, tasks=tasks, metadata=metadata)

@@ -52,11 +52,11 @@ class SB3Agent:
         """The model's keywords and its length of training, for its result."""
         model = self.model
         names = inspect.signature(type(model).__init__).parameters.keys() - _NOT_SETTINGS
-        given = {name: getattr(model, name) for name in sorted(names) if hasattr(model, name)}
-        given |= {"policy": model.policy_class, "inputs": model.observation_space.shape}
-        given |= {"n_envs": model.n_envs, "num_timesteps": self.env_steps, "frames": self.frames}
-        given["normalised"] = Training(model, self._frames).normalised
-        return {name: _plain(value) for name, value in given.items()}
+        keywords = {name: getattr(model, name) for name in sorted(names) if hasattr(model, name)}
+        keywords |= {"policy": model.policy_class, "inputs": model.observation_space.shape}
+        keywords |= {"n_envs": model.n_envs, "num_timesteps": self.env_steps, "frames": self.frames}
+        keywords["normalised"] = Training(model, self._frames).normalised
+        return {name: _as_json(value) for name, value in keywords.items()}
 
     def __call__(self, spec: Spec | MemberSpec, rng: np.random.Generator) -> TaskPlayer | Member:
         training = Training(self.model, self._frames)
@@ -75,14 +75,14 @@ class SB3Agent:
         return Team(training, inputs.rules)
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     """As one JSON value that is the same in every process."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, type):
         return value.__name__
     if isinstance(value, dict):
-        return ", ".join(f"{key}={_plain(each)}" for key, each in sorted(value.items()))
+        return ", ".join(f"{key}={_as_json(entry)}" for key, entry in sorted(value.items()))
     if callable(value) and len(inspect.signature(value).parameters) == 1:  # a schedule
         points = [float(value(remaining)) for remaining in (1.0, 0.5, 0.0)]
         return points[0] if len(set(points)) == 1 else " to ".join(f"{x:g}" for x in points)

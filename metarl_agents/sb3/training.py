@@ -135,12 +135,12 @@ class Training:
                 if not any(env.env_is_wrapped(FlattenObservation)):
                     self.unmatched += [f"an {kind.__name__}" for kind in wrapped]
             return []
-        found = list(layers(inner[0] if isinstance(inner, list) else inner))
-        for layer in found[:-1]:
+        stack = list(layers(inner[0] if isinstance(inner, list) else inner))
+        for layer in stack[:-1]:
             resized = layer.observation_space != layer.env.observation_space
             if (resized or isinstance(layer, _CHANGING)) and not isinstance(layer, _REBUILT):
                 self.unmatched.append(type(layer).__name__)
-        return found
+        return stack
 
     @property
     def normalised(self) -> bool:
