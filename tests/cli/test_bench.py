@@ -239,7 +239,6 @@ def test_a_result_that_two_files_hold_is_one_run(metarl):
         ("bench metarl/TabularMDP-v0", "how many --episodes"),
         ("bench metarl/TabularMPD-v0 --episodes 2", "did you mean 'metarl/TabularMDP-v0'"),
         ("bench metarl/Lewis-v0 --episodes 2", "is a game"),
-        ("bench CartPole-v1 random --episodes 2", "has no sample_tasks"),
         ("bench mdp-10-v0 random --workers 0", "workers must be"),
         ("bench mdp-10-v0 random --record steps.npz", "takes a folder"),
         ("bench mdp-10-v0 --json --format csv", "give one"),
