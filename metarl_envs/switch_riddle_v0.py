@@ -15,7 +15,7 @@ _forms = Forms(SwitchRules)
 class ParallelRiddle(ParallelGame):
     """The Parallel form, which also says who is in the room."""
 
-    twin = ParallelGame.twin  # named here, since a subclass that only inherits it gets no twin
+    as_vector = ParallelGame.as_vector  # a subclass that only inherits it is never batched
 
     def __init__(self, *, render_mode: str | None = None, **arguments: Any) -> None:
         super().__init__(_forms.read(arguments), render_mode)

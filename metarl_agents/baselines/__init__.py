@@ -103,9 +103,7 @@ class Baseline:
             raise ValueError(f"{self.name} does not play {which} suites; these do: {others}")
         builder = resolve_name(f"metarl_agents.{self.builders[kind]}")
         parameters = inspect.signature(builder).parameters.values()
-        defaults = {
-            each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY
-        }
+        defaults = {arg.name: arg.default for arg in parameters if arg.kind is arg.KEYWORD_ONLY}
         if self.settings and not defaults:
             raise ValueError(f"{self.name} has no settings, got {', '.join(self.settings)}")
         known_keys(f"setting of {self.name}", self.settings, defaults)

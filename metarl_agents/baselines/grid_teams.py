@@ -90,13 +90,13 @@ class Searching:
         square, rows = self._square, np.arange(len(observations))
         prey = observations[:, :square]
         visible = observations[:, 2 * square :].reshape(len(rows), square, -1).argmax(axis=2)
-        here, found = visible[:, square // 2], prey.any(axis=1)
+        here, sees_prey = visible[:, square // 2], prey.any(axis=1)
         memory = memory | self._in_sight[here]
         nearest = np.where(memory, np.inf, self._rules.distances[here]).argmin(axis=1)
-        goals = np.where(found, visible[rows, prey.argmax(axis=1)], nearest)
+        goals = np.where(sees_prey, visible[rows, prey.argmax(axis=1)], nearest)
         worth = np.zeros((len(rows), self._worth.shape[1]))
         for cell in np.unique(here):
             worth[here == cell] = ~memory[here == cell] @ self._worth[cell].T
-        walking = ~found & worth.any(axis=1)
+        walking = ~sees_prey & worth.any(axis=1)
         first_moves = worth.argmax(axis=1) // 4 ** (self._MOVES_AHEAD - 1)
         return np.where(walking, first_moves, _towards(self._rules, here, goals)), memory

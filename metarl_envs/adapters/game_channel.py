@@ -44,13 +44,13 @@ def channel_of(
     have moved the columns of the channel that it passes on: they are found again or, if the
     messages show nowhere, `hears` is left empty.
     """
-    own = getattr(env, "channel", None)
-    own = own if isinstance(own, Channel) else None
-    passed_on = own is not None and "channel" not in dir(env)
-    channel = _declared(env, own, passed_on, num_messages, hears)
+    stated = getattr(env, "channel", None)
+    stated = stated if isinstance(stated, Channel) else None
+    passed_on = stated is not None and "channel" not in dir(env)
+    channel = _declared(env, stated, passed_on, num_messages, hears)
     if channel is None:
         return None
-    if channel is own and _is_ours(env) and is_hashable(env.rules):
+    if channel is stated and _is_ours(env) and is_hashable(env.rules):
         return _checked_rules(env.rules)
     return _checked(env, channel, movable=passed_on and hears is None)
 
@@ -73,36 +73,39 @@ def _checked(env: Any, channel: Channel, movable: bool) -> Channel:
     if not channel.hears:
         return dataclasses.replace(channel, turn=None) if movable else channel
     for played in _random_play(env, alphabets, sizes):
-        found = channel
+        candidate = channel
         if movable and (problem or contradiction(channel, played)):
-            found = likeliest_shift(channel, played)
-        if not _out_of_range(found, sizes) and is_confirmed(found, played):
-            return found
-    if not (problem := _out_of_range(found, sizes) or contradiction(found, played)):
-        return found
+            candidate = likeliest_shift(channel, played)
+        if not _out_of_range(candidate, sizes) and is_confirmed(candidate, played):
+            return candidate
+    if not (problem := _out_of_range(candidate, sizes) or contradiction(candidate, played)):
+        return candidate
     if not movable:
         raise ValueError(problem)
     return dataclasses.replace(channel, hears={}, turn=None)
 
 
 def _declared(
-    env: Any, own: Channel | None, passed_on: bool, num_messages: Any, hears: Any
+    env: Any, stated: Channel | None, passed_on: bool, num_messages: Any, hears: Any
 ) -> Channel | None:
     """The env's own channel, with the parts that the arguments give in their place."""
     if num_messages is None:
-        if own is None and hears is not None:
+        if stated is None and hears is not None:
             raise ValueError("hears needs num_messages, since this env declares no channel")
-        return own if own is None or hears is None else dataclasses.replace(own, hears=hears)
-    given = Channel(alphabet_sizes(env, num_messages), {} if hears is None else hears)
-    if own is None:
-        return given
-    if given.num_messages == own.num_messages:
-        return own if hears is None else dataclasses.replace(own, hears=given.hears)
-    if given.num_messages and own.num_messages and not passed_on:
-        raise ValueError(
-            f"this env declares num_messages={own.num_messages}, got {num_messages!r}; leave it out"
+        return (
+            stated if stated is None or hears is None else dataclasses.replace(stated, hears=hears)
         )
-    return given if passed_on else dataclasses.replace(given, turn=own.turn)
+    requested = Channel(alphabet_sizes(env, num_messages), {} if hears is None else hears)
+    if stated is None:
+        return requested
+    if requested.num_messages == stated.num_messages:
+        return stated if hears is None else dataclasses.replace(stated, hears=requested.hears)
+    if requested.num_messages and stated.num_messages and not passed_on:
+        raise ValueError(
+            f"this env declares num_messages={stated.num_messages}, got {num_messages!r}; "
+            "leave it out"
+        )
+    return requested if passed_on else dataclasses.replace(requested, turn=stated.turn)
 
 
 def _observation_sizes(env: Any) -> dict[Agent, int]:

@@ -93,11 +93,13 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         else:  # PettingZoo's tests set a limit on every env; one that is never reached is harmless
             whole("max_cycles of a game of fixed length", steps, self.current_rules.max_steps)
 
-    def twin(
+    def as_vector(
         self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
     ) -> VectorGame:
         """The same game, batched."""
         return batched(self.current_rules, num_envs, autoreset_mode)
+
+    twin = as_vector
 
     def held_out(self) -> "ParallelGame | None":
         """The same game on data that is kept from training; None if it uses no data."""

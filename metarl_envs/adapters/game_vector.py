@@ -98,18 +98,18 @@ class VectorGame(Described, AutoresetVectorEnv):
         info.update(facts, **{f"_{name}": self._all_lanes.copy() for name in facts})
 
     def _advance(self, actions: Any) -> Outcome:
-        given, state = choices(actions, self._most, self._shape), self._state
-        if self._ragged and (given >= self._counts).any():
-            game, agent = np.argwhere(given >= self._counts)[0].tolist()
-            choice(given.item(game, agent), self._counts.item(agent), f"actions[{game}, {agent}]")
-        sent = given
+        chosen, state = choices(actions, self._most, self._shape), self._state
+        if self._ragged and (chosen >= self._counts).any():
+            game, agent = np.argwhere(chosen >= self._counts)[0].tolist()
+            choice(chosen.item(game, agent), self._counts.item(agent), f"actions[{game}, {agent}]")
+        sent = chosen
         if self._imperfect and self._alphabets.channel.noise:
-            given = self._alphabets.garbled(given, self.np_random)
+            chosen = self._alphabets.garbled(chosen, self.np_random)
         if self._mover is None:
-            played: Any = tuple(given.T.astype(self._action_type, order="C"))
+            played: Any = tuple(chosen.T.astype(self._action_type, order="C"))
         else:
             movers = self._first_rows + np.asarray(self._mover(state), np.intp)
-            played = given.take(movers).astype(self._action_type)
+            played = chosen.take(movers).astype(self._action_type)
         draws = self._noise.take() if self._draws_each_step else ()
         self._before, self._played = state, played
         self._after, rewards, over = self.rules.step(state, played, *draws)

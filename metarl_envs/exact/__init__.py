@@ -1,4 +1,4 @@
-"""Exact yardsticks: optimal values, policy evaluation, and the riddle by enumeration."""
+"""Exact values: optima, policy evaluation, and the riddle by enumeration."""
 
 from metarl_envs.exact.task_values import (
     optimal_q_values,

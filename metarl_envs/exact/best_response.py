@@ -95,7 +95,7 @@ def _unfold(protocols: Protocols, me: int, rules: SwitchRules) -> list[_Day]:
         place = (messages + 1) ** today
         sight = (switch.astype(np.int32) + 1) * place
         paths, told = [], np.zeros(len(switch))
-        for other in (each for each in range(rules.num_agents) if each != me):
+        for other in (number for number in range(rules.num_agents) if number != me):
             history = known[other] + sight
             action = protocols[other].take(history)
             (_, seen, said, _), reward, over = rules.step(

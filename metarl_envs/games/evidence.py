@@ -105,11 +105,15 @@ def contradiction(channel: Channel, played: Played) -> str:
         faint = clear >= _ENOUGH and link.strength(link.column) < min(_SURE, 0.2 * math.sqrt(clear))
         if faint or link.is_mixed_up():
             best = link.best_column()
-            found = best not in (None, link.column)
+            elsewhere = best not in (None, link.column)
             return (
                 f"in {count:,} random steps, the {len(link.counts)} messages of {link.speaker} did "
                 f"not show one-hot from column {link.column} of {link.listener}'s next observation"
-                + (f"; they show from column {best}" if found else "; check num_messages and hears")
+                + (
+                    f"; they show from column {best}"
+                    if elsewhere
+                    else "; check num_messages and hears"
+                )
             )
     return "" if heard else "in random play, no listener had a turn after a message"
 

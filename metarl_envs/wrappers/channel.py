@@ -43,10 +43,10 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
     ) -> None:
         if not isinstance(env, ParallelEnv):
             raise TypeError(f"AddChannel takes a PettingZoo ParallelEnv, got {env!r}")
-        own = getattr(env, "channel", None)
-        if isinstance(own, Channel) and own.num_messages:
+        existing = getattr(env, "channel", None)
+        if isinstance(existing, Channel) and existing.num_messages:
             raise ValueError(
-                f"this env has a channel already, with num_messages={own.num_messages}; "
+                f"this env has a channel already, with num_messages={existing.num_messages}; "
                 "add one to the game without it"
             )
         super().__init__(env)
@@ -84,7 +84,7 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         """Those of the game inside, if it has any, with this channel."""
         return RulesWithChannel(self.env.rules, self.channel)  # type: ignore[attr-defined]
 
-    def twin(
+    def as_vector(
         self, num_envs: int, autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP
     ) -> VectorGame | None:
         """The same game, batched; None unless the env inside is nothing but its rules."""

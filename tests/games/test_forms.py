@@ -94,8 +94,8 @@ def test_a_copy_in_mid_game_goes_on_as_the_original(forms):
     actions = np.ones(games.action_space.shape, int)
     games.reset(seed=0)
     games.step(actions)
-    twin = pickle.loads(cloudpickle.dumps(games))
-    np.testing.assert_equal(*([env.step(actions) for _ in range(8)] for env in (games, twin)))
+    copied = pickle.loads(cloudpickle.dumps(games))
+    np.testing.assert_equal(*([env.step(actions) for _ in range(8)] for env in (games, copied)))
 
 
 @pytest.mark.parametrize("mode", list(AutoresetMode))

@@ -50,7 +50,7 @@ def test_held_out_combinations_are_new_but_their_values_are_not(attributes, valu
     env = attributes_v0.parallel_env(attributes=attributes, values=values)
     dealt = []
     for each in (env, env.held_out()):
-        labels = each.rules.meanings(0, each.twin(3000).reset(seed=0)[0][:, 0])
+        labels = each.rules.meanings(0, each.as_vector(3000).reset(seed=0)[0][:, 0])
         dealt.append(set(zip(*labels.values(), strict=True)))
     train, test = dealt
     assert train ^ test == set(product(range(values), repeat=attributes))
