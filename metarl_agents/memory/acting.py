@@ -1,6 +1,6 @@
 """Playing trials: what a policy is told at each step, and the state that it carries between."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from metarl_agents.interface import Step
 from metarl_agents.memory.networks import Policy
+from metarl_agents.rl.actors import finite
 from metarl_agents.rl.distributions import distribution_for, sample
 from metarl_agents.rl.spaces import Spaces
 
@@ -51,99 +52,75 @@ class Experience(Protocol):
         """Drop all that these trials have shown."""
 
 
-class Decision(NamedTuple):
-    """What training needs of one step, or of many with the steps as a first axis."""
+class Decisions(NamedTuple):
+    """What the policy read and gave while it played, (steps, trials, …)."""
 
     inputs: tuple[Tensor, ...]
     outputs: Tensor
-    hidden: Tensor
+    states: Tensor
     share_left: Tensor
-    cleared: Tensor
-    """Where the memory was emptied before the step."""
 
 
-class Trials:
-    """A policy partway through a batch of trials."""
+class TrialActor:
+    """An `rl.Actor` that plays one trial on each task. With `record`, it keeps its decisions."""
 
     def __init__(
         self,
         policy: Policy,
         spaces: Spaces,
-        experience: Experience,
-        clock: Clock,
+        begin: Callable[[slice], tuple[Clock, Experience]],
         rng: np.random.Generator,
         clear_memory: bool,
+        record: bool,
     ) -> None:
-        self._policy, self.spaces, self._experience, self._clock = policy, spaces, experience, clock
-        self._rng, self._clear_memory = rng, clear_memory
-        self._device = next(policy.parameters()).device
-        self._cleared = np.zeros(clock.trials, bool)
-        self._state: Any = None
-
-    @torch.no_grad()
-    def act(self, observations: Floats, masks: Masks) -> tuple[NDArray[Any], Decision]:
-        _check_finite("an observation", observations)
-        inputs = tuple(map(self._tensor, self._experience.inputs(observations, masks)))
-        cleared = self._tensor(self._cleared)
-        outputs, hidden, self._state = self._policy(
-            inputs, self._state, cleared if self._clear_memory else None
-        )
-        legal = None if masks is None else self._tensor(masks)
-        distribution = distribution_for(self.spaces, outputs, self._policy.log_std, legal)
-        left = self._tensor(self._clock.share_left())
-        return sample(distribution, self._rng)[0], Decision(inputs, outputs, hidden, left, cleared)
-
-    def observe(self, step: Step) -> None:
-        _check_finite("a reward", step.reward)
-        self._experience.add(step)
-        self._clock.tick(step.done)
-        if self._clear_memory:
-            self._cleared = step.done.copy()
-            self._experience.forget(step.done)
-
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array[None]).to(self._device)
-
-
-def _check_finite(what: str, values: NDArray[Any]) -> None:
-    if not np.isfinite(values).all():
-        raise FloatingPointError(f"the env gave {what} that is NaN or infinite")
-
-
-class Recorder:
-    """The actor for `TaskEnvs.play`, with one trial a task. It keeps every decision."""
-
-    def __init__(self, begin: Callable[[int], Trials]) -> None:
-        self._begin = begin
-        self._waves: list[tuple[slice, list[Decision]]] = []
+        self._policy, self._spaces, self._begin, self._rng = policy, spaces, begin, rng
+        self._clear_memory, self._record = clear_memory, record
+        self._batches: list[list[tuple[Tensor, ...]]] = []
 
     def start(self, tasks: slice, lanes: int) -> None:
-        self._trials = self._begin(tasks.stop - tasks.start)
-        self._waves.append((tasks, []))
+        self._clock, self._experience = self._begin(tasks)
+        self._memory: Any = None
+        self._cleared: Tensor | None = None
+        self._batches.append([])
 
+    @property
+    def states(self) -> Floats:
+        return self._states[0, :, None].numpy(force=True)
+
+    @torch.no_grad()
     def act(self, observations: Floats, masks: Masks) -> NDArray[Any]:
         legal = None if masks is None else masks[:, 0]
-        actions, decision = self._trials.act(observations[:, 0], legal)
-        self._waves[-1][1].append(decision)
-        return actions[:, None]
+        seen = finite("an observation", observations[:, 0])
+        inputs = tuple(map(self._tensor, self._experience.inputs(seen, legal)))
+        outputs, self._states, self._memory = self._policy(inputs, self._memory, self._cleared)
+        if self._record:
+            left = self._tensor(self._clock.share_left().astype(np.float32))
+            self._batches[-1].append((*inputs, outputs, self._states, left))
+        allowed = None if legal is None else self._tensor(legal)
+        distribution = distribution_for(self._spaces, outputs, self._policy.log_std, allowed)
+        return sample(distribution, self._rng).swapaxes(0, 1)
 
     def observe(self, step: Step) -> None:
-        parts = (step.observation, step.action, step.reward, step.next_observation, step.done)
-        self._trials.observe(Step(*(part[:, 0] for part in parts)))
+        rewards, done = finite("a reward", step.reward), step.done[:, 0]
+        parts = (step.observation, step.action, rewards, step.next_observation, step.done)
+        self._experience.add(Step(*(part[:, 0] for part in parts)))
+        self._clock.tick(done)
+        if self._clear_memory:
+            self._cleared = self._tensor(done.copy())
+            self._experience.forget(done)
 
-    def decisions(self) -> Decision:
-        """All of them, (steps, trials, …), with zeros after the end of a wave."""
-        steps = max(len(wave) for _, wave in self._waves)
-        trials = max(tasks.stop for tasks, _ in self._waves)
-        whole: list[Tensor] = []
-        for tasks, wave in self._waves:
-            columns = zip(*((*each.inputs, *each[1:]) for each in wave), strict=True)
-            parts = [torch.cat(column) for column in columns]
-            if len(self._waves) == 1:
-                whole = parts
-                break
-            whole = whole or [part.new_zeros(steps, trials, *part.shape[2:]) for part in parts]
-            for target, part in zip(whole, parts, strict=True):
-                target[: len(wave), tasks] = part
-        *inputs, outputs, hidden, share_left, cleared = whole
-        return Decision(tuple(inputs), outputs, hidden, share_left, cleared)
+    def decisions(self) -> Decisions:
+        """Those of all the batches in which the trials were played, padded with zeros."""
+        batches = [map(torch.cat, zip(*steps, strict=True)) for steps in self._batches]
+        *inputs, outputs, states, share_left = map(_side_by_side, zip(*batches, strict=True))
+        return Decisions(tuple(inputs), outputs, states, share_left)
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array[None]).to(self._policy.inverse_temperature.device)
+
+
+def _side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    trials = [trial for part in parts for trial in part.unbind(1)]
+    return torch.nn.utils.rnn.pad_sequence(trials)

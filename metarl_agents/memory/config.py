@@ -1,41 +1,38 @@
-"""The settings of RL² and RL³. This module does not import torch."""
+"""The settings of the algorithms that adapt within a trial. This module does not import torch."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import gymnasium as gym
 
-from metarl_agents.rl.configs import MAX_WIDTH, check_fields
+from metarl_agents.rl.configs import MAX_WIDTH, RunConfig, check_fields
 from metarl_agents.rl.spaces import Spaces
-from metarl_agents.rl.tasks import horizon_of
+from metarl_agents.rl.tasks import has_tasks, horizon_of
 from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.limits import MAX_HORIZON, MAX_LANES
 
-_LAST_SHARE = 0.03
-_ASSUMED_HORIZON = 3
-"""For the length of a run on an env that declares none. Such envs tend to be slow."""
-
 
 class Pace(NamedTuple):
+    """The settings whose defaults follow the lengths that are measured in training."""
+
     tasks: int
     discount: float
     gae_lambda: float
+    learning_rate: float
+    min_randomness: float
+    epochs: float
 
 
 @dataclass(frozen=True)
-class MemoryConfig(ABC):
-    """What both have. Settings that are None follow the lengths measured in training."""
+class MemoryConfig(RunConfig, ABC):
+    """What they all have. A setting that is None follows the lengths measured in training."""
 
-    seed: int = 0
-    """Seeds the weights, the training tasks, the env's noise and the actions."""
-    iterations: int = 300
-    """Batches of trials in a run."""
-    device: str = "cpu"
-    """The torch device, such as cpu or cuda."""
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
 
     trial_episodes: int = 10
-    """Episodes of one task that the memory lasts for. Their total reward is maximised."""
+    """Episodes of one task that the memory lasts for; 1 if the env has no tasks."""
     tasks: int | None = None
     """Trials in a batch, each on a new task. None is fewer for longer trials."""
     max_steps: int = 10_000
@@ -45,23 +42,23 @@ class MemoryConfig(ABC):
 
     hidden_size: int = 64
     """Width of the layers around the memory."""
-    memory_size: int = 64
-    """Units of the LSTM, unless a memory is given."""
+    memory_size: int = 32
+    """Units of the recurrent memory, unless one is given."""
     clear_memory: bool = False
     """The control: forget everything at the end of each episode."""
 
     discount: float | None = None
-    """For assigning credit; reported returns are undiscounted. None follows the trial's length."""
+    """For assigning credit; reported returns are undiscounted."""
     gae_lambda: float | None = None
     """Lambda of generalised advantage estimation. None is higher for longer episodes."""
-    learning_rate: float = 0.01
-    """Adam's first step size."""
-    min_randomness: float = 0.6
-    """An entropy bonus acts while the policy is less random than this share of its start."""
-    decay_iterations: int = 300
-    """Over this many, the step size and min_randomness fall in a line to 3%, and stay there."""
-    epochs: int = 1
-    """Passes over each batch."""
+    learning_rate: float | None = None
+    """Adam's first step size. Over the run it falls in a line to 3%."""
+    min_randomness: float | None = None
+    """An entropy bonus acts while the policy is less random than this share, which falls too."""
+    decay_iterations: int | None = None
+    """Let those two fall over so many iterations, and not over the length of the run."""
+    epochs: float | None = None
+    """Passes over each batch; the last may be a part of one. None is more for longer episodes."""
     minibatches: int = 4
     """Adam steps in a pass."""
     clip: float = 0.2
@@ -75,84 +72,116 @@ class MemoryConfig(ABC):
         check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
 
     @abstractmethod
-    def automatic(self, horizon: int, length: float) -> Pace:
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
         """For episodes of at most `horizon` steps, and trials of `length` steps on average."""
 
-    def pace(self, horizon: int, length: float) -> Pace:
-        given = {name: vars(self)[name] for name in Pace._fields if vars(self)[name] is not None}
-        return self.automatic(horizon, length)._replace(**given)
+    @abstractmethod
+    def run_length(self, length: float, spaces: Spaces) -> int:
+        """The default env steps, for trials of `length` steps."""
 
-    def decay(self, iteration: int) -> float:
-        """The share of the step size and of `min_randomness` that is left."""
-        return max(1 - iteration / self.decay_iterations, _LAST_SHARE)
+    @abstractmethod
+    def numbers_per_step(self, spaces: Spaces) -> float:
+        """About how many numbers training holds at once, for each step of a batch."""
+
+    def pace(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+        given = {name: vars(self)[name] for name in Pace._fields if vars(self)[name] is not None}
+        return self.automatic(horizon, length, spaces)._replace(**given)
 
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
-        """The defaults for the sizes that `env` declares, then `overrides`."""
+        """The defaults for the spaces of `env`, then those of the preset, then `overrides`."""
         title = cls.__name__.removesuffix("Config")
         known_keys(f"{title} setting", overrides, (field.name for field in fields(cls)))
-        one_of(f"preset of {title}", preset, ["default"])
+        one_of(f"preset of {title}", preset, cls.presets)
         if not isinstance(env, gym.Env):
             raise TypeError(f"{title} needs one Gymnasium env, as made by gym.make, got {env!r}")
-        given, horizon, spaces = cls(**overrides), horizon_of(env), Spaces.of(env)
-        length = given.trial_episodes * (horizon or _ASSUMED_HORIZON)
-        settings = cls.for_sizes(length, spaces.input_size + spaces.output_size)
-        settings["max_steps"] = min(max(cls.max_steps, horizon or 0), MAX_HORIZON)
-        return cls(**settings | overrides)
+        settings = cls.for_spaces(Spaces.of(env))
+        settings["max_steps"] = min(max(cls.max_steps, horizon_of(env) or 0), MAX_HORIZON)
+        if not has_tasks(env):
+            settings["trial_episodes"] = 1
+        return cls(**{**settings, **cls.presets[preset], **overrides})
 
     @classmethod
-    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
-        """Defaults for trials of `length` steps, with `width` values observed and output."""
+    def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
         return {}
+
+
+def _width(spaces: Spaces) -> float:
+    """The numbers in an observation and in the policy's output, levelling off at 100."""
+    return 1 / (1 / (spaces.input_size + spaces.output_size) + 1 / 100)
 
 
 @dataclass(frozen=True)
 class RL2Config(MemoryConfig):
-    """RL²'s settings. `for_env` fits the network and the length of a run to the env's sizes."""
+    """RL²'s settings. `for_env` fits the network to the env's spaces."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "default": {},
+        "reference": {"network": "paper", "hidden_size": 256, "memory_size": 256, "slots": 0},
+    }
+
+    network: Literal["default", "paper"] = "default"
+    """The paper's is a GRU on the observation, the last action and reward, and episodes' ends."""
+    slots: int = 16
+    """Rows of the default network's associative memory. With 0 there is none."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         whole("memory_size", self.memory_size, 1, MAX_WIDTH)
 
-    def automatic(self, horizon: int, length: float) -> Pace:
-        gae_lambda = 1 - min(0.7 / horizon**0.5, 2.2 / length**0.5)
-        return Pace(max(8, round(1600 / length**0.5)), max(0.99, 1 - 1 / length), gae_lambda)
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+        return Pace(
+            tasks=round(8 + 6 * self.run_length(length, spaces) ** 0.5 / length),
+            discount=0.99,
+            gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
+            learning_rate=0.57 / ((length + 4) * self.hidden_size) ** 0.5,
+            min_randomness=0.85 / horizon**0.5,
+            epochs=0.9 + horizon**0.5 / 8,
+        )
+
+    def run_length(self, length: float, spaces: Spaces) -> int:
+        episodes = self.trial_episodes
+        return round(10_000 * (episodes + 1) * (length / episodes) ** 0.5 * _width(spaces))
+
+    def numbers_per_step(self, spaces: Spaces) -> float:
+        step = spaces.input_size + 3 * spaces.output_size
+        learning = 2 * step + 8 * self.hidden_size + 16 * self.memory_size + 16 * self.slots
+        return 2 * (step + self.hidden_size) + learning / self.minibatches
 
     @classmethod
-    def for_sizes(cls, length: int, width: int) -> dict[str, Any]:
-        iterations = min(max(12 * length, 120), 600)
-        settings: dict[str, Any] = {"iterations": iterations, "decay_iterations": iterations}
-        if width <= 8:
-            settings |= {"hidden_size": 32, "memory_size": 32, "learning_rate": 0.015}
-            if length <= 20:
-                settings |= {"learning_rate": 0.03, "min_randomness": 0.85}
-        elif length > 100:
-            settings["learning_rate"] = 0.005
-        return settings
+    def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
+        slots = min(2 * (spaces.input_size - 1), 32)
+        return {"hidden_size": 4 * round(3.4 * _width(spaces) ** 0.5), "slots": slots}
 
 
 @dataclass(frozen=True)
 class RL3Config(MemoryConfig):
     """RL³'s settings."""
 
-    iterations: int = 50
-    """Batches of trials in a run."""
     hidden_size: int = 16
     """Width of the layer that every action shares."""
     memory_size: int = 0
     """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
-    learning_rate: float = 0.015
-    """Adam's first step size."""
-    min_randomness: float = 0.0
-    """An entropy bonus acts while the policy is less random than this share of its start."""
-    decay_iterations: int = 50
-    """Over this many, the step size and min_randomness fall in a line to 3%, and stay there."""
     minibatches: int = 16
     """Adam steps in a pass."""
 
-    def automatic(self, horizon: int, length: float) -> Pace:
-        # A critic this small underrates what exploring reveals, so rewards must speak for it.
-        return Pace(max(8, round(3200 / length**0.5)), 1.0, 1 - 1 / (3 * horizon + 7))
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+        return Pace(
+            tasks=max(8, round(3200 / length**0.5)),
+            discount=1.0,
+            # A critic this small underrates what exploring reveals, so rewards must speak for it.
+            gae_lambda=1 - 1 / (3 * horizon + 7),
+            learning_rate=0.015,
+            min_randomness=0.0,
+            epochs=1,
+        )
+
+    def run_length(self, length: float, spaces: Spaces) -> int:
+        return round(160_000 * length**0.5)
+
+    def numbers_per_step(self, spaces: Spaces) -> float:
+        learning = 3 * spaces.joint_size * self.hidden_size + 16 * self.memory_size
+        return spaces.input_size + 24 * spaces.joint_size + learning / self.minibatches
 
 
 _WHOLE_NUMBERS = {
@@ -161,7 +190,7 @@ _WHOLE_NUMBERS = {
     "hidden_size": (1, MAX_WIDTH),
     "memory_size": (0, MAX_WIDTH),
     "decay_iterations": (1, None),
-    "epochs": (1, 1_000),
+    "slots": (0, MAX_WIDTH),
     "minibatches": (1, MAX_LANES),
 }
 _REAL_NUMBERS = {
@@ -169,6 +198,7 @@ _REAL_NUMBERS = {
     "gae_lambda": (0, 1),
     "learning_rate": (0, 10),
     "min_randomness": (0, 1),
+    "epochs": (1, 1_000),
     "clip": (1e-3, 1),
     "value_weight": (0, 1e3),
     "max_grad_norm": (1e-9, 1e9),

@@ -1,31 +1,119 @@
-"""What the policies of RL² and RL³ share: seeded layers, and a memory that can be replaced."""
+"""What the policies share: the way they are called, and a memory that can be replaced."""
 
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metarl_agents.memory.config import RL2Config
+from metarl_agents.rl.layers import Linear, encoder_size
+from metarl_agents.rl.spaces import Spaces
+
 
 class Policy(nn.Module):
-    """`forward(inputs, state, cleared)` gives outputs, what the critic needs, and the next state.
+    """`forward(inputs, memory, cleared)` gives the outputs, the states and the next `memory`.
 
-    Tensors are (steps, trials, …). A state of None is an empty memory, and `cleared` empties it
-    before the steps where it is True. Outputs are logits, or means beside `log_std`.
+    Tensors are (steps, trials, …). A `memory` of None is empty, and `cleared` empties it before
+    the steps where it is True. Outputs are logits, or means beside `log_std`.
     """
 
     memory: nn.Module | None
+    encoder: nn.Module | None
     log_std: Tensor | None
-    cooling: Tensor
+    inverse_temperature: Tensor
     """Multiplies the logits. It grows as training ends, since PPO is slow to give up noise."""
+    state_size: int
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("cooling", torch.ones((), dtype=torch.float32))
+        self.register_buffer("inverse_temperature", torch.ones((), dtype=torch.float32))
 
-    def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:
+    def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, states: Tensor) -> Tensor:
         """The critic. It is apart from `forward` so that acting does not pay for it."""
         raise NotImplementedError
+
+    def features(self, inputs: tuple[Tensor, ...], states: Tensor) -> Tensor:
+        """What an extra loss reads, (steps, trials, state_size)."""
+        return states
+
+
+class StepPolicy(Policy):
+    """The two ends of a network on `LastStep`'s inputs: a user's encoder, and linear heads."""
+
+    def __init__(
+        self, spaces: Spaces, state_size: int, rng: np.random.Generator, encoder: nn.Module | None
+    ) -> None:
+        super().__init__()
+        self.state_size, self.seen_size, self.encoder = state_size, spaces.input_size, None
+        if encoder is not None:
+            self.seen_size = encoder_size(encoder, spaces.input_size)
+            self.encoder = without_noise(encoder)
+        self.step_size = self.seen_size + 2 * spaces.output_size + 4
+        self.actor = Linear(state_size, spaces.output_size, rng, gain=0.01)
+        self.critic = Linear(state_size, 1, rng, gain=0.01)
+        start = torch.zeros(spaces.output_size, dtype=torch.float32)
+        self.log_std = None if spaces.choices else nn.Parameter(start)
+
+    def encode(self, observations: Tensor) -> Tensor:
+        if self.encoder is None:
+            return observations
+        features: Tensor = self.encoder(observations.flatten(0, 1))
+        return features.reshape(*observations.shape[:2], -1)
+
+    def outputs(self, states: Tensor) -> Tensor:
+        outputs: Tensor = self.actor(states)
+        return self.inverse_temperature * outputs if self.log_std is None else outputs
+
+    def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, states: Tensor) -> Tensor:
+        values: Tensor = self.critic(states)[..., 0]
+        return values
+
+
+class PaperPolicy(StepPolicy):
+    """Duan et al.'s: a GRU on (observation, last action, last reward, done), and a linear head."""
+
+    memory: nn.Module
+
+    def __init__(
+        self,
+        spaces: Spaces,
+        config: RL2Config,
+        rng: np.random.Generator,
+        memory: nn.Module | None = None,
+        encoder: nn.Module | None = None,
+    ) -> None:
+        width = config.hidden_size
+        memory = gru(width, config.memory_size, rng) if memory is None else memory
+        embedded, recalled = prepare_memory(memory, width)
+        super().__init__(spaces, recalled, rng, encoder)
+        self.memory, size = memory, self.seen_size + spaces.output_size + 2
+        self.embedding = Linear(size, embedded, rng, gain=1.0)
+
+    def forward(
+        self, inputs: tuple[Tensor, ...], memory: Any = None, cleared: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Any]:
+        observations, last_steps, times = inputs
+        actions_and_rewards = last_steps[..., : self.actor.out_features + 1]
+        step = torch.cat([self.encode(observations), actions_and_rewards, times[..., -1:]], dim=-1)
+        states, memory = recall(self.memory, self.embedding(step), memory, cleared)
+        return self.actor(states), states, memory
+
+
+def gru(inputs: int, size: int, rng: np.random.Generator) -> nn.GRU:
+    """With torch's own first weights, seeded from `rng`."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        return nn.GRU(inputs, size, dtype=torch.float32)
+
+
+def without_noise(module: nn.Module) -> nn.Module:
+    """Turn off dropout and batch statistics, which would differ between acting and learning."""
+    for layer in module.eval().modules():
+        if isinstance(layer, nn.RNNBase):  # cuDNN's backward pass needs train mode
+            layer.training, layer.dropout = True, 0.0
+    return module
 
 
 def prepare_memory(memory: nn.Module, default: int) -> tuple[int, int]:
@@ -36,9 +124,7 @@ def prepare_memory(memory: nn.Module, default: int) -> tuple[int, int]:
     )
     if not isinstance(memory, nn.Module):
         raise TypeError(f"{contract}; got {memory!r}")
-    for layer in memory.modules():
-        # Dropout would change the policy between acting and learning. cuDNN needs train mode.
-        layer.training = isinstance(layer, nn.RNNBase) and not layer.dropout
+    without_noise(memory)
     size = getattr(memory, "input_size", default)
     device = next(memory.parameters(), torch.zeros((), device="cpu")).device
     inputs = torch.arange(6.0 * size, device=device).sin().reshape(3, 2, size)

@@ -2,8 +2,14 @@
 
 The estimates come from a model counted within the trial. Here one small network scores each action
 from its own estimates, so the weights do not depend on the number of actions or states.
+
+1. After each step, count it and take one sweep of value iteration on the counts (`Estimates.add`).
+2. Before each step, describe every action by its Q-value and its visits (`Estimates.inputs`).
+3. Act on the Q-values, as a learned network corrects them (`RL3Policy`).
+4. Train that network as RL² does: PPO on whole trials of new tasks, for their total reward.
 """
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -17,8 +23,8 @@ from metarl_agents.memory.acting import Clock, Floats, Masks
 from metarl_agents.memory.config import RL3Config
 from metarl_agents.memory.counts import Counts
 from metarl_agents.memory.networks import Policy, prepare_memory, recall
+from metarl_agents.memory.rl2 import RL2
 from metarl_agents.memory.scales import BOUND, Scales
-from metarl_agents.memory.trainer import TrialTrainer
 from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
@@ -27,6 +33,8 @@ from metarl_envs.limits import MAX_ACTIONS
 
 _FEATURES, _CONTEXT = 8, 6
 _CRITIC_WIDTH = 32
+_FEW = 32
+"""Steps that are too few to show whether observations recur."""
 
 
 class Estimates:
@@ -43,8 +51,9 @@ class Estimates:
         counts, clock = self.counts, self._clock
         self._states = states = counts.states(observations)
         after, left = clock.steps_after(), clock.share_left()
+        # `later` holds two values of where each action leads: in rewards, and in novelty.
         (means, _), later = counts.estimates(states)
-        later *= after > 0
+        later *= after > 0  # nothing follows an episode's last step
         legal: Any = True if masks is None else self._legal(masks)
         if masks is not None:
             counts.bar(states, legal)
@@ -78,8 +87,8 @@ class Estimates:
             np.log(visits_left) / 2,
             after / clock.horizon,
             1 / (1 + after),
-            counts.gains,
-            (1 - counts.discount) * values,
+            counts.gains,  # how good the task seems
+            (1 - counts.discount) * values,  # and how good this state
         ]
         return (
             features.T.reshape(clock.trials, *self._choices, _FEATURES),
@@ -120,13 +129,14 @@ class RL3Policy(Policy):
         super().__init__()
         if memory is None and memory_size:
             memory = LSTM(width, memory_size, rng)
-        self.memory, self.log_std = memory, None
+        self.memory, self.encoder, self.log_std = memory, None, None
         shared = _CONTEXT
         if memory is not None:
             encoded, recalled = prepare_memory(memory, width)
-            self.encoder = Linear(2 * _FEATURES + _CONTEXT + 1, encoded, rng, gain=1.4)
+            self.to_memory = Linear(2 * _FEATURES + _CONTEXT + 1, encoded, rng, gain=1.4)
             shared += recalled
-        self.features = Linear(_FEATURES, width, rng, gain=1.4)
+        self.state_size = width + shared
+        self.embedding = Linear(_FEATURES, width, rng, gain=1.4)
         self.context = Linear(shared, width, rng, gain=0.7)
         self.actor = Linear(width, 1, rng, gain=0.01)
         self.sharpness = nn.Parameter(torch.zeros((), dtype=torch.float32))
@@ -139,48 +149,59 @@ class RL3Policy(Policy):
         )
 
     def forward(
-        self, inputs: tuple[Tensor, ...], state: Any = None, cleared: Tensor | None = None
+        self, inputs: tuple[Tensor, ...], memory: Any = None, cleared: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Any]:
         features, shared, rewards = inputs
         choices = features.shape[2:-1]
         features = features.flatten(2, -2).movedim(2, 0).contiguous()  # actions first is quicker
         if self.memory is not None:
             summary = torch.cat([features.amax(0), features.mean(0), shared, rewards], dim=-1)
-            recalled, state = recall(self.memory, self.encoder(summary).relu(), state, cleared)
+            recalled, memory = recall(self.memory, self.to_memory(summary).relu(), memory, cleared)
             shared = torch.cat([shared, recalled], dim=-1)
-        hidden = self.features(features).add_(self.context(shared)).relu_()
+        hidden = self.embedding(features).add_(self.context(shared)).relu_()
         # The 3 lets the sharpness move faster than a weight.
-        sharpness = 4 * self.cooling * (3 * self.sharpness).exp()
+        sharpness = 4 * self.inverse_temperature * (3 * self.sharpness).exp()
         optimistic = features[..., 0] + self.optimism * features[..., -1]
         logits = (optimistic + self.actor(hidden)[..., 0]) * sharpness
         if len(choices) > 1:  # each part of a MultiDiscrete action gets its marginal
             joint = logits.unflatten(0, choices)
             axes = range(len(choices))
             logits = torch.cat([joint.movedim(n, 0).flatten(1, -3).logsumexp(1) for n in axes])
-        return logits.movedim(0, 2), shared, state
+        return logits.movedim(0, 2), shared, memory
 
-    def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, hidden: Tensor) -> Tensor:
+    def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, states: Tensor) -> Tensor:
         """From the features of the likely action, and their highest and mean over all."""
         choices = inputs[0].shape[2:-1]
         features = inputs[0].flatten(2, -2).permute(2, 3, 0, 1).contiguous()
         parts = torch.split(outputs.detach().movedim(2, 0), list(choices))
         likely = reduce(lambda a, b: (a[:, None] + b).flatten(0, 1), parts).softmax(0)[:, None]
         pooled = torch.cat([(likely * features).sum(0), features.amax(0), features.mean(0)])
-        values: Tensor = self.critic(torch.cat([pooled.movedim(0, 2), hidden], dim=-1))
+        values: Tensor = self.critic(torch.cat([pooled.movedim(0, 2), states], dim=-1))
         return values[..., 0]
 
+    def features(self, inputs: tuple[Tensor, ...], states: Tensor) -> Tensor:
+        """The shared network's hidden layer, averaged over the actions, beside the context."""
+        hidden = self.embedding(inputs[0].flatten(2, -2)) + self.context(states)[:, :, None]
+        return torch.cat([hidden.relu().mean(2), states], dim=-1)
 
-class RL3Trainer(TrialTrainer):
-    """RL³ on an env with discrete actions, whose distinct observations are its states."""
+
+class RL3(RL2):
+    """A policy that reads counts and value estimates from its trial, on a tabular env.
+
+    One network serves every action, so a trained agent plays any number of actions and states.
+    """
 
     Config = RL3Config
+    modules = ("memory",)
     any_size = True
 
-    def make_policy(self, memory: nn.Module | None, rng: np.random.Generator) -> Policy:
+    def make_policy(self, rng: np.random.Generator, memory: nn.Module | None = None) -> Policy:
         self.spaces_of(self.spaces.observations, self.spaces.actions)
         return RL3Policy(self.config.hidden_size, memory, self.config.memory_size, rng)
 
-    def make_experience(self, spaces: Spaces, scales: Scales, clock: Clock) -> Estimates:
+    def make_experience(
+        self, spaces: Spaces, scales: Scales, clock: Clock, tasks: Sequence[Any] | None
+    ) -> Estimates:
         return Estimates(spaces, scales, clock)
 
     def spaces_of(self, observations: Any, actions: Any) -> Spaces:
@@ -194,12 +215,16 @@ class RL3Trainer(TrialTrainer):
         return spaces
 
     def measure(self, played: Episodes) -> Scales:
+        """Refuses observations that do not recur, unless they are one-hot and so are states."""
         seen = played.observations[played.alive]
-        distinct = len({row.tobytes() for row in seen})
-        moves = max(len(seen) - played.ends.sum(), len(seen) / 2, 32)  # a fixed start repeats
-        if distinct > 0.95 * moves and (seen != seen.round()).any():
+        trials, rows = played.alive.nonzero()[0], [row.tobytes() for row in seen]
+        moves = max(len(seen) - played.ends.sum(), len(seen) / 2, _FEW)  # a fixed start repeats
+        rare = len(set(rows)) > 0.95 * moves
+        if self.config.trial_episodes > 1 and len(seen) > _FEW:
+            rare |= len(set(zip(trials, rows, strict=True))) == len(seen)
+        if rare and not (np.isin(seen, (0, 1)).all() and seen.sum(axis=1).max() <= 1):
             raise ValueError(
-                f"RL3 counts visits to states, but {len(seen):,} steps of this env gave "
-                f"{distinct:,} different observations; for an env that is not tabular use RL2"
+                f"RL3 counts visits to states, but in {len(seen):,} steps of this env a trial "
+                "hardly ever saw an observation twice; for an env that is not tabular use RL2"
             )
         return super().measure(played)

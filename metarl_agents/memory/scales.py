@@ -1,7 +1,7 @@
 """The sizes of things in an env, measured from play, so that no setting depends on its units."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,7 @@ class Scales:
         variances[~binary] = seen[:, ~binary].var(axis=0, dtype=np.float64)
         moved = means - self.observation_means
         pooled = (1 - share) * (self.observation_variances + share * moved**2) + share * variances
-        return replace(
-            self,
+        return Scales(
             observation_means=self.observation_means + share * moved,
             observation_variances=pooled,
             binary=binary,
@@ -75,11 +74,8 @@ class Scales:
             masked=self.masked or played.masks is not None,
         )
 
-    def state_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     def restored(self, state: Mapping[str, Any]) -> "Scales":
-        """The scales in a `state_dict`, which must be for observations of this size."""
+        """The scales whose fields are in `state`, which must be for observations of this size."""
         shapes = {name: np.shape(value) for name, value in state.items()}
         if shapes != {name: np.shape(value) for name, value in vars(self).items()}:
             raise ValueError(f"the state's scales are not for {len(self.binary)} observed values")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 Minibatch = TypeVar("Minibatch")
 
@@ -88,10 +88,15 @@ class PPO:
         self._adam.state.update(restored)
 
     def _descend(self, loss: Tensor, learning: list[Tensor]) -> float:
-        self._adam.zero_grad()
-        torch.autograd.backward(loss, inputs=learning)
-        norm = nn.utils.clip_grad_norm_(learning, self.max_grad_norm or math.inf)
-        if not (norm + loss.detach()).isfinite():
+        gradients = torch.autograd.grad(loss, learning, materialize_grads=True)
+        # One vector is clipped in a fraction of the time that `clip_grad_norm_` takes.
+        joined = torch.cat([gradient.reshape(-1) for gradient in gradients])
+        norm = joined.norm().item()
+        if not math.isfinite(norm + loss.item()):
             raise FloatingPointError("PPO's loss or its gradient is NaN or infinite")
+        if self.max_grad_norm is not None and norm > self.max_grad_norm:
+            joined *= self.max_grad_norm / norm
+        for value, part in zip(learning, joined.split([v.numel() for v in learning]), strict=True):
+            value.grad = torch.empty_like(value).copy_(part.view(value.shape))
         self._adam.step()
         return loss.item()

@@ -109,6 +109,21 @@ def test_envs_that_are_not_tabular_are_refused(arms):
         def look(self):
             return self.np_random.random(1, np.float32)
 
-    with pytest.raises(ValueError, match="not tabular use RL2"):
-        RL3(Noisy()).learn(1)
+    class Numbered(arms):
+        observation_space = gym.spaces.Box(0, 2**20, (1,), np.int64)
+
+        def look(self):
+            return self.np_random.integers(2**20, size=1)
+
+    class Counting(Numbered):
+        count = 0
+
+        def look(self):
+            self.count += 1
+            return np.array([self.count])
+
+    for env in (Noisy, Numbered, Counting):
+        with pytest.raises(ValueError, match="not tabular use RL2"):
+            RL3(env).learn(1)
+    RL3(gym.make("metarl/TabularMDP-v0", num_states=300), tasks=2, trial_episodes=2).learn(1)
     RL3(gym.make("metarl/TabularMDP-v0", time_feature=True), tasks=4).learn(1)

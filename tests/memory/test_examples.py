@@ -15,6 +15,12 @@ def test_the_transformer_learns_in_its_context(tmp_path):
         assert main(tasks=2000, updates=60, out=str(tmp_path / "histories.npz")) > 6
 
 
+def test_the_auxiliary_loss_trains_loads_and_is_scored(tmp_path):
+    path = EXAMPLES / "rl2_auxiliary_loss.py"
+    assert len(path.read_text().splitlines()) < 30
+    assert runpy.run_path(str(path))["main"](100_000, tmp_path) > 5.8  # random play earns 5
+
+
 def test_gradient_and_memory_are_compared_at_one_budget(tmp_path, capsys):
     main = runpy.run_path(str(EXAMPLES / "equal_budget.py"))["main"]
     results = main(env_steps=40_000, seeds=(0,), num_tasks=20, out=str(tmp_path / "figure.png"))

@@ -18,9 +18,8 @@ INT32 = {"dtype": np.int32} if "dtype" in signature(spaces.Discrete).parameters 
 def last_return(kind, env, **settings):
     """Of the fourth episode, late in training."""
     iterations = 20 if kind is RL2 else 4
-    quick = {"trial_episodes": 4, "tasks": 48, "decay_iterations": iterations}
-    agent = kind(env, **quick | settings)
-    agent.learn(agent.config.decay_iterations)
+    quick = {"trial_episodes": 4, "tasks": 48, "iterations": iterations}
+    agent = kind(env, **quick | settings).learn()
     return np.mean([row["last_episode_return"] for row in list(agent.metrics)[-3:]])
 
 
@@ -142,7 +141,7 @@ def test_continuous_actions_and_observations_of_any_size(arms):
         def paid(self, action):
             return float((action[0] > 15) == (self.goal > 0))  # 2/3 without memory
 
-    assert last_return(RL2, Dial(), decay_iterations=30) > 0.85
+    assert last_return(RL2, Dial(), iterations=30) > 0.85
 
 
 @pytest.mark.parametrize("reward", [1.0, -1.0])
@@ -160,7 +159,7 @@ def test_a_constant_reward_counts_where_actions_end_the_episode(kind, arms, rewa
             return action == 0 or self.steps == 5
 
     # Uniform actions last 2.6 steps.
-    got = last_return(kind, Quitting(), tasks=24, decay_iterations=8)
+    got = last_return(kind, Quitting(), tasks=24, iterations=8)
     assert got > 4.5 if reward > 0 else got > -1.3
 
 
@@ -183,7 +182,7 @@ def test_an_episode_of_any_declared_length_is_played_out(kind, arms):
 
 def test_training_improves_on_the_estimates_that_rl3_starts_from():
     env = gym.make("metarl/BernoulliBandit-v0")
-    agent = RL3(env, tasks=256, decay_iterations=10)
+    agent = RL3(env, tasks=256, iterations=10)
     before = evaluate(agent.learn(1), "bandit-k5-n10-v0", num_tasks=2000)
     after = evaluate(agent.learn(9), "bandit-k5-n10-v0", num_tasks=2000)
     assert after.ci95[0] > max(before.mean, 6.3)  # Thompson sampling earns 5.85

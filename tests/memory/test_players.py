@@ -1,6 +1,5 @@
 """Trained agents at play: by hand, on suites, and from the command line."""
 
-import json
 import pickle
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from metarl_agents import RL2, evaluate, load, sweep
+from metarl_agents import RL2, evaluate, load
 from metarl_agents.benchmark import TrialSuite
 from metarl_agents.cli import main
 from metarl_agents.interface import Spec, Step
@@ -26,6 +25,12 @@ def test_the_shipped_agents_play_well_and_train_on(name, suite, tasks, beaten):
     agent = load(name)
     assert evaluate(agent, suite, num_tasks=tasks).ci95[0] > beaten
     assert agent.learn(1).metrics[-1]["trial_return"] > 0.85 * beaten
+
+
+def test_a_longer_trial_than_that_of_training_is_a_shift():
+    agent = load("rl2-bandit")
+    assert not evaluate(agent, "bandit-k5-n10-v0", num_tasks=2).shift
+    assert "trial_episodes=10" in evaluate(agent, "bandit-k5-n100-v0", num_tasks=2).shift
 
 
 def test_the_shipped_cheetah_runs_the_way_that_pays():
@@ -63,7 +68,7 @@ def test_one_agent_acts_as_a_batch_of_one_that_is_told_nothing_of_the_prior(tiny
     env = gym.make("metarl/TabularMDP-v0", horizon=3)
     agent = tiny().learn(1)
     single = agent.agent(seed=3)
-    rng = pickle.loads(pickle.dumps(single._trials._rng))
+    rng = pickle.loads(pickle.dumps(single._player.actor._rng))
     batched = agent.player(Spec(env.observation_space, env.action_space, None, 2, 1), rng)
     for step in play(single, env, 2):
         assert batched.act(step.observation[None]) == [step.action]
@@ -110,7 +115,7 @@ def test_masked_actions_are_never_played(tiny, ragged, play):
     agent = tiny(ragged()).learn(2)  # the env asserts it
     assert len(play(agent.agent(), ragged(), 20)) >= 20
     assert evaluate(agent, TrialSuite("ragged-v0", ragged, episodes=3, num_tasks=6)).mean > 0
-    with pytest.raises(ValueError, match=r"act\(observation, info\)"):
+    with pytest.raises(ValueError, match=r"act\(observation, info"):
         agent.agent().act(0)
 
 
@@ -119,23 +124,16 @@ def test_box_actions_are_remembered_as_in_training(play):
     player = RL2(env, trial_episodes=2, tasks=2).learn(1).agent()
     last = play(player, env, 1)[-1]
     assert env.action_space.contains(last.action)
-    np.testing.assert_allclose(player._trials._experience._actions[0], last.action / 0.1, atol=1e-6)
+    np.testing.assert_allclose(
+        player._player.actor._experience._actions[0], last.action / 0.1, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", ["rl2", "rl3"])
-def test_the_command_trains_and_resumes(name, tmp_path):
-    def train(out, iterations):
-        words = f"train {name} --trial-episodes 2 --tasks 4 --iterations {iterations} --out"
-        assert not main([*words.split(), str(tmp_path / out)])
-        return [*map(json.loads, (tmp_path / out / "metrics.jsonl").read_text().splitlines())]
-
-    assert len(train("resumed", 2)) == 2
-    assert train("resumed", 4) == train("straight", 4)
-
-
-def test_a_sweep_trains_each_setting_as_a_single_run_would(tiny, kind, tmp_path):
-    small = {"trial_episodes": 2, "tasks": 6, "hidden_size": 8, "minibatches": 2, "iterations": 2}
-    env = gym.make("metarl/TabularMDP-v0", horizon=3)
-    sweep(kind, tmp_path, seeds=[1], grid={"clear_memory": [True]}, env=env, workers=1, **small)
-    (run,) = (config.parent for config in tmp_path.rglob("config.json"))
-    assert list(load(run).metrics) == list(tiny(seed=1, clear_memory=True).learn(2).metrics)
+def test_the_command_trains_as_the_class_does(name, tmp_path):
+    words = f"train {name} --trial-episodes 2 --tasks 4 --iterations 4 --out {tmp_path}"
+    assert not main(words.split())
+    agent = load(tmp_path)
+    assert list(agent.metrics) == list(
+        type(agent)(agent.source.env, config=agent.config).learn().metrics
+    )

@@ -25,20 +25,22 @@ def assert_same(one, other):
 @pytest.mark.parametrize("clear_memory", [False, True])
 def test_training_replays_the_policy_that_acted(tiny, ragged, monkeypatch, clear_memory):
     """In waves of uneven length, with masks, each action's probability is what it was."""
-    agent = tiny(ragged, lanes=4, memory_size=5, learning_rate=0, clear_memory=clear_memory)
+    agent = tiny(
+        ragged, lanes=4, memory_size=5, learning_rate=0, epochs=1, clear_memory=clear_memory
+    )
     with torch.no_grad():
         agent.policy.actor.weight *= 100
-    loss, steps = agent.trainer.loss, []
+    loss, steps = agent.loss, []
 
-    def watched(batch, entropy_bonus):
+    def watched(batch):
         logits = agent.policy(batch.inputs, None, batch.cleared)[0].masked_fill(~batch.masks, -1e9)
         replayed = logits.log_softmax(-1).gather(-1, batch.actions[..., None])[..., 0]
         torch.testing.assert_close(replayed[batch.alive], batch.log_probs[batch.alive])
         steps.append(int(batch.alive.sum()))
-        return loss(batch, entropy_bonus)
+        return loss(batch)
 
     first = agent.learn(1).env_steps
-    monkeypatch.setattr(agent.trainer, "loss", watched)
+    monkeypatch.setattr(agent, "loss", watched)
     assert agent.learn(1).env_steps - first == sum(steps)
 
 
@@ -93,20 +95,103 @@ def test_a_summary_changes_nothing(tiny):
     assert list(agent.learn(1).metrics) == list(tiny(trial_episodes=20).learn(1).metrics)
 
 
-def test_frozen_layers_stay_and_a_replaced_one_learns(tiny, tmp_path):
+def test_frozen_layers_stay(tiny):
     agent = tiny(memory_size=8).learn(1)
-    agent.policy.encoder.requires_grad_(False)
-    agent.memory = nn.GRU(8, 8)
+    agent.policy.embedding.requires_grad_(False)
     before = weights(agent)
     after = weights(agent.learn(2))
-    assert after["encoder.weight"].equal(before["encoder.weight"])
+    assert after["embedding.weight"].equal(before["embedding.weight"])
     assert not after["memory.weight_ih_l0"].equal(before["memory.weight_ih_l0"])
-    agent.save(tmp_path / "run")
-    assert_same(weights(load(tmp_path / "run", memory=nn.GRU(8, 8))), after)
-    with pytest.raises(ValueError, match="widths"):
-        agent.memory = nn.GRU(8, 9)
+
+
+@pytest.mark.parametrize("part", ["encoder", "memory", "actor"])
+def test_a_replaced_part_is_refused_before_it_is_trained_or_saved(tiny, tmp_path, part):
+    agent = tiny(memory_size=8)
+    setattr(agent.policy, part, nn.Identity())
+    for use in (lambda: agent.learn(1), lambda: agent.save(tmp_path)):
+        with pytest.raises(ValueError, match="encoder="):
+            use()
     with pytest.raises(AttributeError):
         agent.policy = nn.Identity()
+
+
+def test_an_encoder_reads_pictures_as_they_are_and_is_trained_saved_and_loaded(arms, tmp_path):
+    class Shown(arms):
+        observation_space = gym.spaces.Box(0, 255, (3, 3), np.uint8)
+
+        def look(self):
+            return np.uint8(51 * np.eye(3)[[self.goal] * 3])
+
+    def conv():
+        layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.Dropout(0.5), nn.Flatten()
+        return nn.Sequential(nn.Unflatten(1, (1, 3, 3)), *layers)
+
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        encoder, seen = conv(), []
+    before = encoder[1].weight.clone()
+    agent = RL2(Shown, encoder=encoder, trial_episodes=1, tasks=48, iterations=15)
+    with encoder.register_forward_pre_hook(lambda _, rows: seen.append(rows[0].max().item())):
+        agent.learn()
+    assert seen == pytest.approx([0.2] * len(seen))
+    assert agent.metrics[-1]["trial_return"] > 0.8  # without the picture, 1/3
+    assert not encoder[1].weight.equal(before)
+    agent.save(tmp_path)
+    with pytest.raises(ValueError, match="encoder="):
+        load(tmp_path, Shown)
+    again = load(tmp_path, Shown, encoder=conv())
+    assert_same(weights(again.learn(1)), weights(agent.learn(1)))
+
+
+def test_a_recurrent_memory_loses_its_dropout_and_stays_in_train_mode(tiny):
+    memory = tiny(memory=nn.GRU(8, 8, num_layers=2, dropout=0.5)).learn(1).memory
+    assert (memory.training, memory.dropout) == (True, 0)
+
+
+def test_no_float64_goes_to_the_device(tiny, monkeypatch):
+    moved, to, as_tensor = set(), torch.Tensor.to, torch.as_tensor
+
+    def noted(function):
+        return lambda *given, **named: moved.add((out := function(*given, **named)).dtype) or out
+
+    monkeypatch.setattr(torch.Tensor, "to", noted(to))
+    monkeypatch.setattr(torch, "as_tensor", noted(as_tensor))
+    tiny().learn(1)
+    assert torch.float32 in moved
+    assert torch.float64 not in moved
+
+
+def test_schedules_follow_the_length_in_env_steps(tiny, monkeypatch):
+    agent, rates = tiny(env_steps=36 * 11, learning_rate=0.01), []
+    monkeypatch.setattr(agent.ppo, "step", lambda loss, batches, rate: rates.append(rate))
+    agent.learn()
+    # The first iteration also plays the 36 steps that measure the env.
+    assert rates == pytest.approx([0.01, *(0.01 * (1 - done / 11) for done in range(2, 11))])
+
+
+def test_lengths_are_measured_whether_or_not_the_env_states_them(kind, arms):
+    class Long(arms):
+        def reset(self, **keywords):
+            self.steps = 0
+            return super().reset(**keywords)
+
+        def over(self, action):
+            self.steps += 1
+            return self.steps == 40
+
+    def run(env):
+        agent = kind(env, trial_episodes=1, tasks=3).learn(2)
+        return agent.default_env_steps(), agent.policy.actor.weight.tolist()
+
+    assert run(Long) == run(gym.wrappers.TimeLimit(Long(), 40))
+    assert run(Long)[0] > 5 * run(arms)[0]
+
+
+def test_a_batch_that_would_not_fit_in_memory_is_refused_before_it_is_played(kind):
+    agent = kind(gym.make("metarl/TabularMDP-v0"), tasks=20_000 if kind is RL2 else 100_000)
+    with pytest.raises(ValueError, match=r"tasks=[\d,]+ would fit"):
+        agent.learn(1)
+    assert agent.source.steps <= 32 * 100
 
 
 class Mean(nn.Module):
@@ -146,10 +231,10 @@ def test_a_memory_that_breaks_the_contract_is_refused(tiny, memory):
 def test_a_reward_that_is_not_finite_leaves_the_agent_as_it_was(tiny, arms):
     env = arms()
     agent = tiny(env).learn(1)
-    before, env.pay = agent.trainer.state_dict(), float("nan")
+    before, env.pay = copy.deepcopy(agent.state_dict()), float("nan")
     with pytest.raises(FloatingPointError, match="a reward"):
         agent.learn(1)
-    assert_same(agent.trainer.state_dict(), before)
+    assert_same(agent.state_dict(), before)
 
 
 def test_a_memory_that_holds_an_infinite_mask_opens_again(tiny, tmp_path):
@@ -165,13 +250,13 @@ def test_a_memory_that_holds_an_infinite_mask_opens_again(tiny, tmp_path):
 
 def test_a_state_that_does_not_fit_changes_nothing(tiny):
     agent = tiny().learn(1)
-    before = agent.trainer.state_dict()
-    broken = tiny(seed=1).learn(2).trainer.state_dict()
+    before = copy.deepcopy(agent.state_dict())
+    broken = tiny(seed=1).learn(2).state_dict()
     broken["policy"]["actor.bias"][0] = torch.nan
-    for state in (tiny(hidden_size=4).trainer.state_dict(), broken):
+    for state in (tiny(hidden_size=4).state_dict(), broken):
         with pytest.raises(ValueError, match="policy"):
-            agent.trainer.load_state_dict(state)
-    assert_same(agent.trainer.state_dict(), before)
+            agent.load_state_dict(state)
+    assert_same(agent.state_dict(), before)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +265,7 @@ def test_a_state_that_does_not_fit_changes_nothing(tiny):
         ({"trial_episodes": 0}, "trial_episodes must be"),
         ({"trial_episode": 3}, "did you mean 'trial_episodes'"),
         ({"clear_memory": "false"}, "True or False"),
-        ({"preset": "reference"}, "unknown preset"),
+        ({"preset": "best"}, "unknown preset"),
         ({"tasks": 2**20, "trial_episodes": 10_000}, "the limit is"),
     ],
 )
@@ -189,9 +274,7 @@ def test_bad_settings_are_named(tiny, settings, message):
         tiny(**settings).learn(1)
 
 
-def test_envs_whose_task_is_missing_or_changes_are_refused(kind):
-    with pytest.raises(TypeError, match="sample_tasks"):
-        kind(gym.make("FrozenLake-v1"))
+def test_envs_whose_task_changes_are_refused(kind):
     for changing in ({"resample_task": True}, {"trial_episodes": 3}):
         with pytest.raises(ValueError, match="resample_task"):
             kind(gym.make("metarl/BernoulliBandit-v0", **changing))
