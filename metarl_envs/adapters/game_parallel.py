@@ -14,6 +14,7 @@ from pettingzoo import ParallelEnv
 
 from metarl_envs import rendering
 from metarl_envs.actions import choice
+from metarl_envs.adapters.game_copies import KnowsUnpickling
 from metarl_envs.adapters.game_spaces import Described, box, game_frame, result_names, state_space
 from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
@@ -32,7 +33,7 @@ Observations = dict[str, NDArray[np.float32]]
 Infos = dict[str, dict[str, Any]]
 
 
-class ParallelGame(Described, ParallelEnv[str, Any, Any]):
+class ParallelGame(Described, KnowsUnpickling, ParallelEnv[str, Any, Any]):
     """One game, stepped in Python scalars."""
 
     metadata = {**rendering.METADATA, "name": "game"}  # noqa: RUF012
@@ -53,7 +54,6 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         self._rows = [(n, (i, slice(sizes[n])) if ragged else i) for i, n in enumerate(names)]
         self._nobody = dict.fromkeys(names, False)  # a copy is quicker than a new one
         self._noise: Any = None
-        self._is_copy = False
         self._state: Any = None
         self._last_actions: Any = None  # those that ended the game, once it is over
 
@@ -71,9 +71,6 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
         self._has_infos, self._own_rewards = has_infos(rules), getattr(rules, "own_rewards", False)
         self._slots = getattr(rules, "slots", None)
         self._no_results = dict.fromkeys(result_names(rules), 0.0)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _is_copy=True)
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -110,10 +107,10 @@ class ParallelGame(Described, ParallelEnv[str, Any, Any]):
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Infos]:
-        # A copy finishes its game as the original would, and then draws games of its own.
-        if seed is not None or self._noise is None or self._is_copy:
+        # Made here and not in __init__, so that copies of a new env play different games.
+        if seed is not None or self._noise is None or self._unpickled:
             rng = np.random.default_rng(None if seed is None else whole("seed", seed, 0))
-            self._noise, self._is_copy = Noise(self.current_rules.draw, rng), False
+            self._noise, self._unpickled = Noise(self.current_rules.draw, rng), False
         self._state, self._last_actions = self.current_rules.start(*self._noise.take()), None
         self.agents = self.possible_agents[:]
         return self._observe(), self._infos(self._state, False)

@@ -12,6 +12,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from metarl_envs.actions import choice
 from metarl_envs.adapters.game_channel import alphabet_sizes
+from metarl_envs.adapters.game_copies import KnowsUnpickling
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action, picture_scales
@@ -21,7 +22,7 @@ from metarl_envs.games.channel import Agent, Alphabets, Channel
 from metarl_envs.streams import generator
 
 
-class AddChannel(BaseParallelWrapper[Any, Any, Any]):
+class AddChannel(KnowsUnpickling, BaseParallelWrapper[Any, Any, Any]):
     """Each speaker also sends a message at every step, and all other agents hear it at the next.
 
     An action becomes `message * num_actions + action`. An observation becomes a flat float32
@@ -73,11 +74,7 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         self._alphabets = Alphabets(self.channel, agents, list(self._counts.values()))
         self._numbers = {agent: number for number, agent in enumerate(agents)}
         self._rng: np.random.Generator | None = None
-        self._is_copy = False
         self._absent: list[Agent] = []
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _is_copy=True)
 
     @property
     def rules(self) -> RulesWithChannel:
@@ -109,9 +106,9 @@ class AddChannel(BaseParallelWrapper[Any, Any, Any]):
         observations, infos = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = generator(seed, "channel noise")
-        elif self._rng is None or self._is_copy:
+        elif self._rng is None or self._unpickled:
             self._rng = np.random.default_rng()
-        self._is_copy, self._absent = False, _absent(infos)
+        self._unpickled, self._absent = False, _absent(infos)
         return self._heard(observations, {}), self._masked(observations, infos)
 
     def step(self, actions: Mapping[Agent, Any]) -> Any:

@@ -135,7 +135,6 @@ def test_the_table_plays_exactly_as_the_rules_do(mode, arguments):
             np.testing.assert_equal(*(env.reset(options={"reset_mask": mask}) for env in both))
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
 @pytest.mark.parametrize(
     "make",
     [
@@ -143,7 +142,7 @@ def test_the_table_plays_exactly_as_the_rules_do(mode, arguments):
         lambda: AddChannel(lewis_v0.parallel_env(num_messages=1, length=30), 4, noise=1),
     ],
 )
-def test_copies_of_a_used_game_finish_it_alike_and_then_differ_unless_seeded(make, duplicate):
+def test_pickles_of_a_used_game_finish_it_alike_and_then_differ_unless_seeded(make):
     def game(env, **reset):
         if reset:
             env.reset(**reset)
@@ -154,9 +153,11 @@ def test_copies_of_a_used_game_finish_it_alike_and_then_differ_unless_seeded(mak
         return tuple(seen)
 
     (env := make()).reset(seed=0)
-    envs = env, duplicate(env), duplicate(env)
+    envs = env, copy.deepcopy(env), *(pickle.loads(pickle.dumps(env)) for _ in range(2))
     assert len({game(each) for each in envs}) == 1
-    assert len({game(each, seed=None) for each in envs}) == 3
+    original, snapshot, *pickles = (game(each, seed=None) for each in envs)
+    assert snapshot == original
+    assert len({original, *pickles}) == 3
     assert len({(game(each, seed=1), game(each, seed=None)) for each in envs}) == 1
 
 
