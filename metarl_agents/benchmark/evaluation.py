@@ -13,7 +13,7 @@ from metarl_agents.benchmark.plans import Entrant, Request, Suite
 from metarl_agents.benchmark.progress import INPUTS, ProgressFile, WithInputs, current_inputs
 from metarl_agents.benchmark.suites import SUITES, find_suite
 from metarl_agents.benchmark.workers import Job, Workers
-from metarl_agents.results.records import Result, Split
+from metarl_agents.results.records import NOT_HELD_OUT, Result, Split
 from metarl_agents.results.trajectories import Trajectories, joined
 from metarl_envs.checks import flag, one_of, whole
 from metarl_envs.files import library_versions
@@ -144,6 +144,8 @@ class Evaluation(Job):
             "suite_size": None if request.split == "train" else suite.num_tasks,
             "versions": library_versions(),
         }
+        if values.get("held_out") is False:
+            values["notes"] = (*values.get("notes", ()), NOT_HELD_OUT)
         if request.record:
             env_args = getattr(suite, "env_args", {})
             arguments = {key: v for key, value in env_args.items() for v in as_scalar(value)}

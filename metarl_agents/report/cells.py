@@ -9,6 +9,7 @@ from statistics import median
 from metarl_agents.report.labels import printable
 from metarl_agents.report.published import Figure
 from metarl_agents.report.tables import Row, Table
+from metarl_agents.results.records import NOT_HELD_OUT
 from metarl_envs.intervals import Estimate
 
 _LARGEST_DENOMINATOR = 10**9
@@ -36,7 +37,7 @@ def cells(table: Table) -> Cells:
     rows, others = (
         [[printable(row.get(key, "")) for key in header] for row in rows] for rows in (ours, theirs)
     )
-    notes = [*_on_tasks(table, digits), *_on_agents(table), *_on_papers(table)]
+    notes = dict.fromkeys([*_on_tasks(table, digits), *_on_agents(table), *_on_papers(table)])
     title, caption = printable(table.first.suite), printable(table.first.description)
     return Cells(title, caption, [*map(printable, header)], rows, others, [*map(printable, notes)])
 
@@ -125,7 +126,7 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
         played = " to ".join(f"{number:,}" for number in sorted({min(games), max(games)}))
         yield f"A team that is not scored exactly plays {played} sampled games; 95% intervals."
     if first.held_out is False:
-        yield f"The {first.split} tasks are not held out: training draws some of them too."
+        yield NOT_HELD_OUT
     if first.lower_is_better:
         yield f"Lower is better for {first.measure}."
     uniform = _estimate(table.uniform, digits)
@@ -138,7 +139,7 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
     else:
         whose, optimal = "the" if first.of_team else "each task's", _number(first.optimal, digits)
         yield f"Score: 0 is uniform play ({uniform}), 1 is {whose} optimum ({optimal})."
-    yield from dict.fromkeys(note for row in table.rows for note in row.first.notes)
+    yield from (note for row in table.rows for note in row.first.notes)
 
 
 def _on_agents(table: Table) -> Iterator[str]:

@@ -14,6 +14,8 @@ from metarl_agents.results.trajectories import Trajectories
 Split = Literal["test", "validation", "train"]
 Kind = Literal["trial", "adaptation", "game", "riddle"]
 
+NOT_HELD_OUT = "The tasks are not held out: training draws some of them too."
+
 _STORED_PRECISION = 1e-6
 
 
