@@ -5,6 +5,7 @@ import runpy
 from importlib import import_module
 from pathlib import Path
 
+import pettingzoo
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +23,8 @@ def snippets(page):
     ids=lambda page: page.name,
 )
 def test_snippets_run_from_top_to_bottom(page, tmp_path, monkeypatch, registries_restored):
+    if "pettingzoo.make" in "".join(snippets(page)) and not hasattr(pettingzoo, "make"):
+        pytest.skip("pettingzoo.make came in PettingZoo 1.27")
     monkeypatch.chdir(tmp_path)
     (tmp_path / "page.py").write_text("\n".join(snippets(page)), "utf-8")
     runpy.run_path("page.py", run_name="__main__")
