@@ -55,6 +55,12 @@ def env_layers(env: Any) -> list[Any]:
     return [layer for layer in layers(env) if type(layer) not in _ONLY_CHECKING]
 
 
+def valued_layers(env: Any) -> list[Any]:
+    """Those whose attributes count. An untouched env of ours is all said by its arguments."""
+    *outer, inner = env_layers(env)
+    return outer if native_vector(inner, 1) is not None else [*outer, inner]
+
+
 def _labels(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """As JSON. Any other value becomes its type's name, which unlike its repr holds no address."""
 
@@ -165,7 +171,7 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
     checksums |= {
         f"env argument {key}": checksum(arguments[key]) for key in labels if "<" in str(labels[key])
     }
-    for layer in outer if untouched else [*outer, inner]:
+    for layer in valued_layers(env):
         for key, value in _values(layer).items():
             key = f"{type(layer).__name__}.{key}"
             checksums[key + "'" * sum(k.rstrip("'") == key for k in checksums)] = value

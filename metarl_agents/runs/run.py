@@ -18,7 +18,7 @@ from metarl_agents.rl import running
 from metarl_agents.runs import modules as own_modules
 from metarl_agents.runs import provenance
 from metarl_agents.runs.counting import Tally, counting_steps
-from metarl_agents.runs.description import describe_run, env_layers
+from metarl_agents.runs.description import describe_run, valued_layers
 from metarl_agents.runs.generators import GlobalGenerators
 from metarl_agents.runs.hardware import check_device, torch_threads
 from metarl_agents.runs.metrics import COUNTERS, Metrics, json_numbers
@@ -149,9 +149,7 @@ class Run:
     def in_play(self, env: Any = None) -> Iterator[None]:
         """What changes in the env and the modules meanwhile is their state, not their identity."""
         envs = [each for each in (self.source.env, env) if each is not None]
-        things = [layer for each in envs for layer in env_layers(each)]
-        if self.record.env.rebuildable and env is None:
-            things = []
+        things = [layer for each in envs for layer in valued_layers(each)]
         with identity.in_play([*things, *own_modules.layers_of(self._modules)]):
             yield
 
