@@ -7,14 +7,13 @@ import os
 import pickle
 import signal
 import sys
-import sysconfig
 import threading
 import traceback
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from importlib.machinery import PathFinder
 from multiprocessing import current_process
 from pathlib import Path
@@ -25,6 +24,7 @@ import cloudpickle
 import loky
 import numpy as np
 
+from metarl_agents.identity import users_modules
 from metarl_envs.extras import require_extra
 
 Key = TypeVar("Key")
@@ -81,9 +81,9 @@ def pack(thing: Any, by_value: bool = True) -> bytes:
     """`thing` for another process; `by_value` with what it needs of the user's loose files."""
     # What cannot travel by value, such as a global lock, the other process has to import.
     with _PACKING, ExitStack() as stack, suppress(Exception):
-        for name, module in _users_modules().items() if by_value else ():
-            single = Path(module.__file__ or "").name == f"{name}.py"
-            if single and name not in cloudpickle.list_registry_pickle_by_value():
+        for name, module in users_modules().items() if by_value else ():
+            loose = Path(module.__file__ or "").name == f"{name}.py" and name != "__main__"
+            if loose and name not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         return bytes(cloudpickle.dumps(thing))
@@ -94,28 +94,13 @@ def _call_packed(packed: bytes) -> Any:
     return pickle.loads(packed)()
 
 
-def _users_modules() -> dict[str, ModuleType]:
-    return {
-        name: module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType)
-        and isinstance(file := vars(module).get("__file__"), str)
-        and not (name.startswith(("__", "metarl_agents", "metarl_envs")) or _is_installed(file))
-    }
-
-
-@cache
-def _is_installed(file: str) -> bool:
-    return file.startswith(sysconfig.get_path("stdlib")) or "-packages" in file
-
-
 class _Constants:
     """The data in the user's modules as it is now, and an import hook that gives a worker it."""
 
     def __init__(self) -> None:
         self._values: dict[str, dict[str, bytes]] = {}
-        for name, module in _users_modules().items():
-            for key, value in list(vars(module).items()):
+        for name, module in users_modules().items():
+            for key, value in list(vars(module).items()) if name != "__main__" else ():
                 data = isinstance(value, _DATA + _NAMESPACES) or dataclasses.is_dataclass(value)
                 if data and not (key.startswith("__") or isinstance(value, type)):
                     with suppress(Exception):
@@ -262,16 +247,3 @@ def connect(address: str) -> Iterator[Executor]:
         if not client.nthreads():
             print(f"{address} has no workers yet; the jobs wait for some", file=sys.stderr)
         yield client.get_executor(pure=False)
-
-
-def run_on(executor: Executor, calls: Mapping[Key, Job]) -> Any:
-    return map_jobs(calls, executor)
-
-
-def run_here(calls: Mapping[Key, Job]) -> Any:
-    return map_jobs({}, None, calls)
-
-
-def run_locally(calls: Mapping[Key, Job], workers: int | None) -> Any:
-    with LocalWorkers(workers) as executor:
-        yield from map_jobs(calls, executor)

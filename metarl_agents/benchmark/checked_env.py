@@ -10,7 +10,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from metarl_agents.benchmark.failures import BrokenRule, EnvError, env_at_fault
-from metarl_agents.benchmark.meters import RETURN, Meter
+from metarl_agents.benchmark.meters import REDUCTIONS, RETURN, value_of
 from metarl_agents.rl.spaces import MASK_KEY, Mask, Spaces
 from metarl_agents.rl.tasks import mask_method
 from metarl_envs.adapters.spaces import bits_as_choices
@@ -78,7 +78,7 @@ class CheckedEnv:
         """What the last step adds to the score."""
 
     def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
-        self._meter = None if self._metric == RETURN else Meter(self._metric, self._reduce)
+        self._values: list[float] = []
         self._steps, seed, self.seed = 0, seed if self.seed is None else self.seed, None
         with env_at_fault():
             observation, info = self._env.reset() if seed is None else self._env.reset(seed=seed)
@@ -98,8 +98,18 @@ class CheckedEnv:
             raise EnvError(f"the env paid {reward}; rewards must be finite")
         if self._steps == MAX_HORIZON and not done:
             raise EnvError(f"no end within {MAX_HORIZON:,} steps; wrap the env in a TimeLimit")
-        self.gain = reward if self._meter is None else self._meter.read([info], done)
+        self.gain = reward if self._metric == RETURN else self._measured(info, done)
         return copy.deepcopy(observation), reward, done, False, {MASK_KEY: self.mask}
+
+    def _measured(self, info: Any, done: bool) -> float:
+        """The episode's value of the metric on its last step, and 0 before."""
+        self._values += value_of(self._metric, info)
+        if done and not self._values:
+            raise EnvError(
+                f"the metric {self._metric!r} was in no info of the episode; the last has"
+                f" {sorted(map(str, info or ()))}"
+            )
+        return REDUCTIONS[self._reduce](self._values) if done else 0.0
 
     def _read_mask(self, observation: Any, info: Any) -> None:
         if self._spaces is not None:

@@ -12,7 +12,6 @@ from metarl_agents.benchmark.plans import Batch
 from metarl_agents.benchmark.recording import Tape
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.lanes import EnvLanes, Frame, Lanes, Trial, unstacked
-from metarl_agents.rl.lanes import each_array as each_array
 from metarl_agents.rl.vector import VectorLanes
 from metarl_envs.adapters.spaces import bits_as_choices
 from metarl_envs.streams import generator

@@ -37,7 +37,7 @@ class Tape:
         self, observations: Space[Any], actions: Space[Any], count: int | None, rows: int = 1
     ) -> None:
         self._observations, self._actions, self._count = observations, actions, count
-        self._rows, self._size = rows, math.prod(observations.shape or [flat_size(observations)])
+        self._rows, self._size = rows, row_size(observations)
         self._steps: list[tuple[Any, ...]] = []
         self._states: list[NDArray[np.float32]] = []
         self._finals: dict[int, NDArray[Any]] = {}
@@ -83,6 +83,11 @@ class Tape:
             for array in arrays.values():
                 array[past] = 0
         return {**arrays, "episodes": index, "final_observations": finals[:, :episodes]}
+
+
+def row_size(space: Space[Any]) -> int:
+    """The numbers that a history holds for one observation."""
+    return flat_size(space) if space.shape is None else math.prod(space.shape)
 
 
 def check_history(entries: int) -> None:

@@ -9,7 +9,6 @@ import gymnasium as gym
 
 from metarl_agents.importing import imported_id
 from metarl_agents.rl.envs import EnvSource
-from metarl_agents.rl.seeding import seeded as seeded
 from metarl_envs import DISTRIBUTIONS
 from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import known_keys, one_of

@@ -1,6 +1,7 @@
 """Suites of tasks: the total of a whole trial, or the return after a budget for adapting."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, get_args
@@ -8,12 +9,13 @@ from typing import Any, ClassVar, NamedTuple, get_args
 import numpy as np
 
 from metarl_agents.baselines import Baseline
-from metarl_agents.benchmark import adaptation, control, trials, yardsticks
+from metarl_agents.benchmark import adaptation, control, references, trials
+from metarl_agents.benchmark.digests import held_out
 from metarl_agents.benchmark.env_suite import EnvSuite
 from metarl_agents.benchmark.estimates import task_estimates
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
-from metarl_agents.benchmark.recording import check_history, task_arrays
+from metarl_agents.benchmark.recording import check_history, row_size, task_arrays
 from metarl_agents.benchmark.sources import draw_tasks
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
@@ -28,23 +30,26 @@ from metarl_envs.limits import MAX_ENTRIES, MAX_LANES
 
 SCORED_EPISODES = 20
 
-_TASKS, _RANDOM = yardsticks.LastAnswer(), yardsticks.LastAnswer()
+_TASKS, _RANDOM = references.LastAnswer(), references.LastAnswer()
 
 Work = tuple[list[Batch], Callable[[Batch], Arrays]]
 
 
-class _Marked(NamedTuple):
+class _Drawn(NamedTuple):
     """The tasks played, and the expected returns (tasks,) of one episode on each."""
 
     tasks: Any
     checksum: str
     optimal: Floats | None
     random: Floats
+    sampled: bool
+    """Whether `random` was played, rather than stated."""
+    held_out: bool | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSuite(EnvSuite):
-    """Fixed tasks of any env with `sample_tasks` and `set_task`, for testing and for validation."""
+    """Fixed tasks for testing and for validation; of an env without tasks, fixed seeds."""
 
     episodes: int
 
@@ -71,24 +76,34 @@ class TaskSuite(EnvSuite):
             self._check_pinned(request.split, tasks.checksum())
         return tasks[: request.count]
 
-    def _marked(self, source: EnvSource, request: Request) -> _Marked:
+    def _held_out(self, source: EnvSource, split: Split) -> bool | None:
+        if split == "train":
+            return None
+        count = min(self.num_tasks, 250) if source.is_native else self.num_tasks
+        tasks = draw_tasks(source, count, split, 0)
+        with closing(self.source("train")) as training:
+            return held_out(tasks, lambda count, seed: draw_tasks(training, count, "train", seed))
+
+    def _drawn(self, source: EnvSource, request: Request) -> _Drawn:
         envs = SuiteEnvs(source, self.metric, self.reduce)
 
-        def mark() -> _Marked:
+        def draw() -> _Drawn:
+            apart = self._held_out(source, request.split)  # first: an env may keep its last draw
             tasks = self._tasks(source, request)
-            checksum = yardsticks.checksum_of(tasks, envs)
-            optimal = yardsticks.optimal_values(self.optimal, tasks, envs)
+            checksum = references.checksum_of(tasks, envs)
+            optimal = references.optimal_values(self.optimal, tasks, envs)
             # Without an optimum there is no score, and uniform play is only a rough landmark.
             episodes = 1 if optimal is None else SCORED_EPISODES
-            uniform = partial(yardsticks.uniform_values, tasks, envs, episodes, self.num_tasks)
+            uniform = partial(references.uniform_values, tasks, envs, episodes, self.num_tasks)
             random = uniform() if envs.native else _RANDOM.get((self, checksum), uniform)
-            return _Marked(tasks, checksum, optimal, random)
+            sampled = envs.stated("uniform_values", tasks[:1]) is None
+            return _Drawn(tasks, checksum, optimal, random, sampled, apart)
 
         if not (envs.native and isinstance(self.env, str)):  # anything else may have changed
-            return mark()
+            return draw()
         seed = request.seed if request.split == "train" else 0
         key = self, request.split, request.count, seed, type(source.env.distribution)
-        return _TASKS.get(key, mark)  # type: ignore[no-any-return]
+        return _TASKS.get(key, draw)  # type: ignore[no-any-return]
 
     def _trials(
         self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any, **options: Any
@@ -96,14 +111,15 @@ class TaskSuite(EnvSuite):
         """For an agent that learns as it acts. `options` are `episodes` and `noiseless`."""
         agent, batched = entrant.agent, getattr(entrant.agent, "batched", False)
         if meets(agent, MakesPlayers):
-            agent, batched = _Players(agent), True
+            agent, batched = partial(_player, agent), True
         _check_is_factory(agent, entrant.name, self.name)
         told = isinstance(agent, Baseline) and agent.needs_tasks
         prior = self._prior(envs, envs.source if told or not self.shifted else self.source("train"))
         spec = envs.spec(self.name, options.pop("episodes"), None, prior)
         entries = (spec.horizon or 1) * int(np.prod(spec.observation_space.shape or 1))
         if request.record:
-            check_history(len(tasks) * spec.episodes * entries)
+            size = row_size(spec.observation_space)
+            check_history(len(tasks) * spec.episodes * (spec.horizon or 1) * size)
         play = trials.Trials(entrant.name, agent, spec, envs, request, told=told, **options)
         if not batched:
             size = envs.batch_size(tasks, trials.PLAIN_BATCH, 1, self.num_tasks, at_once=False)
@@ -125,24 +141,19 @@ class TaskSuite(EnvSuite):
                 )
         return theirs.distribution if envs.native and training.is_native else None
 
-    def _facts(self, marked: _Marked, arrays: Arrays, notes: list[str]) -> dict[str, Any]:
+    def _facts(self, drawn: _Drawn, arrays: Arrays, notes: list[str]) -> dict[str, Any]:
         if self.shifted:
             notes.append(
                 f"The tasks are shifted: the prior that agents are given is that of"
                 f" {self.training_env_in_words}."
             )
-        tasks = task_arrays(marked.tasks) if "observations" in arrays else {}
-        return {"notes": tuple(notes), "tasks": tasks, **arrays}
+        tasks = task_arrays(drawn.tasks) if "observations" in arrays else {}
+        return {"notes": tuple(notes), "tasks": tasks, "held_out": drawn.held_out, **arrays}
 
 
-@dataclass(frozen=True)
-class _Players:
-    """`MakesPlayers` as a factory. Unlike a bound method, it pickles if `player` is forwarded."""
-
-    agent: MakesPlayers
-
-    def __call__(self, spec: Any, rng: np.random.Generator) -> Any:
-        return self.agent.player(spec, rng)
+def _player(agent: MakesPlayers, spec: Any, rng: np.random.Generator) -> Any:
+    """Unlike the bound method, a partial of this pickles if `player` is forwarded."""
+    return agent.player(spec, rng)
 
 
 def _check_is_factory(agent: Any, name: str, suite: str) -> None:
@@ -180,9 +191,9 @@ class TrialSuite(TaskSuite):
         return settings.get("trial_episodes") == self.episodes
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
-        marked = self._marked(source, request)
+        drawn = self._drawn(source, request)
         envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
-        work = self._trials(entrant, request, envs, marked.tasks, episodes=self.episodes)
+        work = self._trials(entrant, request, envs, drawn.tasks, episodes=self.episodes)
         notes = []
         limit = None if self.shifted else envs.stated("bayes_optimal_value", self.episodes)
         if limit is not None:
@@ -190,12 +201,18 @@ class TrialSuite(TaskSuite):
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             returns = arrays.pop("returns")
-            optimal = None if marked.optimal is None else self.episodes * marked.optimal
-            found = task_estimates(returns, returns, optimal, self.episodes * marked.random)
+            optimal = None if drawn.optimal is None else self.episodes * drawn.optimal
+            found = task_estimates(
+                returns,
+                returns,
+                optimal,
+                self.episodes * drawn.random,
+                sampled_random=drawn.sampled,
+            )
             measure = "total reward" if self.metric == RETURN else f"total {self.metric}"
-            return {**found, "measure": measure, **self._facts(marked, arrays, notes)}
+            return {**found, "measure": measure, **self._facts(drawn, arrays, notes)}
 
-        return Plan(*work, conclude, marked.checksum)
+        return Plan(*work, conclude, drawn.checksum)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,10 +245,10 @@ class AdaptationSuite(TaskSuite):
         return "trial_episodes" not in settings
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
-        marked = self._marked(source, request)
+        drawn = self._drawn(source, request)
         envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
         learner = meets(entrant.agent, Learner)
-        work = (self._adapt if learner else self._play_on)(entrant, request, envs, marked.tasks)
+        work = (self._adapt if learner else self._play_on)(entrant, request, envs, drawn.tasks)
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             curves = arrays.pop("returns")
@@ -243,14 +260,20 @@ class AdaptationSuite(TaskSuite):
                 )
                 curves = curves[:, :: self.episodes]
                 arrays.update({"updates": updates, "scored": place == 0} if request.record else {})
-            found = task_estimates(curves[:, 1:2], curves, marked.optimal, marked.random)
+            found = task_estimates(
+                curves[:, 1:2], curves, drawn.optimal, drawn.random, sampled_random=drawn.sampled
+            )
             measure = f"{self.metric} after 1 update".removeprefix(f"{RETURN} ")
-            return {**found, "measure": measure, **self._facts(marked, arrays, [])}
+            return {**found, "measure": measure, **self._facts(drawn, arrays, [])}
 
-        return Plan(*work, conclude, marked.checksum)
+        return Plan(*work, conclude, drawn.checksum)
 
     def _adapt(self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any) -> Work:
-        steps = self.episodes * (horizon_of(envs.source.env) or 1)
+        env = envs.source.env
+        steps = self.episodes * (horizon := horizon_of(env) or 1)
+        if request.record:
+            episodes = self.updates * self.episodes + (self.updates + 1) * self.scored_episodes
+            check_history(len(tasks) * episodes * horizon * row_size(env.observation_space))
         most = min(adaptation.MOST_TASKS, adaptation.MOST_STEPS // steps)
         budget = self.episodes, self.updates, self.scored_episodes
         play = adaptation.Adaptations(entrant.name, entrant.agent, envs, request, *budget)

@@ -145,7 +145,7 @@ class Trials:
         return returns[:episodes].T
 
     def _add_states(self, tape: Tape, agent: Any) -> None:
-        if str(self.request.record) == "states":
+        if self.request.record == "states":
             tape.add_states(agent.states)
 
     def _result(self, returns: Floats, recorded: list[Arrays], batch: Batch) -> Arrays:

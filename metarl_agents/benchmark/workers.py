@@ -32,7 +32,7 @@ class Job:
         self, name: str, plan: Plan, portable: bool, source: EnvSource | None = None
     ) -> None:
         self.name, self.plan, self.portable, self.source = name, plan, portable, source
-        self.waiting, self.running = list(plan.batches), 0
+        self.waiting = list(plan.batches)
         self.parts: dict[int, Arrays] = {}
         self.error: BaseException | None = None
         self.progress: ProgressFile | None = None

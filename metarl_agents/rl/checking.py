@@ -1,6 +1,7 @@
 """The check that several envs play their tasks as the env that drew those does."""
 
 import copy
+import inspect
 import pickle
 import zlib
 from collections import deque
@@ -35,40 +36,40 @@ class Reference:
 
     Random play may never reach what a task changes, so they must also hold the same in the
     attributes that `set_task` changes, and in the lists and arrays that play does not. With
+    `shared`, class attributes and the outer variables of `set_task` count as attributes. With
     `reseed`, all generators are seeded at each step, so that envs with noise of their own compare.
     """
 
-    def __init__(self, env: Any, candidates: Sequence[Any], reseed: bool) -> None:
-        distinct = distinct_tasks(candidates, TRIALS)
-        tried = [(task,) for task in (*distinct, *candidates)] or [()]
-        # The first two differ by task alone, if they can.
-        seeds = 0, int(len(distinct) < 2), 2
-        self._trials = [Trial(seed, tried[n % len(tried)]) for n, seed in enumerate(seeds)]
-        self._reseed, self._statistics = reseed, running.read(env)
+    def __init__(
+        self, env: Any, candidates: Sequence[Any], shared: bool = False, reseed: bool = False
+    ) -> None:
+        self._shared, self._reseed, self._statistics = shared, reseed, running.read(env)
+        distinct, by_task = distinct_tasks(candidates, len(candidates)), set[str]()
         with _undisturbed([env]) as set_task:
+            for number, task in enumerate(distinct):
+                set_task(env, tasks.own_copy(task))
+                if number == 0:
+                    held = attributes(env, shared)
+                elif by_task := differences(held, attributes(env, shared)):
+                    distinct.insert(1, distinct.pop(number))
+                    break
+            tried = [(task,) for task in (*distinct, *candidates)] or [()]
+            seeds = 0, int(len(distinct) < 2), 2  # the first two differ by task alone, if they can
+            self._trials = [Trial(seed, tried[n % len(tried)]) for n, seed in enumerate(seeds)]
             # The first episode does work that is done once, such as Gymnasium's checks.
             order = [self._trials[0], *self._trials, self._trials[0]]
             _, *self._records, self.last = [self._play([env], [t], set_task)[0] for t in order]
-            held = []
-            for task in distinct[:2]:
-                set_task(env, task)
-                held.append(attributes(env))
         self.unrepeated = differences(self._records[0], self.last)
         """What was not the same when a trial was played again."""
-        by_task = differences(*held) if len(held) == 2 else set()
         varying = {name for each in self._records for name in differences(each, self.last)}
         tables = {name for name, value in _named(env) if isinstance(value, list | np.ndarray)}
         self._compared = ({EPISODES} | by_task | (tables - varying)) - self.unrepeated
         shown = self._records[0][EPISODES] != self._records[1][EPISODES]
-        self._traceless = len(held) == 2 and not (by_task or shown)
+        self.traceless = len(distinct) > 1 and not (by_task or shown)
+        """Whether nothing shows where a task is kept."""
 
     def fault(self, envs: Sequence[Any]) -> str:
         """How these envs, side by side, differ from the reference; empty if they do not."""
-        if self._traceless and len(envs) > 1:
-            return (
-                "a task changes none of its attributes and shows in no short episode, so it may be"
-                " kept where all envs share it"
-            )
         records = []
         with _undisturbed(envs) as set_task:
             for first in range(0, TRIALS, len(envs)):
@@ -86,7 +87,10 @@ class Reference:
         episodes = (self._steps(*each, set_task) for each in zip(envs, trials, strict=False))
         shown = zip(*zip_longest(*episodes), strict=True)
         return [
-            {EPISODES: Checksum([step for step in steps if step]).value, **attributes(env)}
+            {
+                EPISODES: Checksum([step for step in steps if step]).value,
+                **attributes(env, self._shared),
+            }
             for env, steps in zip(envs, shown, strict=False)
         ]
 
@@ -174,10 +178,23 @@ def _named(env: Any) -> Iterator[tuple[str, Any]]:
             yield from ((f"{depth}.{name}", value) for name, value in vars(layer).items())
 
 
-def attributes(env: Any) -> Record:
+def attributes(env: Any, shared: bool = False) -> Record:
     """A checksum of each attribute of the env and its wrappers."""
-    layers = list(running.layers(env))
-    return {name: Checksum(value, layers).value for name, value in _named(env)}
+    layers, named = list(running.layers(env)), dict(_named(env))
+    for depth, layer in enumerate(layers if shared else ()):
+        held = identity.attributes(layer)
+        for method in (getattr(layer, name, None) for name in tasks.SETTERS):
+            held = outer_variables(method) | held
+        named |= {f"shared {depth}.{k}": v for k, v in held.items() if k not in vars(layer)}
+    return {name: Checksum(value, layers).value for name, value in named.items()}
+
+
+def outer_variables(function: Any) -> dict[str, Any]:
+    """The globals and the variables of enclosing functions that a function names."""
+    with suppress(TypeError, ValueError):  # it is not a function, or one is not assigned yet
+        scopes = inspect.getclosurevars(function)
+        return {**scopes.globals, **scopes.nonlocals}
+    return {}
 
 
 def differences(one: Record, other: Record) -> set[str]:

@@ -1,7 +1,6 @@
 """Copies of an env object, which stand in for it while they behave as it does."""
 
 import copy
-import inspect
 import pickle
 from collections import deque
 from collections.abc import Sequence
@@ -52,17 +51,18 @@ class Copies:
         layers = list(running.layers(self._env))
         held = [value for layer in layers for value in vars(layer).values()]
         for function in (value for value in held if isinstance(value, FunctionType)):
-            scopes = inspect.getclosurevars(function)
-            used = (*scopes.nonlocals.values(), *scopes.globals.values())
+            used = checking.outer_variables(function).values()
             if {*map(id, layers)} & {id(getattr(each, "__self__", each)) for each in used}:
                 return f"its function {function.__name__} refers to the env itself, not to a copy"
         self.most = _MOST_BYTES // (1 + sum(Checksum(value, layers).size for value in held))
         if self.most < TRIALS:
             return "it is too large to copy"
         # A copy goes first, so that an env which counts its episodes is not disturbed.
-        self._reference = reference = Reference(copy_of(self._env), candidates, reseed=False)
+        self._reference = reference = Reference(copy_of(self._env), candidates)
         if reference.unrepeated:
             return f"playing a seed and task again, it differs in {in_words(reference.unrepeated)}"
+        if reference.traceless:
+            return "a task changes none of its attributes, so its copies may all share one"
         return reference.fault(self.local.take(TRIALS)) or reference.fault([self._env])
 
     def _kept_from_play(self) -> str:

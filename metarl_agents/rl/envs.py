@@ -24,7 +24,7 @@ from metarl_envs.checks import whole
 
 DEFAULT_LANES = 64
 MAX_ENVS = 2**14
-_TESTED_TASKS = 8
+_TESTED_TASKS = 16
 
 _LENDER: ContextVar["EnvSource | None"] = ContextVar("lender", default=None)
 
@@ -101,7 +101,7 @@ class EnvSource:
             seed = int(rng.integers(2**31))
             return self.env.sample_tasks(count, seed=seed, split=split)  # type: ignore[no-any-return]
         sampled = tasks.sample_tasks(self.env, count, rng, split)
-        self._tasks = self._candidates(sampled)[:_TESTED_TASKS]
+        self._tasks = list(sampled[:_TESTED_TASKS]) if tasks.has_tasks(self.env) else []
         return sampled
 
     def second(self) -> Any:
@@ -111,7 +111,7 @@ class EnvSource:
 
     def reference(self) -> Reference:
         """What an env made from this source in another process has to match."""
-        return Reference(self.env, self._tasks, reseed=True)
+        return Reference(self.env, self._tasks, shared=True, reseed=True)
 
     def envs(self, count: int, played: Sequence[Any] | None = None) -> list[Any]:
         """From 1 to `count` envs in this process, which behave as the given one, independently.

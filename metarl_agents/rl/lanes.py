@@ -152,6 +152,3 @@ def each_array(function: Callable[..., Any], *batches: Any) -> Any:
     if isinstance(batches[0], tuple):
         return tuple(each_array(function, *parts) for parts in zip(*batches, strict=True))
     return function(*map(np.asarray, batches))
-
-
-_returned = returned

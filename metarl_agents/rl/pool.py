@@ -93,7 +93,7 @@ class Pool:
         self.local.take(size[0])
         try:
             for reseed in (False, True):  # which is slow, and only some envs need it
-                reference = Reference(self._first, candidates, reseed)
+                reference = Reference(self._first, candidates, shared=True, reseed=reseed)
                 fault = self.local.fault(reference, size[0])
                 if not fault and EPISODES not in reference.unrepeated:
                     break

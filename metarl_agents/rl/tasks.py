@@ -14,7 +14,7 @@ from metarl_envs.checks import takes_keyword
 from metarl_envs.tasks.records import Tasks
 from metarl_envs.wrappers.resample import refuse_resampling
 
-_SETTERS = ("set_task", "reset_task")
+SETTERS = ("set_task", "reset_task")
 
 
 def _method(env: Any, *names: str) -> Any:
@@ -30,11 +30,11 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
 
 def has_tasks(env: Any) -> bool:
     """Whether it has any task method. An env that has some but not all is an error."""
-    return bool(_method(env, "sample_tasks", *_SETTERS))
+    return bool(_method(env, "sample_tasks", *SETTERS))
 
 
 def check_has_tasks(env: Any) -> None:
-    wanted = {"sample_tasks": _method(env, "sample_tasks"), "set_task": _method(env, *_SETTERS)}
+    wanted = {"sample_tasks": _method(env, "sample_tasks"), "set_task": _method(env, *SETTERS)}
     if missing := [name for name, method in wanted.items() if not method]:
         raise TypeError(
             "a meta-learner needs an env with sample_tasks(count) and set_task(task); "
@@ -55,7 +55,7 @@ def horizon_of(env: Any) -> int | None:
 
 
 def set_task(env: Any, task: Any) -> None:
-    if method := _method(env, *_SETTERS):
+    if method := _method(env, *SETTERS):
         method(task)
 
 

@@ -10,6 +10,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 from metarl_agents import MAML
@@ -97,9 +98,9 @@ def test_a_learner_adapts_on_a_users_env_with_few_envs(arms):
         made.append(arms())
         return made[-1]
 
-    suite = AdaptationSuite("arms", make, episodes=3, num_tasks=80, lanes=6, optimal=2)
+    suite = AdaptationSuite("arms", make, episodes=3, num_tasks=40, lanes=6, optimal=2)
     result = evaluate(Tester(), suite)
-    assert len(made) <= 6
+    assert len(made) <= 6 + 1  # one more draws training tasks, to see that these are held out
     assert result.curve.tolist() == [2 * np.mean(goals(suite) == 0), 2]
     assert (result.score, result.regret) == (1, 0)
     with pytest.raises(ValueError, match="give the suite a function"):
@@ -135,7 +136,13 @@ def test_constant_rewards_have_no_score(arms, tmp_path):
 @pytest.mark.parametrize("agent", [Stayer, BatchedStayer])
 @pytest.mark.parametrize(
     ("reduce", "by_goal"),
-    [("max", [1, 1, 0]), ("min", [1, 0, 0]), ("sum", [2, 1, 0]), ("mean", [1, 0.5, 0])],
+    [
+        ("max", [1, 1, 0]),
+        ("min", [1, 0, 0]),
+        ("sum", [2, 1, 0]),
+        ("mean", [1, 0.5, 0]),
+        ("last", [1, 1, 0]),
+    ],
 )
 def test_the_metric_may_be_a_key_of_info(arms, agent, reduce, by_goal):
     class Telling(arms):
@@ -203,6 +210,35 @@ def test_an_illegal_action_never_reaches_the_env(arms, first_action, action):
         evaluate(agent, TrialSuite("arms", arms, episodes=1, num_tasks=2))
 
 
+@pytest.mark.parametrize("agent", ["random", Stayer, BatchedStayer])
+def test_an_observation_may_hold_what_is_no_numbers(arms, agent):
+    class Told(arms):
+        observation_space = spaces.Dict(x=arms.observation_space, mission=gym.Space(dtype=str))
+
+        def look(self):
+            return {"x": super().look(), "mission": "pull"}
+
+    told, plain = (TrialSuite("arms", env, episodes=2, num_tasks=40) for env in (Told, arms))
+    assert evaluate(agent, told).totals.tolist() == evaluate(agent, plain).totals.tolist()
+    with pytest.raises((TypeError, ValueError), match=r"observation\['mission'\]"):
+        evaluate(agent, told, record=True)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_an_env_without_tasks_is_scored_on_seeded_episodes(first_action, batched):
+    class Left(first_action):
+        def act(self, observation):
+            return np.zeros(self.spec.num_tasks or (), int)
+
+    Left.batched, env = batched, gym.make("CartPole-v1")
+    suite, lengths = TrialSuite("pole", "CartPole-v1", num_tasks=40), []
+    for seed in suite.tasks():
+        env.reset(seed=seed)
+        lengths.append(next(step for step in range(1, 99) if env.step(0)[2]))
+    assert evaluate(Left, suite).totals.tolist() == lengths
+    assert not {*suite.tasks()} & {*suite.tasks("validation"), *suite.tasks("train")}
+
+
 def test_the_envs_own_fault_is_not_the_agents(arms):
     class Brittle(arms):
         def paid(self, action):
@@ -218,6 +254,8 @@ def test_the_envs_own_fault_is_not_the_agents(arms):
     [
         lambda env: np.random.random(),  # noqa: NPY002
         lambda env: random.random(),
+        lambda env: torch.rand(1).item(),
+        lambda env: torch.rand(1, generator=env.torchs).item(),
         lambda env: env.unseeded.random(),
         lambda env: env.seeded.random(),
         lambda env: env.observation_space.sample()[0] / 2,
@@ -227,7 +265,8 @@ def test_tasks_and_noise_repeat_whatever_generator_the_env_uses(arms, draw):
     class Older(arms):
         def __init__(self):
             self.unseeded, self.seeded = np.random.default_rng(), np.random.RandomState(0)
-            self.observation_space = spaces.Box(0, 2, (1,))
+            self.observation_space, self.torchs = spaces.Box(0, 2, (1,)), torch.Generator()
+            self.torchs.seed()
 
         def sample_tasks(self, count):
             return [{"arm": 0, "pay": draw(self)} for _ in range(count)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 
 from metarl_agents.benchmark import SUITES, AdaptationSuite, TrialSuite, evaluate, load_trajectories
 from metarl_envs import exact
@@ -118,6 +119,67 @@ def test_a_damaged_or_foreign_file_is_neither_read_nor_replaced(tmp_path):
 def test_a_history_past_the_limit_is_refused_before_it_is_played():
     with pytest.raises(ValueError, match="recorded observations would hold"):
         evaluate("random", TrialSuite("x", "metarl/GridWorld-v0", episodes=9999), record=True)
+
+
+@pytest.mark.parametrize("agent", ["plain", "random", "untrained"])
+def test_without_a_horizon_a_history_is_refused_within_its_first_episodes(
+    arms, first_action, agent
+):
+    steps = []
+
+    class Large(arms):
+        observation_space = spaces.Box(0, 1, (2**12,))
+
+        def look(self):
+            return np.zeros(2**12, np.float32)
+
+        def step(self, action):
+            steps.append(action)
+            self.pulls += 1
+            return self.look(), 0.0, self.pulls == 9, False, {}
+
+        def uniform_values(self, tasks):
+            return [0] * len(tasks)
+
+    kind = AdaptationSuite if agent == "untrained" else TrialSuite
+    suite = kind("large", Large, episodes=1, num_tasks=2**14, lanes=2)
+    with pytest.raises(ValueError, match="recorded observations would hold"):
+        evaluate(first_action if agent == "plain" else agent, suite, record=True)
+    assert len(steps) < 300
+
+
+def test_a_history_has_the_tasks_of_any_env(arms):
+    class Nested(arms):
+        def sample_tasks(self, count):
+            return [{"arm": n % 3, "wind": {"x": [n, 0.5]}, "path": [0] * n} for n in range(count)]
+
+    suite = TrialSuite("nested", Nested, num_tasks=3)
+    tasks = evaluate("random", suite, record=True).trajectories.tasks
+    assert {name: array.tolist() for name, array in tasks.items()} == {
+        "arm": [0, 1, 2],
+        "wind.x": [[0, 0.5], [1, 0.5], [2, 0.5]],
+        "path": ["[]", "[0]", "[0, 0]"],
+    }
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_history_can_keep_the_memory_that_chose_each_action(first_action, batched, tmp_path):
+    class Summing(first_action):
+        def __init__(self, spec, rng):
+            self.states = np.zeros((spec.num_tasks, 1) if batched else 1)
+
+        def act(self, observation):
+            return np.zeros(self.states.shape[:-1], int)
+
+        def observe(self, step):
+            self.states[..., 0] += step.reward
+
+    Summing.batched = batched
+    evaluate(Summing, "mdp-10-v0", num_tasks=3, record="states").trajectories.save(tmp_path / "s")
+    steps = load_trajectories(tmp_path / "s")
+    before = steps.rewards.cumsum(axis=1) - steps.rewards
+    np.testing.assert_allclose(steps.states[..., 0], before, atol=1e-3)
+    assert evaluate(Summing, "mdp-10-v0", num_tasks=3, record=True).trajectories.states is None
 
 
 def test_a_damaged_table_of_contents_is_an_error_that_names_the_file(tmp_path):

@@ -26,7 +26,6 @@ from metarl_agents.benchmark import (
 )
 from metarl_agents.benchmark.evaluation import Evaluation
 from metarl_agents.benchmark.plans import Request
-from metarl_agents.benchmark.progress import ProgressFile
 from metarl_agents.benchmark.suites import find_suite
 from metarl_agents.benchmark.workers import Workers
 from metarl_envs import DISTRIBUTIONS, TabularDynamics, register_distribution
@@ -51,8 +50,8 @@ class Sampler:
 BENCH = ["bench", "mdp-10-v0", "greedy", "my_agents:Sampler", "--num-tasks", "60", "--json"]
 
 
-def waiting_for_a_helper(folder, then=lambda: None):
-    """An agent that, in this process, waits until a helper has played too."""
+def waiting_for_a_worker(folder, then=lambda: None):
+    """An agent that, in this process, waits until a worker has played too."""
     here = os.getpid()
 
     class Sampler:
@@ -62,7 +61,7 @@ def waiting_for_a_helper(folder, then=lambda: None):
                 (folder / "helped").touch()
                 then()
             while not (folder / "helped").exists():
-                assert time.monotonic() < deadline, "no helper came"
+                assert time.monotonic() < deadline, "no worker came"
                 time.sleep(0.02)
 
         def act(self, observation):
@@ -79,7 +78,7 @@ def waiting_for_a_helper(folder, then=lambda: None):
 def test_batches_give_the_same_in_any_order(agent, suite, arms, tmp_path):
     (tmp_path / "helped").touch()
     count = {"plain": 70, "psrl": 1100, "untrained": 300}[agent]
-    agent = waiting_for_a_helper(tmp_path) if agent == "plain" else agent
+    agent = waiting_for_a_worker(tmp_path) if agent == "plain" else agent
     if suite == "own":
         suite, count = TrialSuite("arms", partial(arms, chance=0.5), episodes=2, num_tasks=9), 9
         agent = "random" if agent == "psrl" else agent
@@ -90,7 +89,7 @@ def test_batches_give_the_same_in_any_order(agent, suite, arms, tmp_path):
     assert job.result().returns.tolist() == evaluate(agent, suite, num_tasks=count).returns.tolist()
 
 
-def test_a_helper_gives_the_same_on_a_distribution_that_it_never_registered(tmp_path):
+def test_a_worker_gives_the_same_on_a_distribution_that_it_never_registered(tmp_path):
     @dataclass(frozen=True)
     class Coins:
         def dynamics(self):
@@ -105,7 +104,7 @@ def test_a_helper_gives_the_same_on_a_distribution_that_it_never_registered(tmp_
     register_distribution("mine/Coins-v0", Coins)
     try:
         suite = TrialSuite("coins", "mine/Coins-v0", episodes=3, num_tasks=200)
-        agent = waiting_for_a_helper(tmp_path)
+        agent = waiting_for_a_worker(tmp_path)
         two, one = (evaluate(agent, suite, workers=count, record=True) for count in (2, 1))
     finally:
         del DISTRIBUTIONS["mine/Coins-v0"], gym.registry["mine/Coins-v0"]
@@ -117,9 +116,33 @@ def test_a_helper_gives_the_same_on_a_distribution_that_it_never_registered(tmp_
     ("then", "complaint"),
     [(lambda: 1 / 0, "task .*raised ZeroDivisionError"), (lambda: os._exit(3), "process died")],
 )
-def test_a_helper_that_raises_or_dies_gives_an_error(tmp_path, then, complaint):
+def test_a_worker_that_raises_or_dies_gives_an_error(tmp_path, then, complaint):
     with pytest.raises(AgentError, match=complaint):
-        evaluate(waiting_for_a_helper(tmp_path, then), "mdp-10-v0", num_tasks=50, workers=2)
+        evaluate(waiting_for_a_worker(tmp_path, then), "mdp-10-v0", num_tasks=50, workers=2)
+
+
+def test_a_suite_may_end_before_its_worker_starts(arms, first_action):
+    suite = TrialSuite("arms", arms, episodes=2, num_tasks=30)
+    two, one = (evaluate(first_action, suite, workers=count) for count in (2, 1))
+    assert two.totals.tolist() == one.totals.tolist()
+
+
+def test_tasks_that_the_env_kept_are_played_where_they_were_drawn(arms, first_action):
+    class Indexed(arms):
+        goals = (0,) * 30
+
+        def sample_tasks(self, count):
+            self.goals = self.np_random.integers(3, size=count)
+            return range(count)
+
+        def set_task(self, task):
+            self.goal = self.goals[task]
+
+    suite = TrialSuite("arms", Indexed, num_tasks=30, lanes=1)
+    with ThreadPoolExecutor(1) as executor, pytest.warns(UserWarning, match="plays here.*`goals`"):
+        elsewhere = evaluate(first_action, suite, executor=executor)
+    assert elsewhere.totals.tolist() == evaluate(first_action, suite).totals.tolist()
+    assert elsewhere.mean < 1.5
 
 
 def test_what_cannot_be_sent_is_refused(first_action):
@@ -130,7 +153,7 @@ def test_what_cannot_be_sent_is_refused(first_action):
 
 def test_an_executors_threads_do_not_share_envs(tmp_path):
     (tmp_path / "helped").touch()
-    scored = partial(evaluate, waiting_for_a_helper(tmp_path), "mdp-10-v0", num_tasks=40)
+    scored = partial(evaluate, waiting_for_a_worker(tmp_path), "mdp-10-v0", num_tasks=40)
     with ThreadPoolExecutor(3) as executor:
         assert scored(executor=executor).totals.tolist() == scored().totals.tolist()
 
@@ -162,28 +185,8 @@ def test_a_command_that_is_stopped_keeps_its_results_and_resumes(command, number
     assert (len(load_results("r.json")), list(Path().glob(".*.progress"))) == (2, [])
 
 
-def test_an_edited_agent_starts_afresh(command):
-    Path("my_agents.py").write_text(AGENT)
-    Path("signal").write_text(str(int(signal.SIGINT)))
-    command(*BENCH, "--out", "r.json")
-    Path("my_agents.py").write_text(AGENT.replace("integers(5)", "integers(1, 5)"))
-    del sys.modules["my_agents"]
-    command(*BENCH, "--out", "r.json")
-    assert Path("tasks.log").stat().st_size == 90
-
-
-def test_a_progress_file_that_was_cut_off_keeps_its_whole_entries(tmp_path):
-    progress = ProgressFile(tmp_path / "r.json", "key")
-    for first in (0, 1):
-        progress.add(first, {"returns": np.full((1, 2), first)})
-    os.truncate(progress.path, progress.path.stat().st_size - 1)
-    assert list(progress.read()) == [0]
-    progress.add(2, {"returns": np.ones((1, 2))})
-    assert list(progress.read()) == [0, 2]
-
-
 def test_out_adds_to_the_file_behind_a_link_and_replaces_only_the_same_measurement(command):
-    shutil.copy(old := Path(__file__).with_name("results-v1.json"), "real.json")
+    shutil.copy(old := Path(__file__).parents[1] / "legacy/results/results-v1.json", "real.json")
     Path("link.json").symlink_to("real.json")
     for options in ("4", "4", "5", "4 --seed 1", "4 --split validation"):
         command(

@@ -6,10 +6,10 @@ class RandomActor:
     """Uniform legal actions."""
 
     def __init__(self, spaces, seed=0):
-        self.spaces, self.rng, self.waves = spaces, np.random.default_rng(seed), []
+        self.spaces, self.rng, self.batches = spaces, np.random.default_rng(seed), []
 
     def start(self, tasks, lanes):
-        self.waves.append((tasks.stop - tasks.start) * lanes)
+        self.batches.append((tasks.stop - tasks.start) * lanes)
 
     def act(self, observations, masks):
         scores = self.rng.random((*observations.shape[:2], self.spaces.output_size))

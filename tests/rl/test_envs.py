@@ -13,11 +13,13 @@ import pytest
 from gymnasium import spaces, wrappers
 from gymnasium.envs.registration import EnvSpec
 
+from metarl_agents.executors import WorkerError
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.rollouts import TaskEnvs, play_vector
 from metarl_agents.rl.spaces import Spaces
-from metarl_agents.executors import WorkerError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*played as one env")
 
 
 def arms_class():
@@ -58,7 +60,7 @@ def play(random_actor):
     def play(envs, seed=0, count=4, **keywords):
         rng, actor = np.random.default_rng(seed), random_actor(envs.spaces, seed)
         tasks = envs.sample_tasks(count, rng)
-        return tasks, envs.play(tasks, actor, rng, **{"lanes": 3, **keywords}), actor.waves
+        return tasks, envs.play(tasks, actor, rng, **{"lanes": 3, **keywords}), actor.batches
 
     return play
 
@@ -69,8 +71,8 @@ def shows_its_tasks(tasks, played):
 
 def test_a_plain_env_is_played_as_copies_and_keeps_its_task(play):
     env = Arms()
-    tasks, played, waves = play(TaskEnvs(env))
-    assert waves == [12]
+    tasks, played, batches = play(TaskEnvs(env))
+    assert batches == [12]
     assert shows_its_tasks(tasks, played)
     assert env.goal == -1
 
@@ -111,10 +113,19 @@ class TaskThroughAView(Arms):
         return np.float32([self.values[0], self.np_random.normal()])
 
 
-@pytest.mark.parametrize("kind", [Locked, OwnNoise, SharedTask, TaskThroughAView])
-def test_an_env_whose_copies_would_differ_is_played_itself(play, kind):
-    tasks, played, waves = play(TaskEnvs(kind()))
-    assert waves == [1] * 12
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        (Locked, "cannot pickle '_thread.lock'"),
+        (OwnNoise, "again, it differs in its episodes and in `noise`"),
+        (SharedTask, "differs in its episodes"),
+        (TaskThroughAView, "`values`"),
+    ],
+)
+def test_an_env_whose_copies_would_differ_is_played_itself(play, kind, cause):
+    with pytest.warns(UserWarning, match=f"played as one env.*{cause}"):
+        tasks, played, batches = play(TaskEnvs(kind()))
+    assert batches == [1] * 12
     assert shows_its_tasks(tasks, played)
     assert len(np.unique(played.observations[:, 0, :, 1])) == 12
 
@@ -142,9 +153,9 @@ def test_a_change_between_iterations_is_played(play):
     envs = TaskEnvs(env)
     assert play(envs)[1].returns().mean() == 2
     env.pay = 50.0
-    _, played, waves = play(envs)
+    _, played, batches = play(envs)
     assert played.returns().mean() == 100
-    assert waves == [12]
+    assert batches == [12]
 
 
 def test_copies_are_given_up_once_one_keeps_something_from_training(play):
@@ -180,6 +191,24 @@ def test_tasks_that_index_what_sample_tasks_stored_reach_the_copies(play):
         assert shows_its_tasks(env.goals, played)
 
 
+def test_a_log_of_episodes_is_kept_by_the_copies(play):
+    env = wrappers.RecordEpisodeStatistics(Arms())
+    envs = TaskEnvs(env)
+    assert [play(envs, seed)[2] for seed in range(2)] == [[12], [12]]
+    assert list(env.return_queue) == [2] * 24
+
+
+def test_a_change_in_what_all_copies_read_does_not_end_their_use(play):
+    class Paying(Arms):
+        def step(self, action):
+            return self.look(), prize, True, False, {}
+
+    envs = TaskEnvs(Paying())
+    for prize in (1.0, 7.0):
+        _, played, batches = play(envs)
+        assert (played.returns().mean(), batches) == (prize, [12])
+
+
 def test_our_own_envs_are_copied_behind_a_wrapper(play):
     env = wrappers.TransformReward(gym.make("metarl_envs:metarl/TabularMDP-v0"), abs)
     envs, before = TaskEnvs(env), env.unwrapped.task
@@ -187,7 +216,7 @@ def test_our_own_envs_are_copied_behind_a_wrapper(play):
     assert env.unwrapped.task == before
 
 
-def test_a_patch_after_training_began_ends_the_use_of_the_batched_twin(play):
+def test_a_patch_after_training_began_ends_the_use_of_the_vector_env(play):
     env = gym.make("metarl_envs:metarl/BernoulliBandit-v0")
     envs = TaskEnvs(env)
     play(envs)
@@ -199,8 +228,8 @@ def test_a_patch_after_training_began_ends_the_use_of_the_batched_twin(play):
 def test_a_function_makes_no_more_envs_than_lanes(play):
     made = []
     envs = TaskEnvs(EnvSource(lambda: made.append(Arms()) or made[-1], lanes=20))
-    tasks, played, waves = play(envs, count=20, lanes=20)
-    assert (len(made), waves) == (20, [20] * 20)
+    tasks, played, batches = play(envs, count=20, lanes=20)
+    assert (len(made), batches) == (20, [20] * 20)
     assert shows_its_tasks(tasks, played)
     assert envs.source.steps == 800
 
@@ -311,9 +340,9 @@ def test_mujoco_lanes_have_their_tasks_gravity(play, as_function):
     pytest.importorskip("mujoco")
     envs = TaskEnvs(Gravity if as_function else Gravity())
     for seed in range(2):
-        tasks, played, waves = play(envs, seed, count=2, lanes=2)
+        tasks, played, batches = play(envs, seed, count=2, lanes=2)
         assert played.returns() == pytest.approx(3 * np.array(tasks))
-        assert waves == [4]
+        assert batches == [4]
 
 
 def test_a_pickled_source_keeps_what_was_changed_after_the_constructor():
@@ -337,23 +366,45 @@ class Uneven(Arms):
         return np.float32([self.steps, 0]), 1.0, over, False, {"action_mask": mask}
 
 
-def uneven(length):
+class UnevenByMethod(gym.Wrapper):
+    """Gives its mask from a method, and writes each observation into one array."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.seen = np.zeros(2, np.float32)
+
+    def action_masks(self):
+        return self.info["action_mask"]
+
+    def reset(self, **keywords):
+        self.seen[:], self.info = self.env.reset(**keywords)
+        return self.seen, {}
+
+    def step(self, action):
+        self.seen[:], *rest, self.info = self.env.step(action)
+        return self.seen.copy() if rest[1] else self.seen, *rest, {}
+
+
+def uneven(length, wrap):
     env = Uneven()
     env.goal = length
-    return env
+    return wrap(env)
 
 
+@pytest.mark.parametrize("wrap", [gym.Wrapper, UnevenByMethod])
 @pytest.mark.parametrize(
     ("mode", "episodes"), [("NextStep", 1), ("SameStep", 2), ("Disabled", 1), ("Disabled", 2)]
 )
-def test_a_vector_env_is_played_in_any_autoreset_mode(random_actor, mode, episodes):
-    envs = gym.vector.SyncVectorEnv([partial(uneven, n) for n in (1, 4)], autoreset_mode=mode)
+def test_a_vector_env_is_played_in_any_autoreset_mode(random_actor, mode, episodes, wrap):
+    makers = [partial(uneven, length, wrap) for length in (1, 4)]
+    envs = gym.vector.SyncVectorEnv(makers, copy=False, autoreset_mode=mode)
     flat = Spaces.of(Arms)
-    actor, arrivals = random_actor(flat), []
-    actor.observe = lambda step: arrivals.extend(step.next_observation[step.done][:, 0])
-    played = play_vector(envs, flat, 2, actor, np.random.default_rng(0), episodes)
-    assert played.episode_returns().tolist() == [[[1] * episodes], [[4] * episodes]]
-    assert arrivals == [1] * episodes + [4] * episodes
+    actor, finals = random_actor(flat), []
+    actor.observe = lambda step: finals.extend(step.next_observation[step.done][:, 0])
+    for _ in range(2):
+        played = play_vector(envs, flat, 2, actor, np.random.default_rng(0), episodes)
+        assert played.episode_returns().tolist() == [[[1] * episodes], [[4] * episodes]]
+    assert finals == 2 * ([1] * episodes + [4] * episodes)
 
 
 def test_an_endless_episode_is_an_error(play):
@@ -384,23 +435,6 @@ def test_a_mask_that_allows_nothing_is_an_error(play):
 
     with pytest.raises(ValueError, match="allows no action"):
         play(TaskEnvs(Stuck()))
-
-
-@pytest.mark.parametrize(
-    "space",
-    [
-        spaces.Dict(z=spaces.Discrete(3, start=2), a=spaces.MultiDiscrete([2, 3])),
-        spaces.Tuple([spaces.MultiBinary([2, 2]), spaces.Box(0, 1, ())]),
-        spaces.Text(4),
-    ],
-    ids=str,
-)
-def test_a_batch_is_flattened_as_gymnasium_flattens_each_member(space):
-    batched = gym.vector.utils.batch_space(space, 5)
-    batched.seed(0)
-    batch = batched.sample()
-    rows = [spaces.flatten(space, each) for each in gym.vector.utils.iterate(batched, batch)]
-    assert np.array_equal(Spaces(space, spaces.Discrete(2)).encode(batch), np.float32(rows))
 
 
 def test_the_padding_after_a_short_episode_is_not_counted_as_steps(play):

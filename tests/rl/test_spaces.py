@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import Space, spaces
 
+from metarl_agents.rl.lanes import stacked, unstacked
 from metarl_agents.rl.spaces import Spaces
 
 
@@ -24,3 +25,20 @@ def test_a_part_that_is_no_numbers_is_named(part):
     seen = spaces.Dict(image=spaces.Discrete(2), told=spaces.Tuple([spaces.Discrete(2), part]))
     with pytest.raises(TypeError, match=r"observation\['told'\]\[1\] .*FilterObservation"):
         Spaces(seen, spaces.Discrete(2))
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Dict(z=spaces.Discrete(3, start=2), a=spaces.MultiDiscrete([2, 3])),
+        spaces.Tuple([spaces.MultiBinary([2, 2]), spaces.Box(0, 1, ())]),
+        spaces.Dict(words=spaces.Text(4), x=spaces.Box(0, 1, (2,))),
+    ],
+    ids=str,
+)
+def test_a_batch_is_flattened_as_gymnasium_flattens_each_member(space):
+    space.seed(0)
+    members = [space.sample() for _ in range(5)]
+    batch, rows = stacked(space, members), [spaces.flatten(space, each) for each in members]
+    assert np.array_equal(Spaces(space, spaces.Discrete(2)).encode(batch), np.float32(rows))
+    np.testing.assert_equal(unstacked(space, batch, 5), members)
