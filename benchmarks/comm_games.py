@@ -108,7 +108,7 @@ def row(name: str, learner: str, runs: list[Any]) -> str:
     def each(key: str, form: str, unit: float = 1) -> str:
         return " ".join(format(run[key] / unit, form) for run in runs)
 
-    key = "score" if "score" in runs[0] else "greedy_return"
+    key = "share_of_optimum" if "share_of_optimum" in runs[0] else "greedy_return"
     notes = [
         f" ({extra} {each(extra, '.3f')})" for extra in ("held_out", "last_day") if extra in runs[0]
     ]

@@ -1,118 +1,95 @@
-"""Differentiable inter-agent learning: a message learns from the errors of those who hear it.
+"""Differentiable inter-agent learning (Foerster et al. 2016): messages learn by backpropagation.
 
-The epoch itself is `CommTrainer.step`.
+Each agent is a recurrent Q-network that also puts out a message. In training, listeners get that
+message as real numbers, so their errors flow back into the speaker. A trained team sends the
+likeliest whole message instead. An epoch
+
+1. plays `batch_size` games to their ends, calling `act` at each step;
+2. takes one gradient step on `loss`, through each agent's memory and through all messages;
+3. every `target_every` epochs, copies the weights into the target network.
 """
-
-from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from metarl_agents.comm.batch import Batch, Move, chosen, epsilon_greedy, highest
 from metarl_agents.comm.config import DIALConfig
-from metarl_agents.comm.layout import Indices, Mask, Seats, best
-from metarl_agents.comm.network import Network
-from metarl_agents.comm.play import Played, explore
-from metarl_agents.comm.talk import Talk
-from metarl_agents.comm.targets import ReturnScale
-from metarl_agents.comm.trainer import CommTrainer
+from metarl_agents.comm.delivery import deliver
+from metarl_agents.comm.histories import Histories
+from metarl_agents.comm.layout import Turn, best
+from metarl_agents.comm.q_learning import QLearner
+from metarl_agents.comm.signalling import Messages
 
 
-class SoftChannel:
-    """The channel in training, which carries a noisy distribution over messages in place of one.
+class DIAL(QLearner):
+    """A team learns to talk by gradients through the channel of a cooperative `ParallelEnv`."""
 
-    The env is still played, with the likeliest message. Where it then shows that message one-hot,
-    the listener's network is given the distribution instead, and so its gradient reaches the
-    speaker. If the env shows another message, the distribution is rotated to match; if it shows
-    none, none is heard. So the env's own noise acts on the team as it will after training.
-    """
-
-    def __init__(
-        self, network: Network, rng: np.random.Generator, epsilon: float, gain: float, noise: float
-    ) -> None:
-        self._network, self._layout = network, network.layout
-        self._rng, self._epsilon, self._gain, self._noise = rng, epsilon, gain, noise
-        self._spoken: tuple[Seats, Indices, Tensor] | None = None
-        self.logits: list[Tensor] = []
-        """Each step's, before gain and noise."""
-
-    def choose(self, seats: Seats, outputs: Tensor) -> tuple[Indices, Indices]:
-        """An ε-greedy action, and a message from the paper's discretise/regularise unit."""
-        layout, legal = self._layout, seats.actions()
-        greedy, chosen = np.zeros((2, len(outputs), 2), np.int64)
-        greedy[:, 0] = best(outputs.numpy(force=True)[:, : layout.num_actions], legal)
-        chosen[:, 0] = explore(greedy[:, 0], layout.num_actions, legal, self._epsilon, self._rng)
-        if not layout.message_size:
-            return greedy, chosen
-
-        # Noisy logits of the messages. With bits, their softmax is Π sigmoid(output + noise).
-        clean = outputs[:, layout.messages]
-        if (standardiser := self._network.standardising) is not None:
-            clean = standardiser(clean, seats.agents, seats.step)
-        draw = self._rng.gumbel if layout.bits is None else self._rng.normal
-        noise = torch.from_numpy(self._noise * draw(size=clean.shape)).to(clean)
-        if layout.bits is not None:
-            bits = torch.from_numpy(layout.bits).to(clean)
-            if layout.config.toggle:  # a positive output pushes a bit away from where it was
-                clean = clean * (1 - 2 * layout.heard(self._heard) @ bits.T)
-            clean, noise = clean @ bits, noise @ bits
-        logits = torch.add(noise, clean, alpha=self._gain)
-        if (legal := seats.messages(chosen[:, 0])) is not None:
-            logits = logits.masked_fill(torch.from_numpy(~legal).to(logits.device), -torch.inf)
-
-        greedy[:, 1] = best(clean.numpy(force=True), legal)
-        chosen[:, 1] = sent = logits.numpy(force=True).argmax(1)
-        self._spoken = seats, sent, logits.softmax(1)
-        self.logits.append(clean)
-        if layout.config.toggle:
-            chosen[:, 1] ^= layout.heard(seats.observations).argmax(1)
-        return greedy, chosen
-
-    def hear(self, seats: Seats, observations: Tensor) -> tuple[Tensor, Mask | None]:
-        self._heard = observations
-        if self._spoken is None or self._spoken[0].step != seats.step - 1:
-            return observations, None
-        layout, (before, sent, soft) = self._layout, self._spoken
-
-        # A link for each row that listens and each row that spoke to it.
-        spoke = np.full((max(before.games[-1], seats.games[-1]) + 1, len(layout.agents)), -1)
-        spoke[before.games, before.agents] = np.where(before.choosing, np.arange(len(sent)), -1)
-        spoke, columns = spoke[seats.games], layout.columns[seats.agents]
-        links = ((spoke >= 0) & (columns >= 0) & seats.choosing[:, None]).nonzero()
-        listeners, speakers = links[0][:, None], spoke[links][:, None]
-        sizes, symbols = layout.message_counts[links[1], None], np.arange(layout.num_messages)
-
-        # What the env shows on each link, and the entry of `soft` that belongs in each place.
-        places = listeners * layout.observation_size + columns[links][:, None] + symbols % sizes
-        shown = seats.observations.take(places)
-        heard = shown.argmax(1)[:, None]
-        sources = speakers * layout.num_messages + (symbols + sent[speakers] - heard) % sizes
-        used = (symbols < sizes) & (shown.max(1, keepdims=True) > 0.5)
-
-        hard = seats.observations.copy()
-        hard.ravel()[places[used & (symbols == heard)]] -= 1
-        to, of = torch.from_numpy(np.array([places[used], sources[used]], np.int64)).to(soft.device)
-        flat = torch.from_numpy(hard).to(soft.device).flatten()
-        flat = flat.index_add(0, to, soft.flatten().index_select(0, of))
-        self._heard = flat.view_as(observations)
-        return self._heard, np.bincount(links[0], minlength=len(hard)) > 0
-
-
-class DIALTrainer(CommTrainer):
     Config = DIALConfig
     config: DIALConfig
+    momentum = 0.9
 
-    def behaviour(self, rng: np.random.Generator) -> SoftChannel:
-        config = self.config
-        gain = config.message_gain * config.sharpen ** self.schedule.progress(self.iteration)
-        epsilon = self.exploration(config.epsilon)
-        return SoftChannel(self.network, rng, epsilon, gain, config.channel_noise)
+    def act(
+        self, turn: Turn, histories: Histories, last: Move | None, rng: np.random.Generator
+    ) -> Move:
+        """One step of all games. Arrays are (games, agents, ...)."""
+        # Where an observation shows a whole message, the listener gets the real numbers that were
+        # sent in its place. That is the path of the gradient from listener to speaker.
+        heard = None
+        if last is not None and last.sent is not None and last.turn.speaking.any():
+            heard = deliver(self.layout, turn, last.turn.speaking, last.sent)
 
-    def loss(self, waves: Sequence[Played], units: ReturnScale) -> Tensor:
-        """The squared errors of the actions' Q-values, less a bonus for telling messages."""
-        loss, weight = super().loss(waves, units), self.push() * self.config.signalling
-        channels = (cast(SoftChannel, wave.behaviour) for wave in waves)
-        if weight and (logits := [each for channel in channels for each in channel.logits]):
-            return loss - weight * Talk(self.layout, waves).information(torch.cat(logits))
+        # Each agent's network gives its actions' Q-values, and a logit for each message.
+        standardise = self.config.signalling > 0 and not self.restarts.quiet
+        outputs = self.network.split(histories.advance(turn, heard), turn, standardise)
+
+        # The action is ε-greedy.
+        epsilon = self.exploration(self.config.epsilon)
+        actions = epsilon_greedy(outputs.actions, turn.legal_actions, epsilon, rng)
+
+        # The message goes through the unit, and the env is given its largest entry. Standardised
+        # logits cannot outgrow the noise by themselves, so they get a gain that rises from 2 to 6.
+        gain = 2 * 3**self.annealing if self.config.signalling else 1
+        legal = turn.legal_messages(actions)
+        allowed = torch.from_numpy(legal).to(outputs.messages.device)
+        sent = self.message_unit((gain * outputs.messages).where(allowed, -torch.inf))
+        return Move(turn, outputs, actions, best(sent.numpy(force=True), legal), sent)
+
+    def message_unit(self, logits: Tensor) -> Tensor:
+        """What listeners get in training: shares (..., messages) in place of a one-hot message.
+
+        A message that may not be sent has the logit -inf. Torch's own random numbers may be used:
+        they follow the run's seed.
+        """
+        if (bits := self.network.bits) is None:  # Gumbel-softmax
+            noise = -torch.rand_like(logits).clamp(min=1e-20).log().neg().log()
+        else:  # A message's logit is the sum over its bits, so each bit is sigmoid(m + σ ε).
+            noise = torch.randn_like(logits[..., : len(bits)]) @ bits
+        shares = (logits + self.config.channel_noise * noise).softmax(-1)
+        if self.config.unit == "straight-through":  # a whole message, with the shares' gradient
+            whole = nn.functional.one_hot(shares.argmax(-1), shares.shape[-1])
+            return whole + (shares - shares.detach())
+        return shares
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The squared errors of the actions' Q-values. Tensors are (steps, games, agents, ...)."""
+        config, acting = self.config, batch.acting
+        q = chosen(batch.outputs.actions, batch.actions)
+        explored = q < highest(batch.outputs.actions, batch.legal_actions)
+
+        # A step's value V is its best Q-value in the target network.
+        values = highest(batch.target.actions, batch.legal_actions)
+        if config.team_value:  # not in the paper: those who act together share their mean
+            shares = acting.to(q) / acting.sum(-1, keepdim=True).clamp(min=1)
+            q, values = ((x * shares).sum(-1, keepdim=True).expand_as(x) for x in (q, values))
+            explored = (explored & acting).any(-1, keepdim=True)
+
+        # The target is y = r + γ V at the agent's next step. With `trace_decay`, it also takes in
+        # the rewards after that, up to a step at which the agent explored.
+        y = self.targets(batch, values, explored)
+        loss = (acting * (q - y).square()).sum(0).mean()
+
+        # Not in the paper: early in a run, a speaker gains by messages that tell its games apart.
+        if weight := self.bonus_weight * config.signalling:
+            return loss - weight * Messages(batch).information(batch.outputs.messages)
         return loss

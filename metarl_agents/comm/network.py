@@ -1,195 +1,203 @@
 """The recurrent Q-network of RIAL and DIAL: the paper's C-Net."""
 
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any, Self, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metarl_agents.comm.config import DIALConfig
-from metarl_agents.comm.layers import GRUCell, Linear, RunningNorm, Standardiser
-from metarl_agents.comm.layout import Indices, Layout
+from metarl_agents.comm.config import DIALConfig, QConfig
+from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices, Layout, Turn, best
+from metarl_agents.comm.norms import Standardiser
+from metarl_agents.rl.layers import encoder_size
 from metarl_envs.checks import fits
+
+LATER_STEPS = 0.1
+"""The clock's input after the first step. It is faint, and its weights start at zero, so that a
+protocol comes to hang on the date only if that pays."""
+
+
+class Outputs(NamedTuple):
+    actions: Tensor
+    """(..., actions): Q-values."""
+    messages: Tensor
+    """(..., messages): RIAL's Q-values, or DIAL's logits."""
+
+
+def _batch_norm(config: QConfig, size: int) -> nn.Module:
+    """The large floor keeps an input that was constant so far from being blown up."""
+    return nn.BatchNorm1d(size, eps=1e-2) if config.batch_norm else nn.Identity()
 
 
 class Encoder(nn.Module):
     """The default for `encoder=`: an embedding of the observation, plus a one-layer MLP of it."""
 
-    scales: Tensor | None
-
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, config: QConfig, size: int) -> None:
         super().__init__()
-        config, size, width = layout.config, layout.observation_size, layout.config.width
-        self.embedding, self.layer = Linear(size, width, bias=False), Linear(size, width)
-        self.norm = RunningNorm(size) if config.batch_norm else None
-        scales = np.where(layout.hearing(), 1, config.observation_scale).astype(np.float32)
-        self.register_buffer("scales", torch.from_numpy(scales) if min(scales) < 1 else None, False)
+        self.embedding = nn.Linear(size, config.width, bias=False)
+        self.norm, self.layer = _batch_norm(config, size), nn.Linear(size, config.width)
 
     def forward(self, observations: Tensor) -> Tensor:
-        observations = observations if self.scales is None else observations * self.scales
-        normalised = observations if self.norm is None else self.norm(observations)
-        encoded: Tensor = self.embedding(observations) + self.layer(normalised).relu()
+        encoded: Tensor = self.embedding(observations) + self.layer(self.norm(observations)).relu()
         return encoded
 
 
 class AgentNetwork(nn.Module):
     """encoder(observation) + embedding(context) → GRU layers → MLP → Q-values and messages."""
 
-    def __init__(self, layout: Layout, encoder: nn.Module | None) -> None:
+    def __init__(self, config: QConfig, encoder: nn.Module, context: int, outputs: int) -> None:
         super().__init__()
-        self.config = config = layout.config
         width = config.width
-        self.encoder: nn.Module = Encoder(layout)
-        if encoder is not None:
-            self.encoder = nn.Sequential(encoder, Linear(_features(encoder, layout), width))
-        self.embedding = Linear(layout.context_size, width)
-        self.norm = (
-            nn.LayerNorm(width, device="cpu", dtype=torch.float32) if config.layer_norm else None
-        )
-        self.cells = nn.ModuleList(GRUCell(width) for _ in range(config.depth))
-        self.head, self.output = Linear(width, width), Linear(width, layout.output_size)
-        self.head_norm = RunningNorm(width) if config.batch_norm else None
+        self.encoder, self.embedding = encoder, nn.Linear(context, width)
+        self.norm = nn.LayerNorm(width) if config.layer_norm else nn.Identity()
+        self.cells = nn.ModuleList(nn.GRUCell(width, width) for _ in range(config.depth))
+        self.head, self.head_norm = nn.Linear(width, width), _batch_norm(config, width)
+        self.output = nn.Linear(width, outputs)
 
-    def forward(
-        self,
-        observations: Tensor,
-        context: Tensor,
-        hidden: Tensor,
-        rng: np.random.Generator | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """One step: outputs, and the new `hidden` (rows, depth * width). `rng` turns dropout on."""
-        values = self.encoder(observations) + self.embedding(context)
-        values = values if self.norm is None else self.norm(values)
-        depth, dropout, states = self.config.depth, self.config.dropout, []
-        before = hidden.chunk(depth, 1) if depth > 1 else (hidden,)
+    def forward(self, seen: Tensor, context: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        values, states = self.norm(self.encoder(seen) + self.embedding(context)), []
+        before = hidden.chunk(len(self.cells), 1) if len(self.cells) > 1 else [hidden]
         for cell, state in zip(self.cells, before, strict=True):
             states.append(values := cell(values, state))
-            if rng is not None and dropout:
-                kept = torch.from_numpy(rng.random(tuple(values.shape)) >= dropout)
-                values = values * kept.to(values) / (1 - dropout)
-        values = self.head(values)
-        values = values if self.head_norm is None else self.head_norm(values)
-        return self.output(values.relu()), torch.cat(states, 1) if depth > 1 else states[0]
-
-    def rescale(self, layout: Layout, rng: np.random.Generator) -> None:
-        """Give new weights their sizes.
-
-        The embeddings of the steps after the first are zero, so that a protocol hangs on the date
-        only if that pays.
-        """
-        embedding = self.embedding.weight
-        if self.norm is not None:
-            self.norm.reset_parameters()
-            embedding *= (layout.context_size / layout.observation_size) ** 0.5  # as all inputs
-            embedding[:, layout.numbers] = 0
-            if isinstance(self.encoder, Encoder):
-                for first in (embedding, self.encoder.embedding.weight, self.encoder.layer.weight):
-                    first /= self.config.observation_scale
-            # Large enough that inputs interact at once, as a code of several steps needs.
-            for layer, gain in ((self.cells, 3), (self.head, 2.5), (self.output, 0.3)):
-                for weight in layer.parameters():
-                    weight.mul_(gain)
-        else:  # as large as `nn.Embedding`'s
-            own = [self.encoder.embedding.weight] if isinstance(self.encoder, Encoder) else []
-            for table in (embedding, *own):
-                table.copy_(torch.from_numpy(rng.standard_normal(table.shape)))
-        embedding[:, layout.later_steps] = 0
-        if isinstance(self.config, DIALConfig):
-            self.output.weight[layout.messages] *= self.config.message_spread
+        outputs = self.output(self.head_norm(self.head(values)).relu())
+        return outputs, torch.cat(states, 1) if len(states) > 1 else values
 
 
 class Network(nn.Module):
-    """A team's networks: one that all agents share, or one each."""
+    """A team's networks: one that all agents share, or one each.
 
-    plain: Tensor
-    """Whether these weights come from a plain tryout, which nothing pushes to speak."""
+    The context is one-hot the agent's number, the step, and the agent's previous choices.
+    """
 
-    def __init__(self, layout: Layout, encoder: nn.Module | None = None) -> None:
+    scales: Tensor
+    """Multiplies observations. Hundreds of numbers would drown a message, and learn too fast."""
+    bits: Tensor | None
+    """(bits, messages), if the network has an output for each bit of a message."""
+
+    def __init__(self, layout: Layout, config: QConfig, encoder: nn.Module | None) -> None:
         super().__init__()
-        self.register_buffer("plain", torch.zeros((), dtype=torch.bool, device="cpu"))
-        self.layout, config = layout, layout.config
-        count = 1 if config.share_parameters else len(layout.agents)
-        inputs = 2 * layout.observation_size + layout.context_size + layout.output_size
-        fits("the networks", count * config.width * (inputs + 7 * config.depth * config.width))
-        encoders = [encoder, *(copy.deepcopy(encoder) for _ in range(count - 1))]
-        members = nn.ModuleList(AgentNetwork(layout, each) for each in encoders)
-        self.members = cast(Sequence[AgentNetwork], members)
+        self.layout, self.config, self.hidden_size = layout, config, config.depth * config.width
+        dial, agents, size = isinstance(config, DIALConfig), len(layout.agents), layout.num_messages
+        bits = None
+        if isinstance(config, DIALConfig) and config.unit != "gumbel":
+            size = (size - 1).bit_length()
+            bits = torch.arange(layout.num_messages) >> torch.arange(size)[:, None] & 1
+        self.register_buffer("bits", None if bits is None else bits.float(), persistent=False)
         self.standardiser = None
-        if isinstance(config, DIALConfig) and config.standardise and layout.message_size:
-            shape = max(config.clock, 1), len(layout.agents), layout.message_size
-            self.standardiser = Standardiser(*shape)
+        if dial and config.signalling and layout.num_messages > 1:
+            self.standardiser = Standardiser(max(config.clock, 1), agents, size)
 
-    @property
-    def standardising(self) -> Standardiser | None:
-        return None if self.standardiser is None or self.plain else self.standardiser
-
-    def forward(
-        self,
-        agents: Indices,
-        observations: Tensor,
-        context: Tensor,
-        hidden: Tensor,
-        rng: np.random.Generator | None = None,
-    ) -> Sequence[Tensor]:
-        """Each row through its agent's network. Unless they share one, `agents` must be sorted."""
-        if self.layout.config.share_parameters:
-            both: Sequence[Tensor] = next(iter(self.members))(observations, context, hidden, rng)
-            return both
-        sizes = np.bincount(agents, minlength=len(self.members)).tolist()
-        parts = zip(
-            *(each.split_with_sizes(sizes) for each in (observations, context, hidden)), strict=True
+        recalled = (
+            [layout.num_actions + 1, 0 if dial else size + 1] if config.previous_action else [0, 0]
         )
-        results = [
-            member(*rows, rng)
-            for member, rows, size in zip(self.members, parts, sizes, strict=True)
-            if size
-        ]
-        return [torch.cat(pieces) for pieces in zip(*results, strict=True)]
+        self._starts = np.cumsum([agents, config.clock, *recalled]).tolist()
+        seen, context, outputs = (
+            layout.observation_size,
+            self._starts[-1],
+            layout.num_actions + size,
+        )
+        count = 1 if config.share_parameters else agents
+        fits(
+            "the networks",
+            count * config.width * (2 * seen + context + outputs + 7 * self.hidden_size),
+        )
+        self._scale = (1 + seen / 16) ** -0.5 if config.layer_norm and encoder is None else 1.0
+        self.register_buffer("scales", torch.tensor(np.where(layout.hearing(), 1, self._scale)))
+
+        def reader(number: int) -> nn.Module:
+            if encoder is None:
+                return Encoder(config, seen)
+            linear = nn.Linear(encoder_size(encoder, seen), config.width)
+            return nn.Sequential(copy.deepcopy(encoder) if number else encoder, linear)
+
+        members = (AgentNetwork(config, reader(n), context, outputs) for n in range(count))
+        self.members = cast(list[AgentNetwork], nn.ModuleList(members))
 
     @torch.no_grad()
-    def initialise(self, rng: np.random.Generator, encoder: Mapping[str, Any] | None) -> None:
+    def initialise(self, rng: np.random.Generator, encoder: dict[str, Tensor] | None) -> None:
         """New weights; a user's encoder gets the state `encoder` again."""
-        for module in self.modules():
-            if isinstance(module, Linear | GRUCell | RunningNorm | Standardiser):
-                module.initialise(rng)
+        agents, clock_end, *_, context = self._starts
         for member in self.members:
-            if isinstance(member.encoder, nn.Sequential) and encoder is not None:
+            for layer in member.modules():
+                if isinstance(layer, nn.Linear | nn.GRUCell):
+                    for weight in layer.parameters():
+                        bound = weight.shape[-1] ** -0.5 if weight.ndim > 1 else 0
+                        weight.copy_(torch.from_numpy(rng.uniform(-bound, bound, weight.shape)))
+                elif isinstance(layer, nn.BatchNorm1d | nn.LayerNorm):
+                    layer.reset_parameters()
+            embedding, own = member.embedding.weight, []
+            if isinstance(member.encoder, Encoder):
+                own = [member.encoder.embedding.weight, member.encoder.layer.weight]
+            elif isinstance(member.encoder, nn.Sequential) and encoder is not None:
                 member.encoder[0].load_state_dict(encoder)
-            member.rescale(self.layout, rng)
-
-    def train(self, mode: bool = True) -> Self:
-        """Either way, the norms forget the rows that they have seen."""
-        for module in self.modules():
-            if isinstance(module, RunningNorm | Standardiser):
-                module.seen.clear()
-        return super().train(mode)
-
-    def track(self, calls: Sequence[Any]) -> None:
-        """Move the running moments toward those of `calls`, all that were made since `train()`."""
+            if self.config.layer_norm:
+                embedding *= (context / self.layout.observation_size) ** 0.5  # as all inputs
+                embedding[:, :agents] = 0
+                for weight in (embedding, *own):
+                    weight /= self._scale
+                # Large enough that inputs interact at once, as a code of several steps needs.
+                for layer, gain in ((member.cells, 3), (member.head, 2.5), (member.output, 0.3)):
+                    for weight in layer.parameters():
+                        weight *= gain
+            else:  # as large as `nn.Embedding`'s
+                for weight in (embedding, *own[:1]):
+                    weight.copy_(torch.from_numpy(rng.standard_normal(weight.shape)))
+            embedding[:, agents + 1 : clock_end] = 0
         if self.standardiser is not None:
-            self.standardiser.track(self.layout.config.batch_size / 2)
-        if self.layout.config.batch_norm and calls:
-            counts = torch.cat([call.rows.bincount() for call in calls]).float()
-            owners = np.concatenate([call.agents for call in calls]) % len(self.members)
-            for number, member in enumerate(self.members):
-                for norm in member.modules():
-                    if isinstance(norm, RunningNorm) and norm.seen:
-                        norm.track(counts[torch.from_numpy(owners == number)])
+            self.standardiser.moments.zero_()[:, 1] = 1
 
+    def context(self, time: int, agents: Indices, previous: Indices) -> Floats:
+        """(rows, size)"""
+        clock_at, action_at, message_at, size = self._starts
+        context, rows = np.zeros((len(agents), size), np.float32), np.arange(len(agents))
+        context[rows, self.layout.numbers[agents]] = 1
+        if action_at > clock_at:
+            step = min(time, self.config.clock - 1)
+            context[:, clock_at + step] = LATER_STEPS if step else 1
+        if message_at > action_at:
+            context[rows, action_at - NOTHING_YET + previous[:, 0]] = 1
+        if size > message_at:
+            context[rows, message_at - NOTHING_YET + previous[:, 1]] = 1
+        return context
 
-def _features(encoder: nn.Module, layout: Layout) -> int:
-    """How many numbers a user's encoder gives for an observation."""
-    wanted = f"encoder must be an nn.Module from (rows, {layout.observation_size}) to (rows, any)"
-    if not isinstance(encoder, nn.Module):
-        raise TypeError(f"{wanted}, got {encoder!r}")
-    try:
-        with torch.no_grad():
-            rows = torch.zeros(2, layout.observation_size, dtype=torch.float32, device="cpu")
-            found = copy.deepcopy(encoder).cpu().eval()(rows)
-    except RuntimeError as error:
-        raise ValueError(f"{wanted}, but it raised: {error}") from error
-    if not isinstance(found, Tensor) or found.ndim != 2 or len(found) != 2:
-        raise ValueError(f"{wanted}, but two rows gave {getattr(found, 'shape', found)!r}")
-    return found.shape[1]
+    def kinds(self) -> Indices:
+        """For each agent, the first that gives the same answers after the same histories."""
+        layout = self.layout
+        alike = len({*zip(layout.action_counts, layout.message_counts, strict=True)}) == 1
+        alike &= len(self.members) == 1 and self.standardiser is None
+        return layout.numbers if alike else np.arange(len(layout.agents), dtype=np.int64)
+
+    def forward(
+        self, agents: Indices, observations: Tensor, context: Tensor, hidden: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """One step of each row's agent: its outputs, and its new `hidden`."""
+        inputs = observations * self.scales, context, hidden
+        if len(self.members) == 1:
+            return cast(tuple[Tensor, Tensor], next(iter(self.members))(*inputs))
+        order = torch.from_numpy(agents.argsort(kind="stable")).to(hidden.device)
+        sizes = np.bincount(agents, minlength=len(self.members)).tolist()
+        parts = (part.index_select(0, order).split_with_sizes(sizes) for part in inputs)
+        answers = [
+            own(*rows) for own, *rows in zip(self.members, *parts, strict=True) if len(rows[0])
+        ]
+        outputs, after = (
+            torch.cat(p).index_select(0, order.argsort()) for p in zip(*answers, strict=True)
+        )
+        return outputs, after
+
+    def split(self, outputs: Tensor, turn: Turn, standardise: bool = False) -> Outputs:
+        """`standardise` goes by the moments of the turn's own games, not by the running ones."""
+        sizes = self.layout.num_actions, outputs.shape[-1] - self.layout.num_actions
+        actions, messages = outputs.split_with_sizes(sizes, -1)
+        if self.standardiser is not None:
+            speaking = torch.from_numpy(turn.speaking).to(outputs) if standardise else None
+            agents = slice(None) if outputs.ndim == 3 else turn.agents
+            messages = self.standardiser(messages, turn.time, agents, speaking)
+        return Outputs(actions, messages if self.bits is None else messages @ self.bits)
+
+    def greedy(self, outputs: Tensor, turn: Turn) -> tuple[Indices, Indices]:
+        """The best action, and the likeliest whole message."""
+        values, logits = (part.numpy(force=True) for part in self.split(outputs, turn))
+        actions = best(values, turn.legal_actions)
+        return actions, best(logits, turn.legal_messages(actions))

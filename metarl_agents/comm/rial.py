@@ -1,79 +1,75 @@
-"""Reinforced inter-agent learning: a message is chosen like an action, from Q-values of its own.
+"""Reinforced inter-agent learning (Foerster et al. 2016): a message is chosen like an action.
 
-No gradient passes between agents. The epoch itself is `CommTrainer.step`.
+Each agent is a recurrent Q-network, with one head for actions and one for messages. No gradient
+passes between agents: a message is worth what the team earns afterwards. An epoch
+
+1. plays `batch_size` games to their ends, calling `act` at each step;
+2. takes one gradient step on `loss`, through all steps of each agent's memory;
+3. every `target_every` epochs, copies the weights into the target network.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import numpy as np
-import torch
 from torch import Tensor
 
+from metarl_agents.comm.batch import Batch, Move, chosen, epsilon_greedy, highest
 from metarl_agents.comm.config import RIALConfig
-from metarl_agents.comm.layout import Floats, Indices, Layout, Seats, best
-from metarl_agents.comm.play import Played, explore
-from metarl_agents.comm.talk import Talk
-from metarl_agents.comm.targets import ReturnScale
-from metarl_agents.comm.trainer import CommTrainer
-from metarl_envs.streams import generator
+from metarl_agents.comm.histories import Histories
+from metarl_agents.comm.layout import Turn
+from metarl_agents.comm.q_learning import QLearner
+from metarl_agents.comm.signalling import Messages
 
 TEMPERATURE = 0.25
 """The bonus for signalling takes a speaker to choose by the softmax of its Q-values over this."""
 
 
-@dataclass(frozen=True)
-class EpsilonGreedy:
-    """The paper's action selector: ε-greedy for the action and the message separately."""
+class RIAL(QLearner):
+    """A team learns what to say by Q-learning, on any cooperative `ParallelEnv`."""
 
-    layout: Layout
-    rng: np.random.Generator
-    epsilon: float
-    message_epsilon: float
-    habit: Floats | None = None
-    """(inputs, messages): if given, `inputs @ habit` ranks the messages, not their Q-values."""
-
-    def hear(self, seats: Seats, observations: Tensor) -> tuple[Tensor, None]:
-        return observations, None
-
-    def choose(self, seats: Seats, outputs: Tensor) -> tuple[Indices, Indices]:
-        layout, values = self.layout, outputs.numpy(force=True)
-        greedy, chosen = np.zeros((2, len(values), 2), np.int64)
-        legal = seats.actions()
-        greedy[:, 0] = best(values[:, : layout.num_actions], legal)
-        chosen[:, 0] = explore(greedy[:, 0], layout.num_actions, legal, self.epsilon, self.rng)
-        if size := layout.message_size:
-            scores = values[:, layout.messages]
-            if self.habit is not None:
-                scores = np.hstack([seats.observations, layout.context(seats)]) @ self.habit
-            greedy[:, 1] = best(scores, seats.messages(greedy[:, 0]))
-            legal = seats.messages(chosen[:, 0])
-            chosen[:, 1] = explore(best(scores, legal), size, legal, self.message_epsilon, self.rng)
-        return greedy, chosen
-
-
-class RIALTrainer(CommTrainer):
     Config = RIALConfig
     config: RIALConfig
+    momentum = 0.5
 
-    def behaviour(self, rng: np.random.Generator) -> EpsilonGreedy:
-        config, layout, habit = self.config, self.layout, None
-        # Until someone listens, all messages are worth the same, and the greedy one drifts.
-        if config.habits and self.schedule.in_tryout(self.iteration):
-            own = generator(config.seed, "comm", "habit", self.iteration // config.tryout_epochs)
-            size = layout.observation_size + layout.context_size
-            habit = own.standard_normal((size, layout.message_size), np.float32)
-            habit[layout.observation_size :][layout.steps] = 0
-        epsilons = self.exploration(config.epsilon), self.exploration(config.message_epsilon)
-        return EpsilonGreedy(layout, rng, *epsilons, habit)
+    def act(
+        self, turn: Turn, histories: Histories, last: Move | None, rng: np.random.Generator
+    ) -> Move:
+        """One step of all games. Arrays are (games, agents, ...)."""
+        # Each agent's network reads its observation, which shows the messages that it has heard.
+        q = self.network.split(histories.advance(turn), turn)
 
-    def loss(self, waves: Sequence[Played], units: ReturnScale) -> Tensor:
-        """The squared errors, with a cost for crowded messages, less a bonus for telling ones."""
-        config, push = self.config, self.push()
-        steps = [step for wave in waves for step in wave.steps]
-        if not (push and steps and (config.signalling or config.crowding)):
-            return super().loss(waves, units)
-        talk, short = Talk(self.layout, waves), 4 / max(self.scale.length, 4)
-        loss = super().loss(talk.rewarded(-push * short * config.crowding * talk.crowding()), units)
-        values = torch.cat([step.outputs for step in steps])[:, self.layout.messages]
-        return loss - push * config.signalling * talk.information(values / TEMPERATURE)
+        # The action and the message are chosen separately, each ε-greedily.
+        epsilon = self.exploration(self.config.epsilon)
+        actions = epsilon_greedy(q.actions, turn.legal_actions, epsilon, rng)
+        epsilon = self.exploration(self.config.message_epsilon)
+        messages = epsilon_greedy(q.messages, turn.legal_messages(actions), epsilon, rng)
+        return Move(turn, q, actions, messages)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The squared errors of both heads. Tensors are (steps, games, agents, ...)."""
+        config, q, target = self.config, batch.outputs, batch.target
+        q_action, q_message = chosen(q.actions, batch.actions), chosen(q.messages, batch.messages)
+
+        # Which heads count: an agent who can do nothing but speak is valued by its message alone.
+        speaks = batch.speaking.float()
+        acts = (batch.acting & ~(batch.speaking & (batch.legal_actions.sum(-1) == 1))).float()
+
+        # A step's value V is the mean of the heads' best Q-values in the target network.
+        best_action = highest(target.actions, batch.legal_actions)
+        best_message = highest(target.messages, batch.legal_messages)
+        values = (acts * best_action + speaks * best_message) / (acts + speaks).clamp(min=1)
+
+        # Both heads have one target: y = r + γ V at the agent's next step. With `trace_decay`, it
+        # also takes in the rewards after that, up to a step at which the agent explored.
+        explored = q_action < highest(q.actions, batch.legal_actions)
+        explored |= q_message < highest(q.messages, batch.legal_messages)
+        y = self.targets(batch, values, explored)
+
+        # Not in the paper: early in a run, a speaker pays for using one word after different
+        # histories, and gains by messages that tell its games apart.
+        bonus: Tensor | float = 0.0
+        if (weight := self.bonus_weight) and (config.crowding or config.signalling):
+            messages = Messages(batch)
+            y = y - weight * config.crowding * messages.crowding()
+            bonus = weight * config.signalling * messages.information(q.messages / TEMPERATURE)
+
+        errors = acts * (q_action - y).square() + speaks * (q_message - y).square()
+        return errors.sum(0).mean() - bonus

@@ -1,64 +1,51 @@
-"""The greedy team's return: exact where the env can tell it, else the mean of seeded games."""
+"""A team's return: exact where the env can tell it, else the mean of seeded games."""
 
+from functools import partial
 from typing import Any
 
-import numpy as np
-import torch
-
-from metarl_agents.comm.layout import Indices
-from metarl_agents.comm.network import Network
-from metarl_agents.comm.play import Greedy, Relay, play
-from metarl_agents.comm.presets import stated_length
-from metarl_agents.comm.targets import Reals
-from metarl_agents.comm.team import Team
+from metarl_agents.comm.config import TeamConfig
 from metarl_agents.rl import running
 from metarl_agents.rl.games import Games
-from metarl_envs.games.channel import Scrambler
+from metarl_agents.rl.players import is_deterministic, play_games
+from metarl_agents.rl.random_play import random_return
+from metarl_agents.rl.scrambling import play_scrambled
+from metarl_envs.games.channel import Alphabets
 from metarl_envs.intervals import mean_of
 from metarl_envs.streams import generator
 
 
-def exact_return(network: Network, games: Games) -> float | None:
-    env, cut = games.source.env, network.layout.config.max_steps
-    if not games.native or (cut is not None and cut < (stated_length(env) or 0)):
+def exact_return(team: Any, games: Games, config: TeamConfig) -> float | None:
+    cut = config.max_steps
+    if not (games.native and is_deterministic(team)) or (cut and cut < games.length()):
         return None
-    value = env.exact_value(Team(network))
+    value = games.source.env.exact_value(team)
     return None if value is None else float(value)
 
 
 def score(
-    network: Network, games: Games, split: str, exact: bool, scramble: bool = False
+    team: Any, games: Games, config: TeamConfig, split: str, exact: bool, channel: Alphabets | None
 ) -> dict[str, float]:
-    """`greedy_return`, its interval if it is sampled, and its share of a known optimum.
+    """`greedy_return`, its interval if it is sampled, and where it stands to a stated optimum.
 
     Sampled games depend on the seed and on `split` alone, so the games that choose the best team
-    are the same each time, and are not those that report it. `scramble` adds `scrambled_return`.
+    are the same each time, and are not those that report it. `channel` adds `scrambled_return`.
     """
-    layout, scrambler = network.layout, None
-    if scramble and layout.message_size:
-        scrambler = Scrambler(layout.alphabets, generator(layout.config.seed, "comm", "scramble"))
-
-    def record(step: int, actions: Indices, speaking: Any, masks: Any) -> Indices:
-        if scrambler is not None:
-            scrambler.record(step, actions, speaking)
-        return actions
-
-    value = exact_return(network, games) if exact else None
-    if value is None or scrambler is not None:
-        mean, (low, high) = mean_of(_returns(network, games, split, record))
-        found = {"greedy_return": mean, "ci95_low": low, "ci95_high": high}
-    if value is not None:
-        mean, found = value, {"greedy_return": value}
-    if games.native and (oracle := float(games.source.env.optimal_value or 0)):
-        found |= {"oracle_return": oracle, "score": mean / oracle}
-    if scrambler is not None:
-        mean = float(_returns(network, games, split, scrambler.scrambled).mean())
-    return found | ({"scrambled_return": mean} if scramble else {})
-
-
-@torch.no_grad()
-def _returns(network: Network, games: Games, split: str, relay: Relay) -> Reals:
+    dealer, cut = partial(generator, config.seed, "comm", split), config.max_steps
+    value = exact_return(team, games, config) if exact else None
+    scores, played = {}, None
     with running.kept(games.source.env):
-        waves = games.waves(generator(network.layout.config.seed, "comm", split))
-        played = (play(network, wave, Greedy(network), relay=relay) for wave in waves)
-        return np.concatenate([each.rewards.sum(0) for each in played])
+        if channel is not None:
+            rng = generator(config.seed, "comm", "scramble")
+            played, scrambled = play_scrambled(team, games, dealer, rng, channel, cut=cut)
+            scores["scrambled_return"] = float(scrambled.returns.mean())
+        if value is None:
+            value, (low, high) = mean_of(
+                (played or play_games(team, games, dealer(), cut=cut)).returns
+            )
+            scores |= {"ci95_low": low, "ci95_high": high}
+    if games.native and (stated := games.source.env.optimal_value) is not None:
+        optimum, floor = float(stated), random_return(games)
+        scores["oracle_return"] = optimum
+        scores |= {"score": (value - floor) / (optimum - floor)} if optimum > floor else {}
+        scores |= {"share_of_optimum": value / optimum} if optimum > 0 else {}
+    return {"greedy_return": value} | scores

@@ -1,4 +1,4 @@
-"""A trained team, playing through the PettingZoo API or answering an exact evaluator."""
+"""A trained team, playing through the PettingZoo API, in batches, or for an exact evaluator."""
 
 import copy
 from collections.abc import Iterable, Mapping
@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices, Mask, idle
+from metarl_agents.comm.histories import Histories
+from metarl_agents.comm.layout import NOTHING_YET, Floats, Indices, Mask
 from metarl_agents.comm.network import Network
-from metarl_agents.comm.play import Greedy
+from metarl_agents.rl.game_lanes import NEW_AGENT, PRESENT, GameStep
+from metarl_agents.rl.games import Games
+from metarl_agents.rl.players import Act
 from metarl_envs.checks import known_keys
-from metarl_envs.games.channel import Channel
 
 _ROWS_AT_ONCE = 512  # what stays in a core's cache
 _MOST_KEPT, _LARGEST_KEPT = 4_096, 512
@@ -44,20 +46,14 @@ class Team:
 
     def __init__(self, network: Network) -> None:
         self._layout = layout = network.layout
-        self._network = copy.deepcopy(network, {id(layout): layout}).cpu().eval()
-        self.agents = list(layout.agents)
-        self.num_agents, self.scale_pictures = len(self.agents), layout.config.scale_pictures
-        self._numbers = {agent: number for number, agent in enumerate(self.agents)}
-        self._answers: dict[Any, Answer] = {}
-        config = layout.config
-        alike = config.share_parameters and not config.agent_number and layout.all_legal
-        self._distinct = not alike or network.standardiser is not None
-        self.reset()
-
-    @property
-    def channel(self) -> Channel:
+        shared = {id(layout): layout, id(network.extras): None}
+        self._network = copy.deepcopy(network, shared).cpu().eval()
+        self.agents, self.num_agents = list(layout.agents), len(layout.agents)
+        self.channel = layout.channel
         """The channel that the team was trained with."""
-        return self._layout.alphabets.channel
+        self._numbers = {agent: number for number, agent in enumerate(self.agents)}
+        self._kinds, self._answers = network.kinds(), dict[Any, Answer]()
+        self.reset()
 
     def reset(self) -> None:
         """Forget the last game. Call this before each one."""
@@ -79,24 +75,29 @@ class Team:
                 f"act takes a dict of each agent's observation, got {type(observations).__name__}"
             )
         if agents is not None:
-            playing = set(agents)
-            observations = {agent: seen for agent, seen in observations.items() if agent in playing}
+            listed = set(agents)
+            observations = {agent: seen for agent, seen in observations.items() if agent in listed}
         if not observations.keys() <= self._numbers.keys():
             known_keys("agent", observations, self.agents)
-        layout, masks = self._layout, None
+        layout, masks, memory = self._layout, None, self._memory
         numbers = sorted(self._numbers[agent] for agent in observations)
         rows = np.zeros((len(numbers), layout.observation_size), np.float32)
+        playing, new = np.ones(len(numbers), np.bool_), []
         for row, number in enumerate(numbers):
             agent, spaces = self.agents[number], layout.spaces[number]
+            if info := infos and infos.get(agent):
+                playing[row] = info.get(PRESENT, True)
+                new += [number] if info.get(NEW_AGENT) else []
             try:
                 rows[row, : spaces.input_size] = spaces.encode_one(observations[agent])
-                mask = spaces.mask(observations[agent], infos and infos.get(agent))
+                mask = spaces.mask(observations[agent], info)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"the observation of {agent} does not fit: {error}") from None
-            if mask is not None and mask.any():  # one who has just left may have none
-                most = max(each.joint_size for each in layout.spaces)
+            if mask is not None:
+                most = max(other.joint_size for other in layout.spaces)
                 masks = np.ones((len(numbers), most), np.bool_) if masks is None else masks
                 masks[row, : spaces.joint_size] = spaces.joint_mask(mask)
+                masks[row, 0] |= not mask.any()  # one who has to wait is sent action 0
         if not np.isfinite(rows).all():
             agent = self.agents[numbers[np.isfinite(rows).all(1).argmin()]]
             raise ValueError(
@@ -106,58 +107,80 @@ class Team:
             raise ValueError(
                 "this team was trained with an action_mask; call act(observations, infos)"
             )
-        seats = np.array(numbers, np.int64)
-        actions = self._step(self._memory, seats, seats, rows, masks).tolist()
-        self._memory = self.wait(self._memory)
+        if new:
+            memory.hidden[new], memory.previous[new] = 0, NOTHING_YET
+        places = np.array(numbers, np.int64)
+        actions = self._step(memory, places, places, rows, playing, masks).tolist()
+        self._memory = self.wait(memory)
         return {
             self.agents[number]: _member(layout.spaces[number], action)
             for number, action in zip(numbers, actions, strict=True)
         }
 
+    def begin(self, games: Games, count: int) -> Act:
+        """Start a batch of games, as `play_games` asks."""
+        for number, spaces in enumerate(games.spaces):
+            self._check(number, spaces.input_size)
+        histories = Histories(self._network, count)
+
+        @torch.inference_mode()
+        def act(step: GameStep) -> Indices:
+            turn = histories.turn(step)
+            return histories.env_actions(turn, *self._network.greedy(histories.advance(turn), turn))
+
+        return act
+
     def start(self, agent: int) -> Memory:
         """The memory before the first step, as `metarl_envs.exact.Strategy` asks."""
-        if not 0 <= agent < self.num_agents:
-            raise ValueError(f"this team has {self.num_agents} agents, so no number {agent}")
-        config = self._layout.config
-        hidden = np.zeros((1, config.depth * config.width), np.float32)
+        self._check(agent)
+        hidden = np.zeros((1, self._network.hidden_size), np.float32)
         return Memory(0, hidden, np.full((1, 2), NOTHING_YET, np.int64))
 
     def respond(
         self, agent: int, memory: Memory, observations: Floats, masks: Mask | None = None
     ) -> tuple[Indices, Memory]:
         """One agent's numbered actions (rows,) after each of many histories, and its new memory."""
-        size, count = self._layout.observation_size, len(observations)
-        if observations.shape[1] not in (size, own := self._layout.spaces[agent].input_size):
-            raise ValueError(
-                f"this team was trained on observations of size {own}, got "
-                f"{observations.shape[1]}; use the env and arguments that it was trained with"
-            )
-        rows = np.zeros((count, size), np.float32)
+        self._check(agent, observations.shape[1])
+        count = len(observations)
+        rows = np.zeros((count, self._layout.observation_size), np.float32)
         rows[:, : observations.shape[1]] = observations
         memory = Memory(memory.step, memory.hidden.copy(), memory.previous.copy())
-        actions = self._step(memory, np.arange(count), np.full(count, agent, np.int64), rows, masks)
-        return actions, self.wait(memory)
+        agents, playing = np.full(count, agent, np.int64), np.ones(count, np.bool_)
+        return self._step(memory, np.arange(count), agents, rows, playing, masks), self.wait(memory)
 
     def wait(self, memory: Memory) -> Memory:
         """The memory after a step in which its owner took no part."""
         return Memory(memory.step + 1, memory.hidden, memory.previous)
 
+    def _check(self, agent: int, size: int | None = None) -> None:
+        if not 0 <= agent < self.num_agents:
+            raise ValueError(f"this team has {self.num_agents} agents, so no number {agent}")
+        own = self._layout.spaces[agent].input_size
+        if size not in (None, own, self._layout.observation_size):
+            raise ValueError(
+                f"this team was trained on observations of size {own}, got {size}; use the env and "
+                "arguments that it was trained with"
+            )
+
     def _step(
-        self, memory: Memory, places: Indices, agents: Indices, seen: Floats, masks: Mask | None
+        self,
+        memory: Memory,
+        places: Indices,
+        agents: Indices,
+        seen: Floats,
+        playing: Mask,
+        masks: Mask | None,
     ) -> Indices:
         """Each row's action. The rows of `memory` at `places` are moved on."""
-        layout, actions = self._layout, idle(masks, agents.shape)
-        skip = layout.config.outside == "skip"
-        stepping = layout.in_turn(seen).nonzero()[0] if skip else np.arange(len(agents))
+        layout = self._layout
+        actions = np.zeros(len(agents), np.int64) if masks is None else masks.argmax(1)
+        stepping = (playing & layout.channel.on_turn(seen) if layout.skips else playing).nonzero()[
+            0
+        ]
         for first in range(0, len(stepping), _ROWS_AT_ONCE):
             rows = stepping[first : first + _ROWS_AT_ONCE]
             at, legal = places[rows], None if masks is None else masks[rows]
-            given = (
-                agents[rows] * self._distinct,
-                seen[rows],
-                memory.previous[at],
-                memory.hidden[at],
-            )
+            given = self._kinds[agents[rows]], seen[rows], memory.previous[at], memory.hidden[at]
             if given[1].size + given[3].size > _LARGEST_KEPT:
                 answer = self._answer(memory.step, *given, legal)
             else:
@@ -172,20 +195,20 @@ class Team:
     @torch.inference_mode()
     def _answer(
         self,
-        step: int,
+        time: int,
         agents: Indices,
         seen: Floats,
         previous: Indices,
         hidden: Floats,
         masks: Any,
     ) -> Answer:
-        layout = self._layout
-        seats = layout.seats(step, agents, agents, seen, previous, masks)
-        inputs = map(torch.from_numpy, (seen, layout.context(seats), hidden))
-        outputs, after = self._network(agents, *inputs)
-        chosen, _ = Greedy(self._network).choose(seats, outputs)
-        actions = layout.env_actions(seats, chosen)
-        return np.where(seats.choosing, actions, idle(masks, agents.shape)), after.numpy(), chosen
+        network, layout = self._network, self._layout
+        turn = layout.turn(time, agents, seen, previous, np.ones(len(agents), np.bool_), masks)
+        inputs = map(torch.from_numpy, (seen, network.context(time, agents, previous), hidden))
+        outputs, after = network(agents, *inputs)
+        choices = network.greedy(outputs, turn)
+        remembered = np.array(choices).T * turn.choosing[:, None]
+        return layout.env_actions(turn, *choices), after.numpy(), remembered
 
 
 def _member(spaces: Any, number: int) -> Any:

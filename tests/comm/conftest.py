@@ -12,7 +12,7 @@ class Relay(ParallelEnv):
     """A scout sees which of three doors pays, speaks once and leaves; a runner then picks a door.
 
     The two have observations of different shapes and different numbers of actions, the runner's
-    actions start at 5, and the game ends by truncation. Guessing earns 1/3.
+    actions start at 5, and the game ends by truncation. Guessing is right a third of the time.
     """
 
     def __init__(self):

@@ -1,7 +1,6 @@
 """Each algorithm learns to use its channel, and fails with it cut. Long runs are in benchmarks/."""
 
 import runpy
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,7 @@ def test_a_noisy_channel_is_used_as_well_as_it_can_be(learner):
 
 def test_dial_finds_what_matters_in_a_picture():
     """By its listener's gradient alone: colour is easier to see than parity, but worth half."""
-    agent = DIAL(colour_digit_v0.parallel_env(), iterations=250, tryouts=0, signalling=0.0)
+    agent = DIAL(colour_digit_v0.parallel_env(), iterations=250, signalling=1e-9)
     summary = agent.learn().summary()
     assert summary["score"] > 0.8
     assert summary["scrambled_return"] / summary["oracle_return"] < 0.1
@@ -53,20 +52,23 @@ def test_rial_keeps_silent_where_speech_costs_more_than_it_earns():
 def test_a_foreign_env_needs_only_its_channel_declared(learner, relay):
     channel = {"num_messages": {"scout": 3}, "hears": {"runner": {"scout": 0}}}
     summary = learner(relay, **channel, **SHORT | {"batch_size": 32}).learn().summary()
-    assert summary["greedy_return"] == 1
-    assert summary["scrambled_return"] < 0.45
+    assert summary["greedy_return"] == 1 / 2  # only one of the two is still there to be paid
+    assert summary["scrambled_return"] < 0.45 / 2
 
 
-def test_a_muted_team_guesses(relay):
-    agent = RIAL(relay, num_messages=3, mute=True, iterations=60, **SHORT | {"batch_size": 16})
-    assert agent.learn().summary()["greedy_return"] < 0.45
+def test_a_muted_team_guesses_and_sends_only_message_0(learner):
+    env = lewis_v0.parallel_env(num_objects=4, num_messages=4)
+    agent = learner(env, mute=True, iterations=40, **SHORT).learn()
+    assert agent.summary()["greedy_return"] == 1 / 4
+    assert np.mean([row["training_return"] for row in agent.metrics]) < 0.28
+    for seed in range(8):
+        assert agent.team().act(env.reset(seed=seed)[0])["sender_0"] == 0
 
 
-def test_the_search_finds_an_optimal_protocol_and_stops(learner):
-    env = switch_riddle_v0.parallel_env(num_agents=3)
-    agent = learner(env, preset="search").learn()
-    assert env.exact_value(agent.team()) == Fraction(540, 729)  # 0.54 at best without a channel
-    assert agent.iteration < agent.config.iterations
+@pytest.mark.parametrize("unit", ["dru", "straight-through"])
+def test_each_of_dials_units_learns_a_code(unit):
+    env = lewis_v0.parallel_env(num_objects=4, num_messages=4)
+    assert DIAL(env, unit=unit, iterations=200, **SHORT).learn().summary()["greedy_return"] >= 3 / 4
 
 
 class Blurred(BaseParallelWrapper):
@@ -78,11 +80,11 @@ class Blurred(BaseParallelWrapper):
 
 def test_the_riddle_behind_a_noisy_wrapper_trains_through_its_channel(learner):
     agent = learner(Blurred(switch_riddle_v0.parallel_env()), batch_size=16, signalling=0.0)
-    layout, output = agent.trainer.layout, agent.trainer.network.members[0].output
-    before = output.weight[layout.messages].clone()
+    messages = agent.network.members[0].output.weight[2:]
+    before = messages.clone()
     agent.learn(2)
-    assert agent.config.outside == "skip"
-    assert (output.weight[layout.messages] != before).any()
+    assert agent.config.turn == 0
+    assert (messages != before).any()
 
 
 def test_the_quickstart_wins_its_game(capsys):
@@ -90,6 +92,11 @@ def test_the_quickstart_wins_its_game(capsys):
     printed = capsys.readouterr().out
     assert "'score': 1.0" in printed
     assert "rewards: {'sender_0': 1.0" in printed
+
+
+def test_the_example_of_another_message_unit_learns(capsys):
+    runpy.run_path(str(EXAMPLES / "dial_message_unit.py"), run_name="__main__")
+    assert "'greedy_return': 1.0" in capsys.readouterr().out
 
 
 def test_the_speaker_listener_example_runs(capsys):

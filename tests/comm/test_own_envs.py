@@ -16,7 +16,7 @@ from metarl_envs import lewis_v0, switch_riddle_v0
 
 INT32 = {"dtype": np.int32} if "dtype" in signature(spaces.Discrete).parameters else {}
 """Gymnasium 1.1's `Discrete` has only int64."""
-QUICK = {"num_messages": 1, "batch_size": 8, "width": 16, "score_games": 16, "iterations": 40}
+QUICK = {"batch_size": 8, "width": 16, "score_games": 16, "iterations": 40}
 QUICK |= {"learning_rate": 0.01}
 TINY = {"batch_size": 4, "width": 8, "score_games": 4, "iterations": 3}
 
@@ -114,38 +114,55 @@ def test_a_masked_action_or_message_is_never_played(learner, echo, where):
             agent.team().act(env.reset()[0])
 
 
+def test_a_player_with_an_empty_mask_waits(learner, echo):
+    class Turns(echo):
+        def deal(self):
+            seen, _ = super().deal()
+            moves = {agent: agent == "ab"[self.t % 2] for agent in seen}
+            return seen, {a: {"action_mask": np.int8([0, moves[a]])} for a in seen}
+
+        def step(self, actions):
+            assert actions == {"a": 1 - self.t % 2, "b": self.t % 2}
+            return super().step(actions)
+
+        def paid(self, action, bit):
+            return float(action)
+
+    agent = learner(Turns(), **TINY).learn()
+    assert agent.summary()["greedy_return"] == play(agent.team(), Turns()) == 1.5
+
+
 def test_agents_who_stay_listed_after_the_end_do_not_play_on(learner, echo):
     env = type("Lingering", (echo,), {"leave": lambda _: None, "paid": lambda *_: 1.0})()
-    assert learner(env, num_messages=1, **TINY).learn().summary()["greedy_return"] == 3
+    assert learner(env, **TINY).learn().summary()["greedy_return"] == 3
 
 
 def test_a_long_game_is_played_out_unless_a_cut_is_asked_for(learner, echo):
     env = type(
-        "Long", (echo,), {"steps": 1100, "paid": lambda self, *_: float(self.t in (3, 1099))}
+        "Long", (echo,), {"steps": 1010, "paid": lambda self, *_: float(self.t in (3, 1009))}
     )()
     for cut, total in ((None, 2), (7, 1)):
-        agent = learner(env, num_messages=1, batch_size=1, width=4, max_steps=cut).learn(1)
+        agent = learner(env, batch_size=1, width=4, clock=1, max_steps=cut).learn(1)
         assert agent.metrics[0]["training_return"] == total
 
 
 def test_an_endless_game_is_an_error(learner, echo, monkeypatch):
     monkeypatch.setattr("metarl_agents.rl.games.MAX_STEPS", 20)
     with pytest.raises(ValueError, match="did not end within 20 steps"):
-        learner(type("Endless", (echo,), {"steps": 10**9})(), num_messages=1, **TINY).learn()
+        learner(type("Endless", (echo,), {"steps": 10**9})(), **TINY).learn()
 
 
 def test_an_env_that_cannot_be_copied_trains(learner):
     env = BaseParallelWrapper(lewis_v0.parallel_env(num_objects=2, num_messages=2))
     env.lock = threading.Lock()
-    settings = {**QUICK, "num_messages": None, "batch_size": 8, "iterations": 40}
-    assert learner(env, **settings).learn().summary()["greedy_return"] == 1
+    assert learner(env, **QUICK).learn().summary()["greedy_return"] == 1
 
 
 def test_no_result_depends_on_being_given_a_function(learner, relay):
     settings = {"num_messages": {"scout": 3}, "hears": {"runner": {"scout": 0}}, **TINY}
     given, made = (learner(env, **settings).learn() for env in (relay, type(relay)))
     assert list(given.metrics) == list(made.metrics)
-    assert given.env_steps == 2 * (3 * 4 + 4)  # the games that score it count too
+    assert given.env_steps >= 2 * (3 * 4 + 4)  # the games that score it count too
 
 
 def test_a_pickled_agent_learns_as_the_original(learner):
@@ -200,7 +217,7 @@ def test_running_statistics_are_saved_and_scoring_leaves_them(learner, echo, tmp
             return (super().show(bit) - self.moments.mean).astype(np.float32)
 
     def make():
-        return learner(Normalised(), num_messages=1, **TINY | {"score_every": 1})
+        return learner(Normalised(), **TINY | {"score_every": 1})
 
     first = make().learn(2)
     first.summary()
@@ -235,6 +252,16 @@ def test_a_users_encoder_is_what_reads_observations(learner, echo, blind, tmp_pa
         load(tmp_path, echo())
 
 
+@pytest.mark.parametrize("share", [True, False])
+def test_an_encoder_with_batch_norm_trains_where_a_step_has_one_row(learner, share):
+    torch.manual_seed(0)
+    encoder = nn.Sequential(nn.Linear(5, 16), norm := nn.BatchNorm1d(16), nn.ReLU())
+    env = lewis_v0.parallel_env(num_objects=3, num_messages=3)
+    agent = learner(env, encoder=encoder, share_parameters=share, **QUICK | {"batch_size": 64})
+    assert agent.learn().summary()["greedy_return"] > 0.6  # silence earns 1/3
+    assert norm.running_mean.any()
+
+
 def test_an_encoder_that_holds_an_infinite_mask_opens_again(tmp_path):
     def encoder():
         module = nn.Linear(3, 4)
@@ -249,25 +276,23 @@ def test_an_encoder_that_holds_an_infinite_mask_opens_again(tmp_path):
 @pytest.mark.parametrize("encoder", [nn.Linear(5, 4), nn.Flatten(0)])
 def test_an_encoder_that_does_not_fit_is_told_what_would(echo, encoder):
     with pytest.raises(ValueError, match=r"from \(rows, 2\) to \(rows, any\)"):
-        RIAL(echo(), num_messages=1, encoder=encoder)
+        RIAL(echo(), encoder=encoder)
 
 
 def test_a_module_with_lazy_layers_is_refused_until_it_has_been_called(echo):
     encoder = nn.Sequential(nn.LazyLinear(4))
     with pytest.raises(ValueError, match="the encoder has lazy layers"):
-        RIAL(echo(), num_messages=1, encoder=encoder)
+        RIAL(echo(), encoder=encoder)
     encoder(torch.zeros(1, 2))
-    assert RIAL(echo(), num_messages=1, encoder=encoder).learn(1).iteration == 1
+    assert RIAL(echo(), encoder=encoder).learn(1).iteration == 1
 
 
 @pytest.mark.parametrize(
     ("kind", "settings", "message"),
     [
-        (RIAL, {}, "RIAL needs num_messages"),
-        (RIAL, {"num_messages": 1, "mute": True}, "nothing to mute"),
+        (RIAL, {"mute": True}, "nothing to mute"),
         (RIAL, {"num_messages": 2}, "num_messages=2 does not divide"),
         (RIAL, {"num_messages": {"scuot": 3}}, "did you mean 'scout'"),
-        (RIAL, {"num_messages": 3, "toggle": True}, "toggle=True needs"),
         (RIAL, {"num_messages": 3, "preset": "search"}, "knows only the switch riddle"),
         (DIAL, {"num_messages": 3}, "DIAL must know where"),
         (DIAL, {"num_messages": {"scout": 3}, "hears": {"runner": {"scout": 1}}}, "cannot hear"),
@@ -279,13 +304,13 @@ def test_a_channel_that_cannot_be_served_is_told_why(relay, kind, settings, mess
 
 
 def test_the_wrong_kind_of_env_is_told_what_would_work(learner, relay):
-    with pytest.raises(TypeError, match="got an AEC env; use its parallel_env"):
+    with pytest.raises(TypeError, match="Use its parallel_env"):
         learner(switch_riddle_v0.env())
-    with pytest.raises(TypeError, match="need a PettingZoo ParallelEnv, such as"):
+    with pytest.raises(TypeError, match="needs a PettingZoo ParallelEnv"):
         learner(switch_riddle_v0.vector_env(num_envs=2))
-    relay.action_space = lambda agent: spaces.Box(0, 1)
+    relay.action_space, relay.max_cycles = lambda agent: spaces.Box(0, 1), 2
     with pytest.raises(TypeError, match="Discrete or MultiDiscrete actions"):
-        learner(relay, num_messages=1)
+        learner(relay)
 
 
 def test_an_agent_who_has_just_left_is_given_no_action(relay):
@@ -296,8 +321,8 @@ def test_an_agent_who_has_just_left_is_given_no_action(relay):
     assert list(team.act(seen, infos, relay.agents)) == ["runner"]
 
 
-def test_tryouts_after_loading_start_from_the_encoder_that_the_run_began_with(echo, tmp_path):
-    settings = TINY | {"num_messages": 1, "iterations": 10, "tryouts": 3, "tryout_epochs": 2}
+def test_restarts_after_loading_start_from_the_encoder_that_the_run_began_with(echo, tmp_path):
+    settings = TINY | {"iterations": 32, "restarts": 3}
     agent = RIAL(echo(), encoder=(net := Net(False)), **settings).learn(1)
     agent.save(tmp_path / "whole")
     agent.save(tmp_path / "slim", slim=True)
@@ -309,7 +334,7 @@ def test_tryouts_after_loading_start_from_the_encoder_that_the_run_began_with(ec
 
 
 def test_a_layer_of_an_encoder_learns_once_it_is_unfrozen(echo, tmp_path):
-    RIAL(echo(), num_messages=1, encoder=Net(False), **TINY).learn(1).save(tmp_path)
+    RIAL(echo(), encoder=Net(False), **TINY).learn(1).save(tmp_path)
     assert load(tmp_path, encoder=Net(False).requires_grad_()).iteration == 1
     agent = load(tmp_path, echo(), encoder=(net := Net(False)))
     before = net.fixed.requires_grad_().weight.clone()

@@ -8,38 +8,41 @@ import torch
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents import DIAL, RIAL
-from metarl_agents.comm.play import Greedy, play
+from metarl_agents.comm.batch import Batch
 from metarl_agents.comm.team import Team
 from metarl_agents.rl.games import Games
-from metarl_envs import SwitchRules, exact, switch_riddle_v0
+from metarl_agents.rl.players import play_games
+from metarl_envs import SwitchRules, exact, levers_v0, switch_riddle_v0, traffic_junction_v0
 
 VARIANTS = [
     (RIAL, {"previous_action": True}),
-    (RIAL, {"preset": "reference", "share_parameters": False, "dropout": 0.5}),
-    (DIAL, {}),
-    (DIAL, {"preset": "search", "share_parameters": False, "toggle": True}),
-    (DIAL, {"preset": "reference", "outside": "act"}),
+    (RIAL, {"preset": "reference", "share_parameters": False}),
+    (DIAL, {"seed": 1}),
+    (DIAL, {"preset": "search", "share_parameters": False}),
+    (DIAL, {"preset": "reference", "turn": None}),
 ]
 
 
 @torch.no_grad()
 def erratic_network(kind=RIAL, env=None, **settings):
     """Large random weights, so that every part of a history changes what is done."""
-    trainer = kind(
-        env or switch_riddle_v0.parallel_env(), **{"width": 16, "seed": 3} | settings
-    ).trainer
-    network, rng = trainer.network, np.random.default_rng(0)
+    settings = {"width": 16, "seed": 3, "batch_size": 32, "epsilon": 0.0} | settings
+    agent = kind(env or switch_riddle_v0.parallel_env(), **settings)
+    network = agent.network
     for weight in network.parameters():
         weight *= 4
     for member in network.members:
-        member.output.bias[0] = 100  # never tell, while each output's mean is measured and removed
-    (wave,) = (play(network, wave, Greedy(network)) for wave in trainer.games.waves(rng))
+        member.output.bias[0] = 100  # always action 0, while each output's mean is measured
+    batch = Batch(agent, np.random.default_rng(0))
     for number, member in enumerate(network.members):
-        count = len(network.members)
-        outputs = torch.cat([s.outputs[s.seats.agents % count == number] for s in wave.steps])
+        own = batch.acting & (
+            torch.arange(len(agent.layout.agents)) % len(network.members) == number
+        )
+        outputs = torch.cat(batch.target, -1)[own]
         member.output.bias -= outputs.mean(0)
         urges = (outputs - outputs.mean(0))[:, :2].diff()  # to tell; never on the first day
-        member.output.bias[0] += max(urges.quantile(0.7), urges[:12].max() + 1e-3)
+        first = urges[: max(own[0].sum(), 1)]
+        member.output.bias[0] += max(urges.quantile(0.7), first.max()) + 1e-3
     return network
 
 
@@ -57,24 +60,44 @@ def play_one(team, env, seed):
     return visits, taken, rewards["prisoner_0"]
 
 
-@pytest.mark.parametrize(("kind", "settings"), VARIANTS)
-def test_a_game_alone_or_in_a_training_batch_gets_the_same_actions(kind, settings):
-    env = switch_riddle_v0.parallel_env(message_bits=2)
-    network = erratic_network(kind, env, **settings)
-    waves = Games(BaseParallelWrapper(env), 20).waves(np.random.default_rng(0))
-    (wave,) = (play(network, wave, Greedy(network)) for wave in waves)
-    batched = [[] for _ in range(20)]
-    for seats, _, _, chosen, *_ in wave.steps:
-        messages = chosen[:, 1] ^ (seats.observations[:, 1:].argmax(1) * ("toggle" in settings))
-        in_room = seats.observations[:, 0] == 1
-        for game, action in np.array([seats.games, 2 * messages + chosen[:, 0]]).T[in_room]:
-            batched[game].append(action)
+def assert_alone_as_in_a_batch(team, env):
+    played = play_games(team, Games(BaseParallelWrapper(env), 12), np.random.default_rng(0), True)
+    for game, seed in enumerate(np.random.default_rng(0).integers(2**31, size=12).tolist()):
+        (observations, infos), taken = env.reset(seed=seed), []
+        team.reset()  # one team for all the games, back to back
+        while env.agents:
+            taken.append([*(actions := team.act(observations, infos)).values()])
+            observations, *_, infos = env.step(actions)
+        assert taken == played.actions[game, : played.lengths[game]].tolist()
+    assert len(np.unique(played.actions, axis=0)) > 3
 
-    team = Team(network)  # one team for all the games, back to back
-    alone = [play_one(team, env, s) for s in np.random.default_rng(0).integers(2**31, size=20)]
-    assert [taken for _, taken, _ in alone] == batched
-    assert len({tuple(taken) for taken in batched}) > 3
-    assert [reward for *_, reward in alone] == wave.rewards.sum(0).tolist()
+
+@pytest.mark.parametrize(("kind", "settings"), VARIANTS)
+def test_a_game_alone_or_in_a_batch_gets_the_same_actions(kind, settings):
+    env = switch_riddle_v0.parallel_env(num_agents=4, message_bits=2)
+    assert_alone_as_in_a_batch(Team(erratic_network(kind, env, **settings)), env)
+
+
+def test_a_newcomer_remembers_nothing_alone_or_in_a_batch():
+    env = traffic_junction_v0.parallel_env()
+    team = Team(erratic_network(env=env, previous_action=True, clock=0))
+    assert_alone_as_in_a_batch(team, env)
+    sights, answers = np.random.default_rng(0).random((9, team._layout.observation_size)), set()
+    for sight in sights:
+        team.act({env.possible_agents[0]: sight})
+        team.act({env.possible_agents[0]: sights[0]}, {env.possible_agents[0]: {"new_agent": True}})
+        answers.add(team._memory.hidden[0].tobytes())
+    assert len(answers) == 1
+
+
+def test_the_agents_of_an_anonymous_game_are_not_told_their_seats():
+    env = levers_v0.parallel_env(pool=20)
+    team = RIAL(env, preset="reference", width=8, share_parameters=True).team()
+    seen = env.reset(seed=0)[0][env.possible_agents[0]][None]
+    states = [team.respond(seat, team.start(seat), seen)[1].hidden for seat in range(5)]
+    assert len(np.unique(states, axis=0)) == 1
+    with pytest.raises(ValueError, match="must not know their seats"):
+        RIAL(env, share_parameters=False)
 
 
 @pytest.mark.parametrize(("kind", "settings"), VARIANTS)
@@ -95,7 +118,7 @@ def test_answers_to_the_evaluator_are_those_of_act(kind, settings):
 
 
 def test_a_prisoner_acts_on_its_own_history_alone():
-    team, rng = Team(erratic_network(outside="act")), np.random.default_rng(0)
+    team, rng = Team(erratic_network(turn=None)), np.random.default_rng(0)
     own, played = rng.random((6, 3)), set()
     for _ in range(5):
         team.reset()
