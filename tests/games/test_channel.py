@@ -1,4 +1,4 @@
-"""Declaring a channel, adding one, and scrambling one."""
+"""Declaring a channel, and adding one."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ from metarl_envs import (
 from metarl_envs.adapters import game_channel
 from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
-from metarl_envs.games.channel import Alphabets, Channel, Scrambler
+from metarl_envs.games.channel import Channel
 from metarl_envs.wrappers import AddChannel
 
 
@@ -222,22 +222,3 @@ def test_an_empty_slot_is_neither_heard_nor_charged():
 def test_the_held_out_game_keeps_an_added_channel():
     env = AddChannel(attributes_v0.parallel_env(num_messages=1), {"sender_0": 3}, cost=0.5)
     assert (env.held_out().channel, env.held_out().unwrapped.rules.split) == (env.channel, "test")
-
-
-def test_scrambled_messages_keep_each_steps_frequencies_and_nothing_else():
-    rng = np.random.default_rng(0)
-    scrambler = Scrambler(Alphabets(Channel({"a": 4}), ["a", "b"], [8, 3]), rng)
-    messages = rng.choice([1, 3], 4000, p=[0.25, 0.75])
-    actions = np.column_stack([2 * messages + rng.integers(2, size=4000), messages - 1])
-    speaking = np.arange(4000)[:, None] >= [100, 0]
-    scrambler.record(0, actions, speaking)
-    scrambler.record(1, actions % 2, speaking)
-    other = scrambler.scrambled(0, actions, speaking)
-    assert (other[:100] == actions[:100]).all()
-    assert (other % [2, 3] == actions % [2, 3]).all()
-    assert np.bincount(other[:, 0] // 2) / 4000 == pytest.approx([0, 0.25, 0, 0.75], abs=0.03)
-    assert abs(np.corrcoef(other[100:, 0] // 2, messages[100:])[0, 1]) < 0.06
-    assert set(scrambler.scrambled(1, actions, speaking)[100:, 0]) == {0, 1}
-    assert set(scrambler.scrambled(7, actions, speaking)[:, 0] // 2) == {0, 1, 3}
-    masks = np.broadcast_to(np.arange(8) < 6, (4000, 2, 8))
-    assert set(scrambler.scrambled(0, actions, speaking, masks)[100:, 0]) == {2, 3}
