@@ -22,7 +22,7 @@ def legal(action: Any, space: Space[Any], mask: Mask | None) -> Any:
     """`action` in the space's own type. One outside a `Box` is clipped, as our own envs do."""
     if mask is None and type(action) in (int, np.int64) and type(space) is Discrete:
         if 0 <= action - int(space.start) < space.n:  # the usual case, at a tenth of the cost
-            return space.dtype.type(action)  # type: ignore[union-attr]
+            return space.dtype.type(action)
     elif not isinstance(space, Box | Discrete | MultiDiscrete):
         if action not in space:
             raise BrokenRule(f"chose an illegal action: {action!r:.60} is not in {space}")

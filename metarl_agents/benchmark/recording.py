@@ -102,7 +102,7 @@ def task_arrays(tasks: Any, name: str = "value") -> Arrays:
     """Tasks as arrays: those of dicts and dataclasses by key, and what is no numbers as text."""
     if hasattr(tasks, "arrays"):
         return dict(tasks.arrays)
-    rows = [getattr(task, "__dict__", task) if is_dataclass(task) else task for task in tasks]
+    rows: list[Any] = [getattr(t, "__dict__", t) if is_dataclass(t) else t for t in tasks]
     if all(isinstance(row, Mapping) and row.keys() == rows[0].keys() for row in rows):
         prefix = "" if name == "value" else f"{name}."
         columns = (task_arrays([row[key] for row in rows], f"{prefix}{key}") for key in rows[0])

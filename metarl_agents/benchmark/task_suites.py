@@ -66,7 +66,8 @@ class TaskSuite(EnvSuite):
         """MAML with its defaults for the env; on a built-in suite, with one tuned step size."""
         algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), control.step_sizes()
         settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
-        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
+        config = algorithm.config.for_env(env, seed=seed, **settings)
+        return algorithm.make(EnvSource.of(env), config, {})
 
     def _tasks(self, source: EnvSource, request: Request) -> Any:
         if request.split == "train":  # as many as are asked for, and others for each seed

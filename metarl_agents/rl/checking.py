@@ -154,7 +154,7 @@ def _undisturbed(envs: Sequence[Any]) -> Iterator[Any]:
 @contextmanager
 def _logs_kept(env: Any) -> Iterator[None]:
     with ExitStack() as stack:
-        for log in map(vars, logs(env)):
+        for log in (layer.__dict__ for layer in logs(env)):
             stack.callback(log.update, dict(log))
             log.update({name: copy.copy(each) for name, each in log.items() if type(each) is deque})
         yield
