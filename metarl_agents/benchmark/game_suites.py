@@ -29,7 +29,6 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.games import Games, check_parallel
 from metarl_agents.rl.held_out import held_out_arguments, is_held_out, move_to_held_out
 from metarl_agents.rl.players import check_team, is_deterministic, is_team
-from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.checks import flag, real, whole
 from metarl_envs.limits import MAX_LANES
@@ -84,11 +83,8 @@ class GameSuite(EnvSuite):
         return move_to_held_out(deepcopy(make)) if held_out_arguments(make) else make
 
     def untrained(self, seed: int) -> Any:
-        algorithm, env = ALGORITHMS["rial"], self.make_training_env()
-        declared = self.num_messages is not None or channel_of(env) is not None
-        messages = self.num_messages if declared else 1
-        settings = {} if messages is None else {"num_messages": messages}
-        return algorithm.trainer(env, algorithm.config.for_env(env, seed=seed, **settings))
+        settings = {} if self.num_messages is None else {"num_messages": self.num_messages}
+        return ALGORITHMS["rial"].trainer(self.make_training_env(), seed=seed, **settings)
 
     def controls(self) -> list[str]:
         return []

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
-from numpy.typing import NDArray
 from pettingzoo import AECEnv, ParallelEnv
 
 from metarl_agents.rl import running
@@ -129,23 +128,3 @@ class Games:
             for first in range(0, self.count, most):
                 step: Any = lanes.reset(trials[first : first + most])
                 yield lanes, step
-
-    def waves(self, rng: np.random.Generator) -> Iterator["Wave"]:
-        return (Wave(self, *batch) for batch in self.batches(rng))
-
-
-class Wave:
-    """One batch, stepped by its caller."""
-
-    def __init__(self, games: Games, lanes: Any, step: GameStep) -> None:
-        self._games, self._lanes, self._steps, self.count = games, lanes, 0, len(step.running)
-        self.observations, self.playing, self.masks = step.observations, step.playing, step.masks
-
-    def step(self, actions: NDArray[Any]) -> NDArray[np.float64]:
-        if self._steps == self._games.max_steps:
-            raise ValueError(f"a game did not end within {self._steps:,} steps; see max_cycles")
-        self._steps += 1
-        self._games.source.steps += int(np.count_nonzero(self.playing.any(1)))
-        step: GameStep = self._lanes.step(actions)
-        self.observations, self.playing, self.masks = step.observations, step.playing, step.masks
-        return step.rewards
