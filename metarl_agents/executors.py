@@ -94,27 +94,27 @@ def _call_packed(packed: bytes) -> Any:
     return pickle.loads(packed)()
 
 
-class _Constants:
+class Constants:
     """The data in the user's modules as it is now, and an import hook that gives a worker it."""
 
     def __init__(self) -> None:
-        self._values: dict[str, dict[str, bytes]] = {}
+        self.values: dict[str, dict[str, bytes]] = {}
         for name, module in users_modules().items():
             for key, value in list(vars(module).items()) if name != "__main__" else ():
                 data = isinstance(value, _DATA + _NAMESPACES) or dataclasses.is_dataclass(value)
                 if data and not (key.startswith("__") or isinstance(value, type)):
                     with suppress(Exception):
-                        self._values.setdefault(name, {})[key] = pickle.dumps(value)
+                        self.values.setdefault(name, {})[key] = pickle.dumps(value)
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        spec: Any = PathFinder.find_spec(name, path) if name in self._values else None
+        spec: Any = PathFinder.find_spec(name, path) if name in self.values else None
         if spec is not None:
             spec.loader.exec_module = partial(self._run_module, spec.loader.exec_module)
         return spec
 
     def _run_module(self, run: Callable[[ModuleType], None], module: ModuleType) -> None:
         run(module)
-        for key, value in self._values[module.__name__].items():
+        for key, value in self.values[module.__name__].items():
             with suppress(AttributeError, ImportError):  # its class is still being imported
                 setattr(module, key, pickle.loads(value))
 
@@ -135,7 +135,7 @@ class Worker:
         with pipe, lifeline:
             self.process.start()
         self.close = weakref.finalize(self, _stop, self.process, self._pipe, held)
-        self.ask(pickle.dumps(_Constants()))
+        self.ask(pickle.dumps(Constants()))
 
     def ask(self, packed: bytes) -> None:
         """Begin a job, whose result `answer` gives."""

@@ -134,6 +134,8 @@ class EnvSource:
             with tasks.task_kept(self.env) if lent else nullcontext():
                 yield lanes, count
             lanes.merge()
+            if isinstance(self._pool, Pool):
+                self._pool.pause()
         except BaseException:
             if self._pool.workers:  # an answer left in a pipe would pass for that of the next call
                 self.close()

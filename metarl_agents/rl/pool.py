@@ -4,12 +4,13 @@ import atexit
 import pickle
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from metarl_agents.executors import Worker, pack
+from metarl_agents.executors import Constants, Worker, pack
 from metarl_agents.executors import WorkerError as WorkerError
 from metarl_agents.rl import running
 from metarl_agents.rl.checking import EPISODES, TRIALS, Reference, distinct_tasks
@@ -82,10 +83,12 @@ class Pool:
     def __init__(self, make: Callable[[], Any], first: Any, processes: int) -> None:
         self._make, self._first, self._processes = make, first, processes
         self.local, self.workers = LocalEnvs(make, [first]), list[Worker]()
-        self._tested = 0, 0
+        self._tested, self._left_as = (0, 0), None
 
     def fault(self, count: int, candidates: Sequence[Any]) -> str:
         """Why several envs cannot play these tasks; empty if they can. Starts the workers."""
+        if self.workers and self._program() != self._left_as:
+            self._end_workers()
         busy = min(self._processes, count)
         size = min(count, TRIALS + 1), len(distinct_tasks(candidates, 2))
         if np.less_equal(size, self._tested).all() and len(self.workers) >= busy - 1:
@@ -108,11 +111,23 @@ class Pool:
             self.close()
         return ""
 
+    def pause(self) -> None:
+        """After play. Workers restart if the script then changes what they were given."""
+        self._left_as = self._program() if self.workers else None
+
     def close(self) -> None:
         """Close all but the first env. The pool can be used again."""
+        self._end_workers()
+        self.local.close(keep=1)
+
+    def _end_workers(self) -> None:
         while self.workers:
             self.workers.pop().close()
-        self.local.close(keep=1)
+
+    def _program(self) -> Any:
+        with suppress(Exception):  # play has put something unpicklable in the function's reach
+            return pack(self._make), Constants().values
+        return None
 
     def _fault_in_workers(self, reference: Reference, count: int, envs: int) -> str:
         try:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from metarl_agents import RL2
 from metarl_agents.benchmark import SUITES, AdaptationSuite, TrialSuite, evaluate, load_trajectories
 from metarl_envs import exact
 
@@ -190,3 +191,11 @@ def test_a_damaged_table_of_contents_is_an_error_that_names_the_file(tmp_path):
     path.write_bytes(data)
     with pytest.raises(ValueError, match=r"steps\.npz is not a readable file of trajectories"):
         load_trajectories(path)
+
+
+def test_a_history_can_keep_the_memory_of_rl2():
+    agent = RL2(SUITES["bandit-k5-n10-v0"].make_env(), trial_episodes=10)
+    steps = evaluate(agent, "bandit-k5-n10-v0", num_tasks=3, record="states").trajectories
+    assert steps.states.shape == (3, 10, agent.state_size)
+    assert not np.ptp(steps.states[:, 0], axis=0).any()  # nothing is known before the first pull
+    assert np.ptp(steps.states[:, -1], axis=0).any()

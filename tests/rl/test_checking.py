@@ -222,9 +222,14 @@ def test_workers_play_the_env_as_the_script_has_set_it_up(tmp_path, monkeypatch)
     try:
         with closing(EnvSource(make, workers=2)) as source, warnings.catch_warnings(action="error"):
             assert played(source)[1:] == ([50] * 6, [6])
+            (worker,) = source._pool.workers
+            assert played(source)[1] == [50] * 6
+            assert source._pool.workers == [worker]
+            sys.modules["shop.prices"].PAY["step"] = 20.0
+            assert played(source)[1] == [20] * 6
         make.bonus = 7  # which no worker is told
         with pytest.warns(UserWarning, match="no workers are used.*differs in its episodes"):
-            assert played(EnvSource(make, workers=2))[1:] == ([57] * 6, [6])
+            assert played(EnvSource(make, workers=2))[1:] == ([27] * 6, [6])
     finally:
         for name in ("shop", "shop.envs", "shop.prices"):
             del sys.modules[name]
@@ -263,3 +268,20 @@ def test_maml_adapts_on_a_vector_env_with_masks_from_a_method_and_uneven_episode
     envs = gym.vector.SyncVectorEnv([Long] * 6, autoreset_mode=mode)
     policy = MAML(Long).adapt_batch(envs, 2, steps=2)
     assert policy.act(np.zeros((2, 1), int), masks=np.eye(4)[[[3], [1]]]).tolist() == [[3], [1]]
+
+
+@pytest.mark.parametrize("learner", [partial(MAML, episodes=2), RL2])
+def test_actions_cover_a_bounded_part_and_stay_small_in_one_that_has_no_real_bounds(learner):
+    most, actions = np.finfo(np.float32).max, []
+
+    class Reach(Safe):
+        action_space = spaces.Box(np.float32([100, -most, 0]), np.float32([200, most, np.inf]))
+
+        def pay(self, action):
+            actions.append(action)
+            return -abs(action[0] - 150)
+
+    learner(Reach, tasks=32).learn(1)
+    bounded, unbounded, positive = np.median(actions, axis=0)
+    assert 125 < bounded < 175
+    assert abs(unbounded) < 2 and 0 < positive < 3
