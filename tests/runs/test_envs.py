@@ -27,7 +27,11 @@ def test_env_steps_are_those_that_the_env_played(agent):
         return env
 
     rows, made_agent = [], agent(make, lanes=3)
-    steps.clear()  # a team's constructor plays a little, to check the channel
+    source = made_agent.source
+    if not agent.is_team:
+        source.sample_tasks(4, np.random.default_rng(0))
+    source.envs(3)
+    steps.clear()  # the check that the envs play alike is no part of training
     made_agent.learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
     assert all(logged == played > 0 for logged, played in rows)
     assert 1 < len(made) <= 3
