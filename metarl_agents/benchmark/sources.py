@@ -60,4 +60,4 @@ def draw_tasks(source: EnvSource, count: int, split: str, seed: int) -> Any:
     """The same tasks whenever it is asked, and others for each split."""
     if source.is_native:
         return source.env.sample_tasks(count, seed=seed, split=split)
-    return source.sample_tasks(count, generator(seed, "suite tasks", split), split)
+    return source.sample_tasks(count, generator(seed, "suite tasks", split), split, apart=False)

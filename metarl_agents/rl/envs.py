@@ -95,12 +95,12 @@ class EnvSource:
         return self.native(*self._native[0]) is not None
 
     def sample_tasks(
-        self, count: int, rng: np.random.Generator, split: str = "train"
+        self, count: int, rng: np.random.Generator, split: str = "train", apart: bool = True
     ) -> Sequence[Any]:
         if self.is_native:
             seed = int(rng.integers(2**31))
             return self.env.sample_tasks(count, seed=seed, split=split)  # type: ignore[no-any-return]
-        sampled = tasks.sample_tasks(self.env, count, rng, split)
+        sampled = tasks.sample_tasks(self.env, count, rng, split, apart)
         self._tasks = list(sampled[:_TESTED_TASKS]) if tasks.has_tasks(self.env) else []
         return sampled
 

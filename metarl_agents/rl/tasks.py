@@ -64,9 +64,13 @@ def own_copy(task: Any) -> Any:
     return copy.deepcopy(task) if isinstance(task, dict | list | set | np.ndarray) else task
 
 
-def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> Sequence[Any]:
+def sample_tasks(
+    env: Any, count: int, rng: np.random.Generator, split: str, apart: bool = True
+) -> Sequence[Any]:
     """`seed` and `split` go to a `sample_tasks` that takes them, and all generators are seeded.
 
+    Their seeds come from a stream `apart`, since play may give the env more of them, and a run
+    must resume as it would have gone on. A suite's tasks are pinned with seeds from `rng` itself.
     An env without tasks gives integers, which can seed its episodes.
     """
     if not has_tasks(env):
@@ -76,7 +80,7 @@ def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> 
     before, state = (base._np_random, base._np_random_seed), rng.bit_generator.state
     had_torch, base.np_random = "torch" in sys.modules, rng
     try:
-        with seeded([env], rng):
+        with seeded([env], np.random.Generator(rng.bit_generator.jumped()) if apart else rng):
             offered = {"seed": int(rng.integers(2**31)), "split": split}
             tasks = sample(count, **{k: v for k, v in offered.items() if takes_keyword(sample, k)})
             sampled = tasks if isinstance(tasks, Tasks) else list(tasks)
@@ -84,7 +88,7 @@ def sample_tasks(env: Any, count: int, rng: np.random.Generator, split: str) -> 
         base._np_random, base._np_random_seed = before
     if "torch" in sys.modules and not had_torch:  # the call imported it, so it was not seeded
         rng.bit_generator.state = state
-        return sample_tasks(env, count, rng, split)
+        return sample_tasks(env, count, rng, split, apart)
     if len(sampled) != count:
         raise ValueError(f"sample_tasks({count}) returned {len(sampled)} tasks")
     return sampled

@@ -12,7 +12,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents import MAML, RIAL, Agent, load
-from metarl_agents.rl import running
+from metarl_agents.rl import TaskEnvs, running
 from metarl_envs import colour_digit_v0, lewis_v0, switch_riddle_v0
 
 pytestmark = pytest.mark.usefixtures("quick_ending")
@@ -48,6 +48,18 @@ def test_a_budget_ends_with_the_iteration_that_meets_it_and_resumes(agent, files
     assert files(tmp_path / "parts") == files(tmp_path / "whole")
     with pytest.raises(FileExistsError, match=f"already holds {totals[7]} env steps"):
         agent().learn(env_steps=totals[6], out=tmp_path / "parts")
+
+
+def test_a_generator_that_play_has_made_changes_no_task():
+    class Seeding(Walk):
+        def reset(self, seed=None, options=None):
+            self.rng = np.random.default_rng(seed)
+            return super().reset()
+
+    fresh, played = Seeding(), Seeding()
+    played.reset()
+    drawn = [TaskEnvs(env).sample_tasks(20, np.random.default_rng(0)) for env in (fresh, played)]
+    assert drawn[0] == drawn[1]
 
 
 def test_workers_change_no_file(family, files, tmp_path):

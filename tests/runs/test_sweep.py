@@ -148,7 +148,7 @@ class TestOnAnExecutor:
                 keywords = {"env": make, "env_steps": 30, "executor": executor}
                 (run,) = sweep(agent.name, tmp_path, seeds=[1], **keywords, **settings).runs
         assert (run.error, executor.jobs) == (None, 1)
-        assert state(load(run.folder)) == state(agent(make, seed=1, lanes=3).learn(env_steps=30))
+        assert state(load(run.folder)) == state(agent(make, seed=1, lanes=3, env_steps=30).learn())
 
 
 class Rebuilt(gym.Env, gym.utils.EzPickle):
