@@ -49,7 +49,7 @@ class Speaker:
     utterance_entropy: float
     """Of all its messages in a game together, in bits a game."""
     num_utterances: int
-    """How many different ones it sent."""
+    """How many different ones it sent. Both are of training games, if the game holds any out."""
     composition: Composition | None
     """Over training and held-out games together."""
 
@@ -190,6 +190,7 @@ def _value(team: Any, games: Games, played: PlayedGames) -> Estimate:
 
 def _speaker(transcripts: Sequence[Transcript], name: Agent, meanings: Meanings | None) -> Speaker:
     played = transcripts[0]
+    training = transcripts[-1] if is_held_out(played.games.source.env) else played
     listeners = played.listeners(name) if is_deterministic(played.team) else []
     return Speaker(
         name,
@@ -200,7 +201,7 @@ def _speaker(transcripts: Sequence[Transcript], name: Agent, meanings: Meanings 
         {listener: influence(played, name, listener) for listener in listeners},
         {} if meanings is None else lexicons(played, name, meanings),
         profile(played, name),
-        utterance_entropy(played, name),
-        num_utterances(played, name),
+        utterance_entropy(training, name),
+        num_utterances(training, name),
         None if meanings is None else composition(transcripts, name, meanings),
     )

@@ -4,7 +4,6 @@ import copy
 import importlib
 from functools import partial
 
-import numpy as np
 import pytest
 from pettingzoo.utils import turn_based_aec_to_parallel
 
@@ -60,7 +59,7 @@ def noting(make, starts):
 
 
 class Script:
-    """Plays its first card in Hanabi, takes the last free square, or turns and shoots."""
+    """Plays one card of Hanabi and no more, takes the first free square, or turns and shoots."""
 
     def __init__(self, spec=None, rng=None):
         self.time = 0
@@ -69,14 +68,18 @@ class Script:
         self.time += 1
         if not isinstance(observation, dict):
             return 4 if self.time % 3 else 2
-        legal = np.flatnonzero(observation["action_mask"])
-        return 5 if 5 in legal else int(legal.max(initial=0))
+        mask = observation["action_mask"]
+        if len(mask) == 9:
+            return int(mask.argmax())
+        # Actions 0 to 4 discard, 5 to 9 play, and the rest give hints.
+        return 5 if self.time <= 2 else 10 + int(mask[10:].argmax()) if mask[10:].any() else 0
 
 
 @pytest.mark.parametrize("name", GAMES)
 def test_a_scripted_team_scores_what_a_plain_loop_earns(name):
     starts, env = [], GAMES[name]()
-    suite = GameSuite(name, partial(noting, GAMES[name], starts), num_tasks=3, lanes=2)
+    count = 2 if name == "zombies" else 10
+    suite = GameSuite(name, partial(noting, GAMES[name], starts), num_tasks=count, lanes=2)
     totals = evaluate(Script, suite).totals
 
     def played(start):
@@ -85,8 +88,8 @@ def test_a_scripted_team_scores_what_a_plain_loop_earns(name):
             env, start, lambda seen, _: {a: team[a].act(seen[a]) for a in env.agents}
         )
 
-    assert totals.tolist() == pytest.approx([played(start) for start in starts[-3:]])
-    assert name != "zombies" or totals.any()
+    assert totals.tolist() == pytest.approx([played(start) for start in starts[-count:]])
+    assert name == "tic-tac-toe" or totals.any()  # there, only an illegal move has a sum
 
 
 @pytest.mark.parametrize("name", GAMES)

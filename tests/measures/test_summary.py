@@ -252,6 +252,6 @@ def test_a_code_learned_by_rote_fails_on_held_out_combinations(split, wrap):
         found.held_out_return if split == "test" else found.training_return
     )
     composition = found.speakers[SENDER].composition
-    assert composition.num_objects == 64
+    assert (composition.num_objects, found.speakers[SENDER].num_utterances) == (64, len(known))
     assert 0.4 < composition.posdis < 0.8
     assert "On held-out data" in found.text()
