@@ -77,7 +77,7 @@ class Relayed:
         inner = getattr(self.team, "sends_vectors", False)
         options = {"send": partial(self.send, "vectors")} if inner else {}
         act, alphabets, times = begin(self.team, games, size, **options), self.alphabets, count()
-        if alphabets is None:
+        if alphabets is None or not alphabets.channel.num_messages:
             return act
 
         def relay(step: GameStep) -> NDArray[Any]:
