@@ -1,31 +1,29 @@
-"""What each of MAML's departures from the paper is worth, over seeds 0 to 2.
+"""What each of MAML's departures from the paper is worth, on seed 100 and validation tasks.
 
     python benchmarks/maml_ablation.py
 
-It takes about 12 CPU minutes.
+It takes about four CPU minutes.
 """
 
-import numpy as np
+from dataclasses import replace
 
 from metarl_agents import MAML
 from metarl_agents.benchmark import SUITES, evaluate
 
-SEEDS = range(3)
-VARIANTS = [
-    ("mdp-adapt-v0", {}),
-    ("mdp-adapt-v0", {"learn_step_sizes": False}),
-    ("mdp-adapt-v0", {"average_visits": False}),
-    ("mdp-adapt-v0", {"uniform_bonus": 0.0}),
-    ("mdp-adapt-v0", {"discount": 0.95}),
-    ("mdp-adapt-v0", {"first_order": True}),
-    ("navigation-adapt-v0", {"entropy_penalty": 0.0}),
-    ("navigation-adapt-v0", {"hidden_gains": ()}),
-    ("navigation-adapt-v0", {"reward_baseline": False}),
-    ("navigation-adapt-v0", {"fixed_exploration": False}),
-]
+DISCRETE, CONTINUOUS = {"average_visits": False}, {"baseline": "robust"}
+SIZES = {  # the suite: its iterations, its scored tasks, and what is undone there alone
+    "mdp-adapt-v0": (100, 500, DISCRETE),
+    "grid-adapt-v0": (100, 500, DISCRETE),
+    "bandit-adapt-v0": (100, 2000, DISCRETE),
+    "navigation-adapt-v0": (40, 48, CONTINUOUS),
+}
+UNDONE = [{}, {"immediate_share": None}, {"uniform_bonus": None}, {"kl_decay": 1.0}]
+UNDONE += [{"first_order": True}]
 
 if __name__ == "__main__":
-    for name, settings in VARIANTS:
-        agents = (MAML(SUITES[name].make_env(), seed=seed, **settings).learn() for seed in SEEDS)
-        means = [evaluate(agent, name).mean for agent in agents]
-        print(f"{name} {settings}: {np.mean(means):.2f}, by seed {np.round(means, 2)}", flush=True)
+    for name, (iterations, count, alone) in SIZES.items():
+        suite = replace(SUITES[name], name=f"{name}, first update", updates=1)
+        for settings in (*UNDONE, alone):
+            agent = MAML(suite.make_env(), seed=100, iterations=iterations, **settings).learn()
+            mean = evaluate(agent, suite, split="validation", num_tasks=count).mean
+            print(f"{name} {settings}: {mean:.3f}", flush=True)

@@ -4,7 +4,7 @@
 
 Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *',
 picks the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole
-takes about two CPU hours, three quarters of it for the reference preset on navigation.
+takes about 20 CPU minutes.
 """
 
 import json
@@ -25,7 +25,7 @@ from torch.distributions import Categorical
 from metarl_agents import ANIL, CAVIA, MAML, MetaSGD, ProMP
 from metarl_agents.benchmark import SUITES, compare, evaluate, load_results, save_results
 
-SEEDS = range(5)
+SEEDS = range(3)
 MDP, NAVIGATION = "mdp-adapt-v0", "navigation-adapt-v0"
 OTHERS = ("garnet-adapt-v0", "grid-adapt-v0", "bandit-adapt-v0", "gaussian-bandit-adapt-v0")
 LATER_TASKS = 500  # for the second and third steps, where the suite has only one
@@ -58,19 +58,13 @@ def batch_norm():
     return Layers(*first, nn.Linear(48, 24), nn.SiLU(), nn.Linear(24, 5))
 
 
-def look_up_table(env, seed):
-    """The same update on one logit for each state and action, from zero and all but greedy."""
-    table = {"hidden_sizes": (), "fixed_exploration": True, "inner_parameters": ["*.weight"]}
-    return MAML(env, seed=seed, iterations=0, inner_step_size=1e6, **table)
-
-
-PLAIN = {"untrained": None, "MAML": MAML, "reference": partial(MAML, preset="reference")}
+PLAIN = {"untrained": None, "MAML": MAML}
 FAMILY = PLAIN | {"Meta-SGD": MetaSGD, "ANIL": ANIL, "CAVIA": CAVIA, "ProMP": ProMP}
 NETWORKS = {f.__name__: partial(MAML, policy=f) for f in (Waves, convolution, batch_norm)}
 ROWS = {
-    MDP: FAMILY | NETWORKS | {"table": look_up_table},
-    NAVIGATION: FAMILY | {"reference-100": partial(MAML, preset="reference", iterations=100)},
-    **dict.fromkeys(OTHERS, PLAIN | {"table": look_up_table}),
+    MDP: FAMILY | NETWORKS | {"reference": partial(MAML, preset="reference")},
+    NAVIGATION: FAMILY | {"two-steps": partial(MAML, inner_steps=2, step_decay=0.02)},
+    **dict.fromkeys(OTHERS, PLAIN),
 }
 
 
@@ -79,7 +73,7 @@ def run(name, row, seed, path):
     agent = suite.untrained(seed) if make is None else make(suite.make_env(), seed=seed).learn()
     seconds = time.process_time() - start
     later = result = evaluate(agent, suite, name=row, training_seed=seed)
-    if suite.updates == 1 and row not in ("untrained", "table"):
+    if name == MDP and row != "untrained":
         later = evaluate(agent, replace(suite, name="later", updates=3), num_tasks=LATER_TASKS)
     save_results(path.with_suffix(".results"), [result])
     rows = getattr(agent, "metrics", [])
@@ -101,7 +95,8 @@ def report(folder, name):
         if not runs:
             continue
         means, steps = [each.mean for each in results], np.array([each["steps"] for each in runs])
-        gain = np.round(compare(results, controls).ci95, 3) if controls else "not known"
+        paired = controls[: len(results)]
+        gain = np.round(compare(results, paired).ci95, 3) if paired else "not known"
         falls = -np.diff(steps[:, 1:]) / np.array([each["half_widths"][2:] for each in runs])
         print(
             f"{name} {row}: {np.mean(means):.3f}, by seed {np.round(means, 3)}; gain {gain}; "
@@ -115,7 +110,7 @@ def report(folder, name):
 def draw(folder, path):
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     for axes, name in zip(figure.subplots(1, 2), (MDP, NAVIGATION), strict=True):
-        for index, row in enumerate(row for row in FAMILY if row not in ("untrained", "reference")):
+        for index, row in enumerate(row for row in FAMILY if row != "untrained"):
             curves = np.array([each["curve"] for each in kept(folder, name, row)[1]])
             if curves.size:
                 x = 1 + np.arange(curves.shape[1])

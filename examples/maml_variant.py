@@ -1,37 +1,27 @@
-"""A new variant of MAML: every task takes an inner step of the same length.
+"""A variant of MAML. It also runs as `metarl train examples/maml_variant.py:UnitStep`."""
 
-python examples/maml_variant.py [ITERATIONS]
-metarl train examples/maml_variant.py:UnitStep --env metarl/TabularMDP-v0 --length 10
-"""
-
-import sys
 from dataclasses import dataclass
 
 import gymnasium as gym
 import torch
 
-from metarl_agents import Agent, evaluate
-from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents import MAML, evaluate
 
 
-class UnitStep(MAMLTrainer):
-    """θ′ = θ + length × ∇J / ‖∇J‖. Autograd differentiates through the norm too."""
-
+class UnitStep(MAML):
     @dataclass(frozen=True)
-    class Config(MAMLConfig):
+    class Config(MAML.Config):
         length: float = 10.0
-        """Of an inner step, in the space of parameters."""
+        """Of every task's inner step, in the space of parameters."""
 
-    def inner_step(self, played, index):
+    def inner_step(self, played, index):  # θ′ − θ = length × ∇J / ‖∇J‖
         gradients = played.gradient(self.inner_objective(played))  # by name, each (tasks, ...)
-        norms = torch.cat([each.flatten(1) for each in gradients.values()], 1).norm(dim=1)
-        sizes = self.config.length / (norms + 1e-8)
-        return {name: torch.einsum("t,t...->t...", sizes, each) for name, each in gradients.items()}
+        norms = torch.cat([part.flatten(1) for part in gradients.values()], 1).norm(dim=1)
+        sizes = self.config.length / (norms + 1e-8)  # Autograd differentiates through these too.
+        return {name: torch.einsum("t,t...->t...", sizes, part) for name, part in gradients.items()}
 
 
 if __name__ == "__main__":
-    agent = Agent(gym.make("metarl_envs:metarl/TabularMDP-v0"), algorithm=UnitStep)
-    agent.learn(*map(int, sys.argv[1:]))
-    for name, each in ("untrained", "untrained"), ("unit step", agent):
-        print(f"{name}: {evaluate(each, 'mdp-adapt-v0', num_tasks=200).mean:.2f}")
+    agent = UnitStep(gym.make("metarl_envs:metarl/TabularMDP-v0"), iterations=20).learn()
+    for name, scored in ("untrained", "untrained"), ("unit step", agent):
+        print(f"{name}: {evaluate(scored, 'mdp-adapt-v0', num_tasks=200).mean:.2f}")

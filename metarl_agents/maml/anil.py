@@ -5,10 +5,10 @@ from glob import escape
 from typing import Any, ClassVar
 
 from metarl_agents.maml.config import ANILConfig
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents.maml.trainer import MAML
 
 
-class ANILTrainer(MAMLTrainer):
+class ANIL(MAML):
     """The outer step still learns every layer. `inner_parameters` overrides which is the last."""
 
     Config: ClassVar[Any] = ANILConfig

@@ -1,22 +1,20 @@
 """Episodes as tensors: every step's weight, and the few rows on which the network must run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from metarl_agents.rl.kernels import distinct_rows
+from metarl_agents.maml.network import Network
+from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.outputs import Outputs
 from metarl_agents.rl.rollouts import Episodes
-from metarl_agents.rl.trpo import Surrogate
-
-if TYPE_CHECKING:
-    from metarl_agents.maml.per_task import TaskPolicies
+from metarl_envs.streams import generator
 
 Floats = NDArray[np.float64]
 
@@ -31,40 +29,38 @@ class Batch:
     observations, those are the rows, and their tensors lack the axis of tasks.
     """
 
-    played_by: "TaskPolicies"
+    network: Network
+    played_by: TaskPolicies
     observations: Tensor  # (tasks, rows, size)
     masks: Tensor | None  # (tasks, rows, output size)
     shares: Tensor  # (tasks, rows): the share of the task's steps in each row
     actions: Tensor  # (tasks, steps, parts); if discrete, places among (rows × output size)
     inner_weights: Tensor  # (tasks, steps): advantages over the number of steps
     outer_weights: Tensor  # the same, for the outer step
+    immediate_gaps: Tensor  # (tasks, steps): what `inner_weights` gain with more `immediate_share`
+    immediate_share: float
     mean_return: float
-    mean_length: float
     partial: bool = False  # whether steps were left out, here or in an earlier batch
 
-    @property
-    def count(self) -> int:
-        return self.played_by.count
-
-    @property
-    def log_probs(self) -> Tensor:
-        """Of the actions, when they were played."""
-        return self._as_played.log_probs
-
-    @property
+    @cached_property
     def outputs(self) -> Outputs:
-        """The distributions that they were drawn from."""
-        return self._as_played.outputs
+        """The distributions that the actions were drawn from."""
+        return self.network.run(self.played_by, self.observations, self.masks, self.actions)
 
     @cached_property
-    @torch.no_grad()
-    def _as_played(self) -> Surrogate:
-        return self.played_by.on(self).surrogate(1.0).detached()
+    def log_probs(self) -> Tensor:
+        """Of the actions, when they were played."""
+        return self.outputs.log_prob(self.actions)
+
+    def blended(self, share: Tensor) -> "Batch":
+        """With the inner weights that another `immediate_share` gives, differentiably."""
+        weights = self.inner_weights + (share - self.immediate_share) * self.immediate_gaps
+        return replace(self, inner_weights=weights)
 
     def __getitem__(self, tasks: slice) -> "Batch":
         shared = ("observations", "masks") if self.observations.ndim == 2 else ()
-        own = {k: v[tasks] for k, v in self._tensors().items() if k not in shared}
-        return replace(self, played_by=self.played_by[tasks], **own)
+        tensors = {k: v[tasks] for k, v in self._tensors().items() if k not in shared}
+        return replace(self, played_by=self.played_by[tasks], **tensors)
 
     def thinned(self, most: int, rng: np.random.Generator) -> "Batch":
         """A random `most` of each task's rows, weighted so that sums keep their expectation."""
@@ -73,28 +69,34 @@ class Batch:
             return replace(self, partial=True)
         kept = torch.from_numpy(rng.choice(rows, most, replace=False).astype(np.int64))
         kept = kept.to(self.shares.device)
-        fields = {name: value[:, kept] for name, value in self._tensors().items()}
-        for name in ("shares", "inner_weights", "outer_weights"):
-            fields[name] *= rows / most
-        if (spaces := self.played_by.network.spaces).choices:
+        tensors = {name: value[:, kept] for name, value in self._tensors().items()}
+        for name in ("shares", "inner_weights", "outer_weights", "immediate_gaps"):
+            tensors[name] *= rows / most
+        if (spaces := self.network.spaces).choices:
             moved = kept - torch.arange(most, device=kept.device)
-            fields["actions"] -= moved[:, None] * spaces.output_size
-        return replace(self, partial=True, **fields)
+            tensors["actions"] -= moved[:, None] * spaces.output_size
+        return replace(self, partial=True, **tensors)
 
     def _tensors(self) -> dict[str, Any]:
-        names = ("observations", "masks", "shares", "actions", "inner_weights", "outer_weights")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, Tensor)}
 
 
 def make_batch(
-    played_by: "TaskPolicies", episodes: Episodes, inner: Floats, outer: Floats, by_visits: bool
+    network: Network,
+    played_by: TaskPolicies,
+    episodes: Episodes,
+    advantages: Floats,
+    immediate: Floats,
+    share: float,
+    by_visits: bool,
 ) -> Batch:
-    """Weigh every real step of a task equally, given its `inner` and `outer` advantages.
+    """Weigh a task's real steps equally. The inner advantages take a `share` from `immediate`.
 
     With `by_visits`, a step's inner weight is in proportion to 1 / (1 + n) instead, where n is how
     often the task's episodes took that action at that observation.
     """
-    spaces, like = played_by.network.spaces, played_by.like
+    spaces, like = network.spaces, played_by.like
     tasks = len(episodes.alive)
     alive = episodes.alive.reshape(tasks, -1)
     lengths = alive.sum(1, keepdims=True)
@@ -135,16 +137,19 @@ def make_batch(
     def tensor(array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(like if array.dtype.kind == "f" else like.device)
 
+    whole, gaps = packed(advantages)[..., 0], packed(immediate - advantages)[..., 0]
     return Batch(
+        network,
         played_by,
         tensor(observations),
         None if masks is None else tensor(masks),
         tensor(row_shares),
         tensor(actions),
-        tensor(packed(inner)[..., 0] * emphasis),
-        tensor(packed(outer)[..., 0] * shares),
+        tensor((whole + share * gaps) * emphasis),
+        tensor(whole * shares),
+        tensor(gaps * emphasis),
+        share,
         float(episodes.returns().mean()),
-        float(lengths.mean()) / episodes.alive.shape[2],
     )
 
 
@@ -157,12 +162,31 @@ def thinned(batches: Sequence[Batch], most: int | None, rng: np.random.Generator
 def in_blocks(batches: Sequence[Batch]) -> list[list[Batch]]:
     """The same batches for a few tasks at a time, so that a layer stays in the CPU's cache."""
     first = batches[0]
-    width = max(getattr(first.played_by.network.module, "hidden_sizes", ()), default=64)
+    width = max(getattr(first.network.module, "hidden_sizes", ()), default=64)
     most = max(1, _BLOCK_ENTRIES // (width * max(batch.shares.shape[1] for batch in batches)))
-    if most >= first.count or not first.shares.is_cpu:
+    if most >= first.played_by.count or not first.shares.is_cpu:
         return [list(batches)]
-    starts = range(0, first.count, most)
+    starts = range(0, first.played_by.count, most)
     return [[batch[start : start + most] for batch in batches] for start in starts]
+
+
+def distinct_rows(rows: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """`examples` and `which` such that `rows[examples][which]` equals `rows`.
+
+    Sorting a hash of each row is many times quicker than `np.unique(axis=0)`. Should two rows
+    share a hash, every row stands for itself, which is slower to use but still exact.
+    """
+    hashes = rows.view(np.uint32) @ _multipliers(rows.shape[1])
+    keys = np.unique(hashes)
+    which = keys.searchsorted(hashes)
+    examples = np.empty(len(keys), np.intp)
+    examples[which] = every = np.arange(len(rows))
+    return (examples, which) if (rows[examples].take(which, 0) == rows).all() else (every, every)
+
+
+@cache
+def _multipliers(size: int) -> NDArray[np.uint64]:
+    return generator(0, "row hash").integers(2**64, size=size, dtype=np.uint64)
 
 
 def _compact(keys: NDArray[Any]) -> NDArray[Any]:

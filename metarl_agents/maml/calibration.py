@@ -1,21 +1,20 @@
 """Step sizes that suit a network whatever its scale, measured on one batch of episodes."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from metarl_agents.maml.batches import Batch
+from metarl_agents.maml.forward import ForwardPass
 from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.trpo import Fisher
 
 _HIDDEN_CHANGE = 0.03  # of a hidden layer's norm, in one inner step
-_LAST_UNIT = 0.1  # of the change that has a KL divergence of ½
-_HIDDEN_UNIT = 5.0  # times its root mean square, which makes about 1 for usual first weights
 
 
-def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: float) -> Tensor:
-    """For each of `start.adapting`, an inner step size, and a unit for the outer step: (2, names).
+def calibrate(start: TaskPolicies, batch: Batch, kl: float) -> Tensor:
+    """For each of `start.adapting`, an inner step size.
 
     Along its own gradient g, a tensor's natural step size is gᵀg / gᵀFg, for the Fisher matrix F.
     It changes the policy alike, however the layers' scales are traded against each other. These
@@ -24,16 +23,17 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     That model holds for the last layer only. So a hidden layer gets no larger a size than the last,
     and changes by at most a small share of its norm, or by all of it if the last does not adapt.
     """
-    names, played = start.adapting, start.on(batch)
+    names, adapting, played = start.adapting, batch.played_by.adapting, ForwardPass(start, batch)
     gradients = played.gradient((batch.inner_weights * played.log_probs).sum())
     norms = torch.stack([gradient.norm() for gradient in gradients.values()])
     lengths = torch.zeros_like(norms, requires_grad=True)
     steps = zip(gradients.items(), lengths / norms.where(norms > 0, 1), strict=True)
+    start = replace(start, differentiable=True)
     moved = start.moved({name: length * gradient for (name, gradient), length in steps})
-    product = Fisher([moved.on(batch).surrogate(1.0)], [lengths]).times
+    product = Fisher([ForwardPass(moved, batch).surrogate(1.0)], [lengths]).times
     fisher = torch.stack([product(row) for row in torch.ones_like(norms).diag()])
 
-    last = start.network.last_layer
+    last = batch.network.last_layer
     layers = [_layer_of(name, start) for name in names]
     hidden = norms.new_tensor([name not in last for name in names]).bool()
     hidden &= torch.stack([layer.any() for layer in layers])
@@ -57,11 +57,7 @@ def calibrate(start: TaskPolicies, batch: Batch, adapting: Sequence[str], kl: fl
     most, sizes = most.where(hidden & (norms > 0), torch.inf), natural
     for _ in range(10):  # What the hidden layers may not do falls to the last.
         sizes = torch.minimum(scaled(sizes), most)
-    units = _HIDDEN_UNIT * torch.stack([layer.square().mean().sqrt() for layer in layers])
-    features = hidden if last_adapts else units > 0  # what shapes the inner step
-    # The more the inner step decides, the more of the last layer's meta-gradient is noise.
-    unit = _LAST_UNIT / min(max(kl, 0.04), 1) ** 0.5
-    return torch.stack([sizes, units.where(features, unit * natural.sqrt())])
+    return sizes
 
 
 def _layer_of(name: str, policies: TaskPolicies) -> Tensor:

@@ -7,12 +7,12 @@ import torch
 
 from metarl_agents.maml.config import CAVIAConfig
 from metarl_agents.maml.network import CONTEXT
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents.maml.trainer import MAML
 
 _GAIN = 20
 
 
-class CAVIATrainer(MAMLTrainer):
+class CAVIA(MAML):
     """The policy reads the observation, then `context_size` numbers that start at 0 on each task.
 
     The outer step learns all of the network, and never that start.
@@ -35,15 +35,16 @@ class CAVIATrainer(MAMLTrainer):
 
 @torch.no_grad()
 def _mirror(inputs: int, hidden: Any, last: Any) -> None:
-    """Pair the hidden units, so that they cancel at a context of 0 and add up in its effect.
+    """Make the hidden units sharp in the observation, and pair them.
 
-    The last layer can then be large, and a context that decides the action too small to drown the
-    observation. From usual weights the adapted policy ignores the observation, and stays so.
+    A pair cancels at a context of 0 and adds up in its effect. The last layer can then be large,
+    and a context that decides the action too small to drown the observation. From usual weights the
+    adapted policy ignores the observation, and stays so.
     """
     half = len(hidden.bias) // 2
     first, second = slice(half), slice(half, 2 * half)
     hidden.weight[second], hidden.bias[second] = hidden.weight[first], hidden.bias[first]
-    hidden.weight[:, inputs:] /= _GAIN
+    hidden.weight[:, :inputs] *= _GAIN
     hidden.weight[second, inputs:] *= -1
     last.weight[:, first] *= _GAIN
     last.weight[:, second] = -last.weight[:, first]

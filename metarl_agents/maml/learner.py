@@ -1,6 +1,6 @@
 """What surrounds the algorithm in `trainer`: its env and policy, adapting on request, and state."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -8,38 +8,38 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
-from torch import Tensor, nn
+from torch import nn
 
+from metarl_agents.agent import Agent
 from metarl_agents.interface import Spec
-from metarl_agents.maml.acting import AdaptedPolicy, BatchPolicy, TaskActor
+from metarl_agents.maml.acting import AdaptedPolicy, BatchPolicy, TaskActor, TrialActor
 from metarl_agents.maml.batches import Batch
 from metarl_agents.maml.config import MAX_INNER_STEPS
+from metarl_agents.maml.forward import ForwardPass
 from metarl_agents.maml.meta_parameters import MetaParameters
-from metarl_agents.maml.per_task import Changes, Pass, TaskPolicies
-from metarl_agents.maml.player import Player
-from metarl_agents.rl import running
+from metarl_agents.maml.per_task import TaskPolicies
+from metarl_agents.rl.actors import Player
+from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.rollouts import Episodes, TaskEnvs, play_vector
 from metarl_agents.rl.tasks import check_keeps_task
 from metarl_envs.checks import fits, whole
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.streams import generator
 
-# `summary` plays this many meta-batches, or stops at the env steps that take about a second.
-_SUMMARY_ROUNDS = 25
-_SUMMARY_STEPS_NATIVE = 600_000
-_SUMMARY_STEPS_OTHERS = 60_000
+# `scores` plays this many meta-batches, or stops at the env steps that take about a second.
+_SCORED_ROUNDS = 25
+_SCORED_STEPS_NATIVE = 600_000
+_SCORED_STEPS_OTHERS = 60_000
 
 
-class Learner(ABC):
-    """Anything that adapts by `inner_step` on batches from `weigh`."""
+class Learner(Agent):
+    """An agent that adapts by `adapted`, on batches from `weigh`."""
 
-    uses_lanes = True
     modules = ("policy",)
     curves = ("return_after_adaptation", "return_before_adaptation")
-    training_only: tuple[str, ...] = ()
 
-    def __init__(self, env: Any, config: Any, policy: nn.Module | None = None) -> None:
-        self.config, self.iteration = config, 0
+    def build(self, env: EnvSource, policy: nn.Module | None = None) -> None:
+        config = self.config
         self.envs = TaskEnvs(env, config.scale_actions, config.scale_pictures)
         self.envs.check_has_tasks()
         self.spaces = spaces = self.envs.spaces
@@ -52,10 +52,16 @@ class Learner(ABC):
         self._bind(policy)
 
     @abstractmethod
+    def adapt_to(self, tasks: Sequence[Any], rng: np.random.Generator) -> list[Batch]: ...
+
+    @abstractmethod
     def weigh(self, policies: TaskPolicies, episodes: Episodes) -> Batch: ...
 
     @abstractmethod
-    def inner_step(self, played: Pass, index: int) -> Changes: ...
+    def adapting(self) -> Sequence[str]: ...
+
+    @abstractmethod
+    def adapted(self, batch: Batch, index: int) -> TaskPolicies: ...
 
     @property
     def policy(self) -> nn.Module:
@@ -65,48 +71,41 @@ class Learner(ABC):
     @policy.setter
     def policy(self, policy: nn.Module) -> None:
         if policy is not self.policy:
-            self._bind(policy)
-
-    @property
-    def finished(self) -> bool:
-        return bool(self.iteration >= self.config.iterations)
+            with self.acting():
+                self._bind(policy)
+            self.use_modules(policy=policy)
 
     @property
     def context_size(self) -> int:
         """Inputs of the policy after the observation, which adapt as the parameter `CONTEXT`."""
         return 0
 
-    def adapting(self) -> Sequence[str]:
-        """The names of the parameters that the inner steps change."""
-        return self.meta.matching(self.config.inner_parameters or ["*"])
+    @property
+    def decay_progress(self) -> float:
+        """From 0 to 1 as the outer steps shrink: `progress`, unless `decay_iterations` is given."""
+        span = self.config.decay_iterations
+        return self.progress if span is None else min(1.0, self.iteration / int(span))
 
     def prepare(self) -> None:
         """Called when the policy is new, or has other parameters: add to `meta.extras` here."""
-        size = sum(each.numel() for each in self.policy.parameters())
+        size = sum(parameter.numel() for parameter in self.policy.parameters())
         fits("the tasks' policies", self.config.tasks * size)
 
     def initial_policies(self, count: int, differentiable: bool = False) -> TaskPolicies:
         return self.meta.start(count, self._adapting, differentiable)
 
-    def step_sizes(self, played: Pass, index: int) -> dict[str, Tensor]:
-        """α for each parameter, by name."""
-        return self.meta.step_sizes(index, played.policies.differentiable)
-
     def play(self, tasks: Any, policies: TaskPolicies, rng: np.random.Generator) -> Episodes:
-        config, actor = self.config, TaskActor(policies, rng)
+        config, actor = self.config, TaskActor(self.meta.network, policies, rng)
         return self.envs.play(tasks, actor, rng, config.episodes, max_steps=config.max_steps)
 
-    def adapted(self, batch: Batch, index: int) -> TaskPolicies:
-        """The policies that played `batch`, after inner step number `index` on it."""
-        played, limit = batch.played_by.on(batch), self.config.extra_step_kl
-        self.meta.calibrate(batch)
-        changes = self.inner_step(played, index)
-        if limit is not None and index >= self.config.inner_steps:
-            return played.moved_within(changes, limit)
-        return played.policies.moved(changes)
+    def forward(self, policies: TaskPolicies, batch: Batch) -> ForwardPass:
+        """Run `policies` on `batch`. Only MAML's own inner step gets gradients in low-rank form."""
+        methods = (getattr(self, name) for name in ("inner_objective", "step_sizes", "inner_step"))
+        ours = "metarl_agents.maml.trainer", "metarl_agents.maml.promp"
+        return ForwardPass(policies, batch, all(method.__module__ in ours for method in methods))
 
     @contextmanager
-    def working(self, commit: bool = False) -> Iterator[None]:
+    def using_policy(self, commit: bool = False) -> Iterator[None]:
         """Around any use of the policy. Step sizes measured inside last only on a `commit`."""
         with torch.inference_mode(False), torch.enable_grad():
             if self.meta.refresh():
@@ -121,9 +120,10 @@ class Learner(ABC):
     def adapt(
         self, env: Any, steps: int | None = None, episodes: int | None = None, seed: Any = None
     ) -> AdaptedPolicy:
-        """Take `steps` gradient steps on `env`'s current task, each on `episodes` new episodes.
+        """A policy with `act(observation)`, after `steps` gradient steps on `env`'s current task.
 
-        All three default to their values in training, and the trainer is left as it was.
+        Each is on `episodes` new episodes. All three default to their values in training, and
+        this agent is left as it was.
         """
         config, masked = self.config, []
         envs = TaskEnvs(env, config.scale_actions, config.scale_pictures)
@@ -136,9 +136,9 @@ class Learner(ABC):
             masked.append(played.masks is not None)
             return played
 
-        with running.kept(envs.source.env):
+        with self.acting(envs.source.env):
             policy = self._adapt(play, 1, steps, config.seed if seed is None else seed)
-        return AdaptedPolicy(policy, any(masked))
+        return AdaptedPolicy(policy, any(masked), envs.source.env)
 
     def adapt_batch(
         self, envs: Any, num_tasks: int, steps: int | None = None, seed: int = 0
@@ -159,50 +159,48 @@ class Learner(ABC):
         def play(actor: TaskActor, rng: np.random.Generator) -> Episodes:
             return play_vector(envs, self.spaces, num_tasks, actor, rng, 1, self.config.max_steps)
 
-        return self._adapt(play, num_tasks, steps, seed)
+        with self.acting(envs):
+            return self._adapt(play, num_tasks, steps, seed)
 
     def player(self, spec: Spec, rng: np.random.Generator) -> Player:
         """A batched agent for trial suites, which adapts after each round of `episodes`."""
         self.spaces.check_same(spec.observation_space, spec.action_space)
-        return Player(self, spec.num_tasks or 1, rng)
+        count = spec.num_tasks or 1
+        with self.acting(), self.using_policy():
+            start = self.initial_policies(count)
+        actor = TrialActor(self.meta.network, start, rng, self.config.episodes, self._after_round)
+        return Player(actor, self.spaces, count)
 
-    def summary(self) -> dict[str, float]:
+    def scores(self) -> dict[str, float]:
         """Mean returns on unseen tasks, beside their exact optimum if the env states it."""
-        config, source = self.config, self.envs.source
+        config, env = self.config, self.envs.source.env
         rng = generator(config.seed, "maml", "summary")
         rows: list[dict[str, float]] = []
-        left = _SUMMARY_STEPS_NATIVE if self.envs.native else _SUMMARY_STEPS_OTHERS
-        with self.working(), running.kept(source.env):
-            while len(rows) < _SUMMARY_ROUNDS and left > 0:
+        left = _SCORED_STEPS_NATIVE if self.envs.native else _SCORED_STEPS_OTHERS
+        with self.using_policy():
+            while len(rows) < _SCORED_ROUNDS and left > 0:
                 tasks = self.envs.sample_tasks(config.tasks, rng, "validation")
-                policies = self.initial_policies(config.tasks)
-                played = [self.play(tasks, policies, rng)]
-                for index in range(config.inner_steps):
-                    policies = self.adapted(self.weigh(policies, played[-1]), index)
-                    played.append(self.play(tasks, policies, rng))
-                rows.append(mean_returns([float(each.returns().mean()) for each in played]))
-                if self.envs.native and (best := source.env.optimal_values(tasks)) is not None:
+                rows.append(named_returns(batches := self.adapt_to(tasks, rng)))
+                if self.envs.native and (best := env.optimal_values(tasks)) is not None:
                     rows[-1]["optimal_return"] = float(best.mean())
-                left -= sum(each.alive.size for each in played)
+                left -= config.tasks * sum(batch.actions.shape[1] for batch in batches)
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def state_dict(self) -> dict[str, Any]:
-        """The policy's own state, the step sizes and `iteration`."""
-        with self.working():
-            return self.meta.state_dict() | {"iteration": self.iteration}
+        """The policy's own state, and `meta.extras`."""
+        with self.using_policy():
+            return self.meta.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Restore a `state_dict`. One that does not fit is refused, and nothing changes."""
-        iteration = whole("iteration", state.get("iteration"), 0)
-        with self.working(commit=True):
-            self.meta.load_state_dict({k: v for k, v in state.items() if k != "iteration"})
-        self.iteration = iteration
+        with self.using_policy():
+            self.meta.load_state_dict(state)
 
     def _bind(self, policy: nn.Module | None) -> None:
         before = vars(self).copy()
         try:
             self.meta = MetaParameters(policy, self.spaces, self.config, self.context_size)
-            with self.working(commit=True):
+            with self.using_policy():
                 pass
         except BaseException:
             vars(self).update(before)
@@ -213,16 +211,20 @@ class Learner(ABC):
     ) -> BatchPolicy:
         steps = self.config.inner_steps if steps is None else steps
         rng = generator(seed, "maml", "adapt")
-        with self.working():
-            policies = self.initial_policies(count)
+        with self.using_policy():
+            network, policies = self.meta.network, self.initial_policies(count)
             for index in range(whole("steps", steps, 0, MAX_INNER_STEPS)):
-                episodes = play(TaskActor(policies, rng), rng)
+                episodes = play(TaskActor(network, policies, rng), rng)
                 policies = self.adapted(self.weigh(policies, episodes), index)
-        return BatchPolicy(policies, rng)
+        return BatchPolicy(TaskActor(network, policies, rng))
+
+    def _after_round(self, policies: TaskPolicies, episodes: Episodes, index: int) -> TaskPolicies:
+        with self.acting(), self.using_policy():
+            return self.adapted(self.weigh(policies, episodes), index)
 
 
-def mean_returns(returns: Sequence[float]) -> dict[str, float]:
-    """The returns before and after each inner step, under their names."""
-    between = (f"return_after_step_{number}" for number in range(1, len(returns) - 1))
+def named_returns(batches: Sequence[Batch]) -> dict[str, float]:
+    """The mean returns before and after each inner step, under their names."""
+    between = (f"return_after_step_{number}" for number in range(1, len(batches) - 1))
     names = ("return_before_adaptation", *between, "return_after_adaptation")
-    return dict(zip(names, returns, strict=True))
+    return {name: batch.mean_return for name, batch in zip(names, batches, strict=True)}

@@ -6,21 +6,21 @@ import torch
 from torch import Tensor
 
 from metarl_agents.maml.config import MetaSGDConfig
-from metarl_agents.maml.per_task import Pass
-from metarl_agents.maml.trainer import MAMLTrainer
+from metarl_agents.maml.forward import ForwardPass
+from metarl_agents.maml.trainer import MAML
 
 
-class MetaSGDTrainer(MAMLTrainer):
+class MetaSGD(MAML):
     """θ′ = θ + α ∘ ∇J(θ). Each entry of α is MAML's step size times a factor of either sign."""
 
     Config: ClassVar[Any] = MetaSGDConfig
 
     def prepare(self) -> None:
+        """The outer step learns these factors with θ."""
         super().prepare()
         for name, tensor in self.meta.tensors.items():
             self.meta.extras[f"step_factors.{name}"] = torch.ones_like(tensor, requires_grad=True)
 
-    def step_sizes(self, played: Pass, index: int) -> dict[str, Tensor]:
-        with torch.set_grad_enabled(played.policies.differentiable):
-            sizes = super().step_sizes(played, index).items()
-            return {name: size * self.meta.extras[f"step_factors.{name}"] for name, size in sizes}
+    def step_sizes(self, played: ForwardPass, index: int) -> dict[str, Tensor]:
+        sizes = super().step_sizes(played, index)
+        return {name: sizes[name] * self.meta.extras[f"step_factors.{name}"] for name in sizes}

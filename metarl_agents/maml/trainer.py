@@ -1,4 +1,8 @@
-"""MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400)."""
+"""MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400).
+
+θ is the meta-learned policy, and θ′ a task's policy after adapting. All tasks are computed
+together, so a tensor's first axis is the task. `Learner` holds the env and θ, and saves them.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -6,104 +10,144 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from metarl_agents.maml.batches import Batch, in_blocks, make_batch, thinned
 from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.learner import Learner, mean_returns
-from metarl_agents.maml.per_task import Changes, Pass, TaskPolicies
+from metarl_agents.maml.forward import ForwardPass
+from metarl_agents.maml.learner import Learner, named_returns
+from metarl_agents.maml.per_task import TaskPolicies
 from metarl_agents.rl.advantages import estimate_advantages
 from metarl_agents.rl.outputs import Gaussian
 from metarl_agents.rl.rollouts import Episodes
-from metarl_agents.rl.trpo import Surrogate, trpo_step
+from metarl_agents.rl.trpo import Block, Surrogate, trpo_step
 from metarl_envs.streams import generator
 
+_CG_DAMPING = 1e-5
+_MOST_COUNTED_KL = 10.0
 
-class MAMLTrainer(Learner):
-    """Learns a policy that a few policy-gradient steps adapt to a new task."""
+
+class MAML(Learner):
+    """Learns a policy that a few policy-gradient steps adapt to a new task.
+
+    It trains on any Gymnasium env with `sample_tasks` and `set_task`. `policy=` is any
+    `nn.Module` from observations (rows, size) to a distribution over actions.
+    """
 
     Config: ClassVar[Any] = MAMLConfig
 
     def step(self) -> dict[str, float]:
-        """One iteration. Every random stream comes from the seed and the iteration's number."""
-        config = self.config
-        rng = generator(config.seed, "maml", "train", self.iteration)
-        with self.working(commit=True):
-            if getattr(config, "uniform_bonus", 0) and self.spaces.choices:
-                self.meta.soften(self.iteration)
-            tasks = self.envs.sample_tasks(config.tasks, rng)
-            policies = self.initial_policies(config.tasks)
-            batches = [self.weigh(policies, self.play(tasks, policies, rng))]
-            for index in range(config.inner_steps):
-                policies = self.adapted(batches[-1], index)
-                batches.append(self.weigh(policies, self.play(tasks, policies, rng)))
-            outcome = self.outer_step(batches, rng)
-        self.iteration += 1
-        return mean_returns([batch.mean_return for batch in batches]) | outcome
+        """One iteration: draw tasks, adapt to each, and move θ so that adapting pays more."""
+        rng = generator(self.config.seed, "maml", "train", self.iteration)
+        with self.using_policy(commit=True):
+            batches = self.adapt_to(self.envs.sample_tasks(self.config.tasks, rng), rng)
+            return named_returns(batches) | self.outer_step(batches, rng)
+
+    def adapt_to(self, tasks: Sequence[Any], rng: np.random.Generator) -> list[Batch]:
+        """Play `episodes` of each task with θ, and again after each inner step: a batch of each."""
+        policies = self.initial_policies(len(tasks))  # θ, once for each task
+        batches = [self.weigh(policies, self.play(tasks, policies, rng))]
+        for index in range(self.config.inner_steps):
+            policies = self.adapted(batches[-1], index)
+            batches.append(self.weigh(policies, self.play(tasks, policies, rng)))
+        return batches
 
     def weigh(self, policies: TaskPolicies, episodes: Episodes) -> Batch:
-        """Give each step its advantage A, by GAE against a linear baseline for each task."""
-        config = self.config
-        how = config.gae_lambda, config.robust_baseline, config.reward_baseline
-        inner = outer = estimate_advantages(episodes, config.discount, *how)
-        if config.outer_discount is not None:
-            outer = estimate_advantages(episodes, config.outer_discount, *how)
-        return make_batch(policies, episodes, inner, outer, config.average_visits)
+        """Give each step that `policies` played its advantage A, normalised within its task.
 
-    def inner_objective(self, played: Pass) -> torch.Tensor:
-        """REINFORCE's mean of A log π over each task's steps, summed over the tasks.
-
-        "lvc" has A π / π_played in its place. The gradient is the same, but the Hessian gains
-        A ∇log π ∇log πᵀ: the effect of θ on which episodes are played.
+        A is GAE against a linear baseline. The batch's `outer_weights` (tasks, steps) are A over
+        the task's number of steps, and 0 in the padding. Its `inner_weights` are the same, but take
+        a meta-learned share of A from the next reward alone, which is less noisy but short-sighted.
         """
-        terms = played.log_probs
-        if self.config.estimator == "lvc":
-            terms = (terms - played.batch.log_probs).exp()
-        return (played.batch.inner_weights * terms).sum()
+        config = self.config
+        how = config.gae_lambda, config.baseline != "linear", config.baseline == "last-reward"
+        advantages = immediate = estimate_advantages(episodes, config.discount, *how)
+        if config.immediate_share is not None:
+            immediate = estimate_advantages(episodes, 0.0, *how)
+        blend = advantages, immediate, self.meta.immediate_share.item()
+        return make_batch(self.meta.network, policies, episodes, *blend, config.average_visits)
 
-    def inner_step(self, played: Pass, index: int) -> Changes:
-        """θ′ − θ = α ∇J(θ) for each task, in inner step number `index`."""
+    # The inner step. `played` is each task's policy, run on that task's steps.
+
+    def adapting(self) -> Sequence[str]:
+        """The names of the parameters that the inner steps change."""
+        return self.meta.matching(self.config.inner_parameters or ["*"])
+
+    def inner_objective(self, played: ForwardPass) -> Tensor:
+        """REINFORCE's J, the mean of A log π(a | s) over a task's steps, summed over the tasks."""
+        return (played.batch.inner_weights * played.log_probs).sum()
+
+    def step_sizes(self, played: ForwardPass, index: int) -> dict[str, Tensor]:
+        """α for each parameter, by name. Without `inner_kl`, every scale is 1."""
+        size = self.config.inner_step_size * self.config.step_decay**index
+        return dict(zip(self.meta.names, size * self.meta.step_scales(index), strict=True))
+
+    def inner_step(self, played: ForwardPass, index: int) -> dict[str, Tensor]:
+        """θ′ − θ = α ∇J(θ) by name, each (tasks, …), in inner step number `index`, from 0."""
         objective, sizes = self.inner_objective(played), self.step_sizes(played, index)
-        if not index and self.config.entropy_penalty and isinstance(played.outputs, Gaussian):
+        if index == 0 and self.config.entropy_penalty and isinstance(played.outputs, Gaussian):
             entropy = (played.batch.shares * played.outputs.log_std.sum(-1)).sum()
             objective = objective - self.config.entropy_penalty * entropy
-        gradients = played.gradient(objective, self.config.first_order, low_rank=True)
+        gradients = played.gradient(objective, self.config.first_order)
         return {name: sizes[name] * gradient for name, gradient in gradients.items()}
 
-    def replay(self, batches: Sequence[Batch], differentiable: bool = True) -> list[Pass]:
-        """Adapt again on the same episodes, from θ as it is now: each policy on its own batch."""
+    def adapted(self, batch: Batch, index: int) -> TaskPolicies:
+        """The policies that played `batch`, after inner step number `index` on it."""
+        self.meta.calibrate(batch)  # For `inner_kl`, the run's first batch sets the step scales.
+        played = self.forward(batch.played_by, batch)
+        changes, limit = self.inner_step(played, index), self.config.extra_step_kl
+        if limit is not None and index >= self.config.inner_steps:
+            return played.moved_within(changes, limit)
+        return played.policies.moved(changes)
+
+    # The outer step.
+
+    def replay(self, batches: Sequence[Batch], differentiable: bool = True) -> list[ForwardPass]:
+        """Adapt again on the same episodes, from θ as it is now: each policy on its own batch.
+
+        The last pass is θ′ on the episodes after adaptation, as a function of θ to autograd.
+        """
         with torch.enable_grad():
-            passes = [self.initial_policies(batches[0].count, differentiable).on(batches[0])]
-            for index, batch in enumerate(batches[1:]):
-                changes = self.inner_step(passes[-1], index)
-                passes.append(passes[-1].policies.moved(changes).on(batch))
-        return passes
+            policies = self.initial_policies(batches[0].played_by.count, differentiable)
+            passes = []
+            for index, batch in enumerate(batches[:-1]):
+                passes.append(self.forward(policies, batch.blended(self.meta.immediate_share)))
+                policies = passes[-1].policies.moved(self.inner_step(passes[-1], index))
+            return [*passes, self.forward(policies, batches[-1])]
 
-    def scored(self, passes: Sequence[Pass]) -> Sequence[Pass]:
-        """Those whose return the outer step maximises."""
-        return passes[1:] if self.config.score_every_step else passes[-1:]
+    def surrogates(self, batches: Sequence[Batch], pull: float = 0.0) -> Iterator[Surrogate]:
+        """What TRPO maximises, each part with the KL divergence that it limits, as functions of θ.
 
-    def surrogates(self, batches: Sequence[Batch]) -> Iterator[Surrogate]:
-        """The gain and KL divergence of some tasks' adapted policies, as functions of θ."""
+        The first is the mean of A π_θ′ / π_played over the steps after adaptation. The second is
+        `pull` × the mean log π_θ of random actions, over the steps before.
+        """
         config, passes = self.config, self.replay(batches, torch.is_grad_enabled())
-        share = 1 / (config.tasks * len(self.scored(passes)))
-        yield from (each.surrogate(share) for each in self.scored(passes))
-        # Adapted policies that are all but deterministic would let the first one go anywhere.
-        if config.limit_initial_kl or (config.fixed_exploration and not self.meta.built_in):
-            yield passes[0].exploration(share, config.uniform_bonus)
+        yield passes[-1].surrogate(1 / config.tasks)
+        if config.uniform_bonus is not None:
+            yield passes[0].towards_random_play(1 / config.tasks, pull)
 
     def outer_step(self, batches: Sequence[Batch], rng: np.random.Generator) -> dict[str, float]:
-        """One TRPO step on θ, differentiating through the inner steps."""
-        config = self.config
-        few = thinned(batches, config.fisher_steps, rng)
-        gain, kl, backtracks = trpo_step(
+        """One TRPO step on θ and `meta.extras`, differentiating through the inner steps."""
+        config, pull = self.config, 0.0
+        if config.uniform_bonus:
+            # MAML's gradient ignores that θ also plays the first episodes, so θ may stop exploring.
+            # That matters as much as the inner step changes the policy, so the pull grows with it.
+            kl = ForwardPass(batches[1].played_by, batches[0]).kl_from(batches[0].outputs)
+            pull = config.uniform_bonus * kl.clamp(max=_MOST_COUNTED_KL).mean().item()
+
+        def blocks(batches: Sequence[Batch]) -> list[Block]:  # a few tasks at a time, for speed
+            return [partial(self.surrogates, block, pull) for block in in_blocks(batches)]
+
+        sample = thinned(batches, config.fisher_steps, rng)
+        gain, kl_taken, backtracks = trpo_step(
             self.meta.learned().values(),
-            [partial(self.surrogates, block) for block in in_blocks(batches)],
-            config.kl_limit(self.iteration),
+            blocks(batches),
+            max_kl=config.max_kl * config.kl_decay**self.decay_progress,
             cg_iterations=config.cg_iterations,
-            cg_damping=config.cg_damping,
-            line_search_steps=config.line_search_steps,
-            backtrack_ratio=config.backtrack_ratio,
-            fisher_blocks=[partial(self.surrogates, b) for b in in_blocks(few)] if few else (),
-            units=self.meta.units,
+            cg_damping=_CG_DAMPING,
+            fisher_blocks=blocks(sample) if sample else (),
         )
-        return {"surrogate_gain": gain, "kl": kl, "backtracks": float(backtracks)}
+        return {"surrogate_gain": gain, "kl": kl_taken, "backtracks": float(backtracks)}
+
+
+MAMLTrainer = MAML

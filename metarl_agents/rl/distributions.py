@@ -47,8 +47,8 @@ class MultiCategorical(Distribution):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         parts = self.logits.split_with_sizes(self.choices, -1)
-        each: list[Distribution] = [Categorical(logits=part) for part in parts]
-        return torch.stack([choice.sample(sample_shape) for choice in each], -1)
+        choices: list[Distribution] = [Categorical(logits=part) for part in parts]
+        return torch.stack([choice.sample(sample_shape) for choice in choices], -1)
 
     def log_prob(self, value: Tensor) -> Tensor:
         starts = torch.tensor([0, *self.choices[:-1]], device=value.device).cumsum(0)

@@ -47,8 +47,8 @@ def call(module: nn.Module, tensors: Mapping[str, Tensor], rows: Tensor) -> Dist
         for name, value in (*layer._parameters.items(), *layer._buffers.items())
         if value is not None
     }
-    given = {id(slots[name]): value for name, value in tensors.items() if name in slots}
-    swapped = {name: given[id(value)] for name, value in slots.items() if id(value) in given}
+    by_id = {id(slots[name]): value for name, value in tensors.items() if name in slots}
+    swapped = {name: by_id[id(value)] for name, value in slots.items() if id(value) in by_id}
     distribution = torch.func.functional_call(module, swapped, (rows,), tie_weights=False)
     if not isinstance(distribution, Distribution):
         raise TypeError(
@@ -129,11 +129,11 @@ def check_policy(
     return actions, whole
 
 
-def close(expected: Iterable[Tensor], given: Iterable[Tensor]) -> bool:
+def close(expected: Iterable[Tensor], actual: Iterable[Tensor]) -> bool:
     """Equal up to rounding, which grows with the largest value."""
     return all(
         torch.allclose(a, b, 1e-4, 1e-4 * float(a.where(a > NEVER, 0).abs().max()), equal_nan=True)
-        for a, b in starmap(torch.broadcast_tensors, zip(expected, given, strict=True))
+        for a, b in starmap(torch.broadcast_tensors, zip(expected, actual, strict=True))
     )
 
 
@@ -144,20 +144,20 @@ def last_layer(module: nn.Module, rows: Tensor) -> list[str]:
     only plain parameters is taken to declare them in order, so its last layer starts at its last
     matrix.
     """
-    copies = {name: each.detach().requires_grad_() for name, each in module.named_parameters()}
+    copies = {name: p.detach().requires_grad_() for name, p in module.named_parameters()}
     inputs: list[Any] = []
     with ExitStack() as hooks, evaluating(module):
         for layer in module.modules():
             if [*layer.parameters(recurse=False)] or hasattr(layer, "parametrizations"):
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: inputs.extend(x)))
         call(module, copies, rows)
-    sums = [each.sum() for each in inputs if isinstance(each, Tensor) and each.requires_grad]
+    sums = [value.sum() for value in inputs if isinstance(value, Tensor) and value.requires_grad]
     if not sums:
-        matrices = [index for index, each in enumerate(copies.values()) if each.ndim > 1]
+        matrices = [index for index, tensor in enumerate(copies.values()) if tensor.ndim > 1]
         return list(copies)[max(matrices, default=0) :]
     effects = torch.autograd.grad(sums, list(copies.values()), allow_unused=True)
     return [name for name, effect in zip(copies, effects, strict=True) if effect is None]
 
 
-def _misfit(spaces: Spaces, given: str) -> ValueError:
-    return ValueError(f"the policy must give a distribution over {spaces.actions}, got {given}")
+def _misfit(spaces: Spaces, actual: str) -> ValueError:
+    return ValueError(f"the policy must give a distribution over {spaces.actions}, got {actual}")

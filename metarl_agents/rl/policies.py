@@ -153,19 +153,6 @@ class NormalMLPPolicy(MLPPolicy):
         return Independent(Normal(self._outputs(input, params), std), 1)
 
 
-@torch.no_grad()
-def sharpen(policy: MLPPolicy, gains: Sequence[float], seed: int) -> None:
-    """Multiply the first hidden layers' weights by `gains`, and draw their biases.
-
-    Without biases, every sharp feature would switch at the origin.
-    """
-    rng = generator(seed, "biases")
-    for layer, gain in zip(list(policy.children())[:-1], gains, strict=False):
-        weight, bias = layer.parameters()
-        spread = float(weight.mul_(gain).square().mean().sqrt()) / 2
-        bias.copy_(torch.from_numpy(rng.normal(0, spread, len(bias))))
-
-
 class NumpyNormal:
     """Several plain `NormalMLPPolicy`s in NumPy, whose calls cost a quarter of torch's.
 
@@ -192,7 +179,7 @@ class NumpyNormal:
         return values, self._log_std
 
 
-def is_plain_mlp(module: nn.Module) -> bool:
+def is_built_in_mlp(module: nn.Module) -> bool:
     """Whether `module` is one of these, of ReLU or tanh, with no subclass, hook or new part."""
     hooks = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
     parts = list(module.modules())

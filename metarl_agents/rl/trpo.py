@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import torch
@@ -72,7 +71,6 @@ def trpo_step(
     line_search_steps: int = 15,
     backtrack_ratio: float = 0.8,
     fisher_blocks: Sequence[Block] = (),
-    units: Callable[[list[float]], Sequence[float]] | None = None,
 ) -> Outcome:
     """Move `parameters` along the natural gradient, in place. If no length helps, they stay.
 
@@ -81,8 +79,6 @@ def trpo_step(
         blocks: The objective, in one piece or in several that each fit the cache. At their first
             call the parameters are those that played. The line search calls them under `no_grad`.
         fisher_blocks: The same on fewer steps, for a cheaper Fisher matrix.
-        units: From the norm of each parameter's gradient, a typical size of a change in each. The
-            solver and its damping work in these units. Frozen parameters are not among them.
     """
     learning = [parameter for parameter in parameters if parameter.requires_grad]
 
@@ -103,28 +99,23 @@ def trpo_step(
             "the policy gradient is not finite; check the scale of the env's observations, "
             "or lower the step size"
         )
-    norms = [
-        float(part.norm()) for part in gradient.split_with_sizes([p.numel() for p in learning])
-    ]
-    scale = _flat(map(torch.full_like, learning, units(norms) if units else repeat(1.0)))
     if fisher_blocks:
         fishers = tuple(Fisher(block(), learning) for block in fisher_blocks)
 
     def product(vector: Tensor) -> Tensor:
-        images = map(Fisher.times, fishers, repeat(scale * vector))
-        return (scale * reduce(torch.add, images)).add_(vector, alpha=cg_damping)
+        images = (fisher.times(vector) for fisher in fishers)
+        return reduce(torch.add, images, cg_damping * vector)
 
     def square(vector: Tensor) -> float:
-        parts = map(Fisher.square, fishers, repeat(scale * vector))
-        return sum(parts) + cg_damping * float(vector @ vector)
+        return sum((f.square(vector) for f in fishers), cg_damping * float(vector @ vector))
 
-    direction, curvature = conjugate_gradient(product, scale * gradient, cg_iterations, square)
+    direction, curvature = conjugate_gradient(product, gradient, cg_iterations, square)
     start, fishers = _flat(learning).detach(), ()
     try:
         for backtracks in range(line_search_steps if curvature > 0 else 0):
             # The quadratic model of the KL divergence, ½ stepᵀ F step, is max_kl at full length.
             length = math.sqrt(2 * max_kl / curvature) * backtrack_ratio**backtracks
-            _assign(learning, start + length * scale * direction)
+            _assign(learning, start + length * direction)
             gain, kl = map(sum, zip(*map(gain_and_kl, old, blocks), strict=True))
             if 0 < gain < math.inf and kl <= max_kl:
                 start = _flat(learning).detach()

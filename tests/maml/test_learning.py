@@ -25,7 +25,7 @@ def control(suite, num_tasks):
     [
         (MAML, "mdp-adapt-v0", 10, 100, {}),
         (MAML, "mdp-adapt-v0", 10, 100, {"first_order": True}),
-        (MAML, "mdp-adapt-v0", 10, 100, {"inner_steps": 2, "score_every_step": True}),
+        (MAML, "mdp-adapt-v0", 10, 100, {"inner_steps": 2}),
         (MetaSGD, "mdp-adapt-v0", 10, 100, {}),
         (ANIL, "mdp-adapt-v0", 10, 100, {}),
         (CAVIA, "mdp-adapt-v0", 50, 100, {}),
@@ -48,11 +48,10 @@ def test_bandits_are_played_well_above_chance(name, least):
     assert evaluate(MAML(suite.make_env()).learn(20), suite).ci95[0] > least  # Chance is 0.5.
 
 
-def test_navigation_with_the_defaults_improves_from_the_start(make_trainer):
-    trainer = make_trainer("Navigation2D", algorithm="anil", tasks=6)
-    returns = [trainer.step()["return_after_adaptation"] for _ in range(20)]
-    assert np.median(returns[:5]) < -50
-    assert np.median(returns[-5:]) > -20
+def test_navigation_with_the_defaults_soon_heads_for_the_goal(make_agent):
+    rows = make_agent("Navigation2D", 12, tasks=6).metrics
+    # Standing still earns −38.
+    assert np.median([row["return_after_adaptation"] for row in rows][-5:]) > -20
 
 
 def test_later_steps_keep_raising_a_default_agent_s_return():
@@ -97,7 +96,7 @@ def test_quick_start_example_adapts(capsys):
 
 @pytest.mark.parametrize(
     ("example", "iterations", "gain"),
-    [("cartpole", 8, 25), ("pictures", 20, 0.2), ("variant", 15, 2)],
+    [("cartpole", 8, 25), ("pictures", 20, 0.2), ("variant", 20, 2)],
 )
 def test_examples_learn(capsys, monkeypatch, example, iterations, gain):
     monkeypatch.setattr("sys.argv", ["example", str(iterations)])

@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 import torch
 
-from metarl_agents import CategoricalMLPPolicy
+from metarl_agents import MAML, CategoricalMLPPolicy, ProMP
 from metarl_agents.maml.batches import Batch
-from metarl_agents.maml.config import MAMLConfig
-from metarl_agents.maml.trainer import MAMLTrainer
 
 STEP_SIZE = 1.0
 STATES = torch.eye(2, dtype=torch.float64)
@@ -39,9 +37,9 @@ class TinyMDP:
         parts = torch.autograd.grad(value, list(self.policy.parameters()))
         return torch.cat([part.ravel() for part in parts])
 
-    def expected_batch(self, policies):
+    def expected_batch(self, network, policies):
         """The limit of a batch of many episodes, with the reward to go as the advantage."""
-        probs = policies.network.run(policies, STATES).log_probs.exp().view(2, 2)
+        probs = network.run(policies, STATES).log_probs.exp().view(2, 2)
         weights = torch.zeros(2, 2, dtype=torch.float64)
         for path in product(product(range(2), range(2)), repeat=self.horizon):
             chance, arrival = 1.0, STATES[0]
@@ -51,15 +49,28 @@ class TinyMDP:
             for step, pair in enumerate(path):
                 weights[pair] += chance * sum(self.rewards[later] for later in path[step:])
         pairs, weights = torch.arange(4).view(1, 4, 1), weights.view(1, 4)
-        return Batch(policies, STATES, None, torch.ones(1, 2), pairs, weights, weights, 0.0, 1.0)
+        return Batch(
+            network,
+            policies,
+            STATES,
+            None,
+            torch.ones(1, 2),
+            pairs,
+            weights,
+            weights,
+            0 * weights,
+            0.0,
+            0.0,
+        )
 
     def relative_error(self, estimator):
         """From the exact ∇ V(θ + α ∇V(θ))."""
         env = gym.make("metarl_envs:metarl/TabularMDP-v0", num_states=2, num_actions=2)
-        config = MAMLConfig(tasks=1, inner_step_size=STEP_SIZE, estimator=estimator)
-        trainer = MAMLTrainer(env, config, self.policy)
-        before = self.expected_batch(trainer.initial_policies(1))
-        (term,) = trainer.surrogates([before, self.expected_batch(trainer.adapted(before, 0))])
+        kind = {"maml": MAML, "lvc": ProMP}[estimator]
+        agent = kind(env, config=kind.Config(inner_step_size=STEP_SIZE), policy=self.policy)
+        before = self.expected_batch(agent.meta.network, agent.initial_policies(1))
+        after = self.expected_batch(agent.meta.network, agent.adapted(before, 0))
+        term = agent.replay([before, after])[-1].surrogate(1.0)
         adapted = self.policy.update_params(-self.value(None), step_size=STEP_SIZE)
         exact = self.gradient(self.value(adapted))
         return float((self.gradient(term.objective()) - exact).norm() / exact.norm())

@@ -15,9 +15,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from metarl_agents.maml import batches
 from metarl_agents.maml.batches import in_blocks, make_batch
+from metarl_agents.maml.forward import ForwardPass
 from metarl_agents.maml.network import CONTEXT
 from metarl_agents.registry import find_algorithm
-from metarl_agents.rl import kernels
 from metarl_agents.rl.distributions import masked
 from metarl_agents.rl.policies import CategoricalMLPPolicy
 from metarl_agents.rl.rollouts import Episodes
@@ -62,17 +62,28 @@ class Problem:
         base = {"tasks": TASKS, "hidden_sizes": (9, 8), "inner_step_size": 0.3, "step_decay": 0.5}
         found, rng = find_algorithm(algorithm), np.random.default_rng(0)
         self.kind, self.config = kind, found.config(**base | settings)
-        self.trainer = trainer = found.trainer(Shell(kind), self.config, policy)
-        self.learned = list(trainer.meta.learned().values())
+        self.lvc, modules = algorithm == "promp", {} if policy is None else {"policy": policy}
+        self.agent = agent = found.trainer(Shell(kind), config=self.config, **modules)
+        if self.config.inner_kl is not None:  # as if measured, with learned scales on top
+            agent.meta.extras["step_calibration"] += 1
+        self.learned = list(agent.meta.learned().values())
         start = parameters_to_vector(self.learned).detach()
         self.start = start + 0.2 * noise(start.shape, 1)
         self.move(0)
         self.data = [self._episodes(rng) for _ in range(self.config.inner_steps + 1)]
-        policies, self.batches = trainer.initial_policies(TASKS), []
+        policies, self.batches = agent.initial_policies(TASKS), []
+        share = agent.meta.immediate_share.item()
         for index, data in enumerate(self.data):
-            self.batches.append(make_batch(policies, *data, self.config.average_visits))
-            policies = trainer.adapted(self.batches[-1], index)
-        self.blocks = [partial(trainer.surrogates, block) for block in in_blocks(self.batches)]
+            self.batches.append(
+                make_batch(agent.meta.network, policies, *data, share, self.config.average_visits)
+            )
+            policies = agent.adapted(self.batches[-1], index)
+        self.blocks = [partial(self.surrogates, block) for block in in_blocks(self.batches)]
+
+    def surrogates(self, block):
+        if self.lvc:
+            return [self.agent.replay(block, torch.is_grad_enabled())[-1].surrogate(1 / TASKS)]
+        return self.agent.surrogates(block)
 
     def move(self, offset):
         vector_to_parameters(self.start + offset, self.learned)
@@ -97,14 +108,16 @@ class Problem:
 
     def plain(self, task):
         """For each depth: the distribution, its log-probabilities and the outer advantages."""
-        config, meta, depths = self.config, self.trainer.meta, []
+        config, meta, depths = self.config, self.agent.meta, []
         params = dict(meta.tensors)
         if CONTEXT in params:
             params[CONTEXT] = torch.zeros(config.context_size, requires_grad=True)
-        for index, (played, inner, outer) in enumerate(self.data):
+        for index, (played, outer, immediate) in enumerate(self.data):
             alive = played.alive[task]
-            arrays = (played.observations.astype(float), played.actions, inner, outer)
-            seen, actions, inner, outer = (torch.from_numpy(a[task][alive]) for a in arrays)
+            arrays = (played.observations.astype(float), played.actions, immediate, outer)
+            seen, actions, immediate, outer = (torch.from_numpy(a[task][alive]) for a in arrays)
+            share = meta.extras.get("immediate_share", 0)
+            inner = share * immediate + (1 - share) * outer
             own = {name: value for name, value in params.items() if name != CONTEXT}
             inputs = F.pad(seen, (0, len(params.get(CONTEXT, ()))))
             inputs = inputs + F.pad(params[CONTEXT], (SIZE, 0)) if CONTEXT in params else inputs
@@ -118,13 +131,13 @@ class Problem:
             depths.append((distribution, terms, outer))
             if index == config.inner_steps:
                 break
-            if config.estimator == "lvc":
+            if self.lvc:
                 old = self.old[task][index][1] if hasattr(self, "old") else terms
                 terms = (terms - old.detach()).exp()
             if config.average_visits:
                 keys = torch.cat(keys, 1)
                 emphasis = emphasis / (1 + (keys[:, None] == keys).all(-1).sum(1))
-            names, objective = self.trainer.adapting(), emphasis @ (terms * inner) / emphasis.sum()
+            names, objective = self.agent.adapting(), emphasis @ (terms * inner) / emphasis.sum()
             gradients = torch.autograd.grad(
                 objective, [params[name] for name in names], None, True, not config.first_order
             )
@@ -140,18 +153,18 @@ class Problem:
 
     def plain_gain_and_kl(self):
         config, gain, kl = self.config, 0, 0
-        scored = range(1 if config.score_every_step else config.inner_steps, config.inner_steps + 1)
+        limits_first = getattr(config, "uniform_bonus", None) is not None
         for task in range(TASKS):
             pairs = enumerate(zip(self.old[task], self.plain(task), strict=True))
             for depth, ((before, old, advantages), (after, new, _)) in pairs:
-                gain += (depth in scored) * ((new - old).expm1() * advantages).mean()
-                if depth in scored or (depth == 0 and config.limit_initial_kl):
+                gain += (depth == config.inner_steps) * ((new - old).expm1() * advantages).mean()
+                if depth == config.inner_steps or (depth == 0 and limits_first):
                     sampled = isinstance(getattr(after, "base_dist", None), Beta)
                     kls = (
                         (new - old).expm1() - new + old if sampled else kl_divergence(before, after)
                     )
                     kl += kls.mean()
-        return gain / (TASKS * len(scored)), kl / (TASKS * len(scored))
+        return gain / TASKS, kl / TASKS
 
     def check(self):
         self.remember()
@@ -190,13 +203,13 @@ def fixed(distribution):
 
 VARIANTS = {
     "one step": {},
-    "relu": {"nonlinearity": "relu", "limit_initial_kl": True},
+    "relu": {"nonlinearity": "relu", "uniform_bonus": 0.0},
     "linear": {"hidden_sizes": ()},
-    "every step": {"inner_steps": 3, "learn_step_sizes": True, "score_every_step": True},
-    "low variance": {"inner_steps": 2, "estimator": "lvc"},
-    "first order": {"inner_steps": 2, "first_order": True, "learn_step_sizes": True},
+    "learned scales": {"inner_steps": 3, "inner_kl": 1.0, "immediate_share": 0.5},
+    "low variance": {"inner_steps": 2, "algorithm": "promp"},
+    "first order": {"inner_steps": 2, "first_order": True, "inner_kl": 1.0},
     "some adapt": {"inner_parameters": ["layer1.bias", "layer2.weight"], "inner_steps": 2},
-    "meta-sgd": {"algorithm": "meta-sgd", "learn_step_sizes": True},
+    "meta-sgd": {"algorithm": "meta-sgd", "inner_kl": 1.0},
     "anil": {"algorithm": "anil"},
     "cavia": {"algorithm": "cavia", "inner_steps": 2},
 }
@@ -206,19 +219,18 @@ VARIANTS = {
 @pytest.mark.parametrize("kind", ["one-hot", "dense", "normal"])
 def test_gradient_fisher_gain_and_kl_equal_a_plain_loop_and_finite_differences(kind, variant):
     problem = Problem(kind, **VARIANTS[variant])
-    assert problem.trainer.meta.network.way == "mlp"
+    assert problem.agent.meta.network.way == "mlp"
     problem.check()
 
 
 @pytest.mark.parametrize("kind", ["one-hot", "dense", "masked", "multi"])
 def test_so_do_masks_several_choices_and_averaged_visits(kind):
-    Problem(kind, average_visits=True, estimator="lvc", limit_initial_kl=True).check()
+    Problem(kind, average_visits=True, immediate_share=0.5, uniform_bonus=0.0).check()
 
 
 @pytest.mark.parametrize("kind", ["one-hot", "dense", "normal"])
-def test_blocks_of_tasks_and_the_kernels_for_large_layers_change_nothing(kind, monkeypatch):
+def test_blocks_of_tasks_change_nothing(kind, monkeypatch):
     monkeypatch.setattr(batches, "_BLOCK_ENTRIES", 1)
-    monkeypatch.setattr(kernels, "_LARGE", 0)
     problem = Problem(kind, **VARIANTS["low variance"])
     assert len(problem.blocks) == TASKS
     problem.check()
@@ -295,8 +307,8 @@ MODULES = {
 @pytest.mark.parametrize("name", MODULES)
 def test_any_module_equals_the_plain_loop_over_its_own_forward(name):
     kind = "normal" if name in ("beta", "noise by state") else "one-hot"
-    problem = Problem(kind, policy=MODULES[name](), learn_step_sizes=True, limit_initial_kl=True)
-    way = problem.trainer.meta.network.way
+    problem = Problem(kind, policy=MODULES[name](), inner_kl=1.0, uniform_bonus=0.0)
+    way = problem.agent.meta.network.way
     assert way == ("loop" if name == "branches on data" else "vmap") or name == "attention"
     problem.check()
 
@@ -304,16 +316,16 @@ def test_any_module_equals_the_plain_loop_over_its_own_forward(name):
 @pytest.mark.parametrize("kind", ["dense", "normal"])
 def test_thinned_batches_keep_the_adapted_policies_and_estimate_the_fisher_matrix(kind):
     problem, rng = Problem(kind), np.random.default_rng(0)
-    vector, trainer = noise(problem.start.shape, 2), problem.trainer
-    whole = Fisher(trainer.surrogates(problem.batches), problem.learned).square(vector)
+    vector, agent = noise(problem.start.shape, 2), problem.agent
+    whole = Fisher(agent.surrogates(problem.batches), problem.learned).square(vector)
     estimates = []
     for _ in range(30):
         few = [batch.thinned(10, rng) for batch in problem.batches]
         assert few[1].observations.shape[1] == 10
         torch.testing.assert_close(
-            trainer.replay(few)[1].log_probs, few[1].played_by.on(few[1]).log_probs
+            agent.replay(few)[1].log_probs, ForwardPass(few[1].played_by, few[1]).log_probs
         )
-        estimates.append(Fisher(trainer.surrogates(few), problem.learned).square(vector))
+        estimates.append(Fisher(agent.surrogates(few), problem.learned).square(vector))
     assert np.mean(estimates) == pytest.approx(whole, rel=0.25)
     kept = np.random.default_rng(5).choice(problem.batches[1].shares.shape[1], 10, replace=False)
     few = problem.batches[1].thinned(10, np.random.default_rng(5))
@@ -323,18 +335,12 @@ def test_thinned_batches_keep_the_adapted_policies_and_estimate_the_fisher_matri
 @pytest.mark.parametrize("kind", ["one-hot", "normal"])
 @pytest.mark.parametrize("max_kl", [1e-4, 0.1])
 def test_the_outer_step_gains_and_fills_the_trust_region(kind, max_kl):
-    problem = Problem(kind, max_kl=max_kl, cg_damping=0.01)
+    problem = Problem(kind, max_kl=max_kl)
     problem.remember()
-    problem.trainer.outer_step(problem.batches, np.random.default_rng(0))
+    problem.agent.outer_step(problem.batches, np.random.default_rng(0))
     gain, kl = problem.plain_gain_and_kl()
     assert gain > 0
     assert max_kl / 3 < kl <= max_kl
-
-
-def test_a_failed_line_search_leaves_the_parameters_as_they_were():
-    problem = Problem("normal", max_kl=1000.0, line_search_steps=2)
-    assert problem.trainer.outer_step(problem.batches, None)["backtracks"] == 2
-    assert torch.equal(parameters_to_vector(problem.learned), problem.start)
 
 
 @pytest.mark.parametrize("kind", ["one-hot", "normal"])
@@ -350,25 +356,29 @@ def test_promp_s_objective_is_the_clipped_gain_after_less_the_kl_before(kind):
         clipped += int(((ratios - 1).abs() > 0.1).sum())
         expected += torch.minimum(ratios * advantages, ratios.clamp(0.9, 1.1) * advantages).mean()
         expected -= 0.7 * kl_divergence(before, now).mean()
-    objective = problem.trainer.objective(problem.batches)
+    objective = problem.agent.objective(problem.batches)
     assert clipped > 5
-    assert problem.config.estimator == "lvc"
     torch.testing.assert_close(objective, expected)
     torch.testing.assert_close(problem.grad(objective), problem.grad(expected))
 
 
-def test_the_uniform_bonus_has_the_gradient_of_the_mean_log_probability_of_legal_actions():
-    problem = Problem("masked", limit_initial_kl=True, uniform_bonus=0.4)
-    tables = [problem.plain(task)[0][0].logits for task in range(TASKS)]
-    expected = sum(table.where(table > -1e9, 0).mean() for table in tables) * 0.4 / TASKS
-    *_, term = problem.trainer.surrogates(problem.batches)
-    torch.testing.assert_close(Fisher([term], problem.learned).gradient, problem.grad(expected))
+@pytest.mark.parametrize("kind", ["masked", "normal"])
+def test_the_pull_has_the_gradient_of_the_kl_divergence_from_random_play(kind):
+    problem = Problem(kind, uniform_bonus=1.0)
+    before = [problem.plain(task)[0][0] for task in range(TASKS)]
+    if kind == "normal":
+        gains = [-kl_divergence(Normal(0.0, 1.0), each.base_dist).mean() for each in before]
+    else:
+        gains = [each.logits.where(each.logits > -1e9, 0).mean() for each in before]
+    *_, term = problem.agent.surrogates(problem.batches, 0.4)
+    expected = problem.grad(0.4 * sum(gains) / TASKS)
+    torch.testing.assert_close(Fisher([term], problem.learned).gradient, expected)
 
 
-@pytest.mark.parametrize("estimator", ["maml", "lvc"])
-def test_logits_of_100_stay_finite(make_trainer, estimator):
+@pytest.mark.parametrize("algorithm", ["maml", "promp"])
+def test_logits_of_100_stay_finite(make_agent, algorithm):
     torch.set_default_dtype(torch.float32)
-    trainer = make_trainer(tasks=3, estimator=estimator, inner_step_size=1.0)
-    trainer.policy.layer2.bias.data[:2] = torch.tensor([100.0, -100.0])
-    assert np.isfinite([*trainer.step().values()]).all()
-    assert parameters_to_vector(trainer.policy.parameters()).isfinite().all()
+    agent = make_agent(tasks=3, algorithm=algorithm, inner_step_size=1.0)
+    agent.policy.layer2.bias.data[:2] = torch.tensor([100.0, -100.0])
+    assert np.isfinite([*agent.learn(1).metrics[-1].values()]).all()
+    assert parameters_to_vector(agent.policy.parameters()).isfinite().all()

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from metarl_agents import CAVIA, MAML, CategoricalMLPPolicy, evaluate
-from metarl_agents.benchmark import AdaptationSuite, TrialSuite, control
+from metarl_agents.benchmark import AdaptationSuite, TrialSuite
 
 
 class Arms(gym.Env):
@@ -85,23 +85,25 @@ class Pictured(Arms):
         return picture, {}
 
 
-def share_right(trainer, iterations=4):
-    env = trainer.envs.source.env
-    returns = [trainer.step()["return_after_adaptation"] / env.steps for _ in range(iterations)]
+def share_right(agent, iterations=4):
+    env = agent.envs.source.env
+    returns = [
+        agent.learn(1).metrics[-1]["return_after_adaptation"] / env.steps for _ in range(iterations)
+    ]
     return (np.mean(returns[-3:]) - env.offset) / env.scale
 
 
 @pytest.mark.parametrize("kind", [Masked, MaskInObservation, Several, Switches, Pictured])
-def test_every_algorithm_adapts_on_other_spaces(make_trainer, algorithm, kind):
-    assert share_right(make_trainer(kind(), algorithm=algorithm, tasks=4, episodes=15)) > 0.55
+def test_every_algorithm_adapts_on_other_spaces(make_agent, algorithm, kind):
+    assert share_right(make_agent(kind(), algorithm=algorithm, tasks=4, episodes=15)) > 0.55
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1e-9, 0), (1, 1e6), (1, -1e3)])
-def test_rewards_of_any_scale_and_zero_are_learned_as_at_scale_1(make_trainer, scale, offset):
+def test_rewards_of_any_scale_and_zero_are_learned_as_at_scale_1(make_agent, scale, offset):
     def share(scale, offset):
         env = Arms()
         env.steps, env.scale, env.offset = 5, scale, offset
-        return share_right(make_trainer(env, tasks=3, episodes=6))
+        return share_right(make_agent(env, tasks=3, episodes=6))
 
     assert share(scale, offset) == pytest.approx(share(1, 0), abs=0.02)
     assert share(scale, offset) > 0.6
@@ -120,18 +122,10 @@ def test_an_adapted_policy_acts_legally_and_well(kind):
     assert np.mean(rewards) > 0.55
 
 
-def test_the_control_s_step_size_is_tuned_where_none_is_stored(make_trainer):
-    env = Arms()
-    env.steps = 10
-    plain, best = (make_trainer(env, discount=0.0, tasks=3) for _ in range(2))
-    assert control.tuned(best).step()["return_after_adaptation"] > 9
-    assert plain.step()["return_after_adaptation"] < 7
-
-
 def test_a_policy_adapted_under_masks_asks_for_them():
     env = Masked()
     policy = MAML(env).adapt(env)
-    with pytest.raises(TypeError, match=r"act\(observation, info=info\)"):
+    with pytest.raises(ValueError, match=r"act\(observation, info=info\)"):
         policy.act(env.reset()[0])
     assert policy.probabilities(np.ones((1, 1)), np.eye(6)[[4]]).tolist() == [[0, 0, 0, 0, 1, 0]]
 

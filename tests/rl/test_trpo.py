@@ -72,3 +72,13 @@ def test_samples_have_the_masked_probabilities():
     assert shares[0, 0] == shares[1, 2] == 0
     assert distribution.log_prob(torch.tensor([2, 0]))[0].exp().item() == pytest.approx(1 / 6)
     assert distribution.entropy()[0].item() == pytest.approx(0.6365 + 0.5623, abs=1e-3)
+
+
+def test_a_failed_line_search_leaves_the_parameters_as_they_were():
+    mean, actions = torch.zeros(1, requires_grad=True), torch.tensor([[1.0], [-1.0]])
+
+    def block():
+        return [Surrogate.of(Normal((mean + mean**3).expand(2, 1), 1.0), actions, actions[:, 0])]
+
+    assert trpo_step([mean], [block], 1e6, line_search_steps=2) == (0, 0, 2)
+    assert mean.item() == 0
