@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metarl_agents.comm.layout import Layout, Mask, Turn
+from metarl_agents.comm.layout import Indices, Layout, Mask, Turn
 
 
-def deliver(layout: Layout, turn: Turn, spoke: Mask, sent: Tensor) -> Tensor:
+def deliver(layout: Layout, turn: Turn, spoke: Mask, sent: Tensor, said: Indices) -> Tensor:
     """The turn's observations, with `sent` in place of each one-hot message that they show.
 
     `sent` (games, agents, messages) is what those who `spoke` in the step before put out; the env
-    was given its largest entry. If the env shows another message, `sent` is rotated to match; if it
+    was given the message `said`. If the env shows another one, `sent` is rotated to match; if it
     shows none, none is heard. So the env's own noise acts on the team as it will after training.
     """
     links = turn.choosing[:, :, None] & spoke[:, None, :] & (layout.columns >= 0)
@@ -22,7 +22,7 @@ def deliver(layout: Layout, turn: Turn, spoke: Mask, sent: Tensor) -> Tensor:
     columns = layout.columns[listeners, speakers] + symbols % sizes
     places = np.ravel_multi_index((games, listeners, columns), turn.observations.shape)
     shown = turn.observations.take(places)
-    heard, said = shown.argmax(1)[:, None], sent.numpy(force=True).argmax(-1)[games, speakers]
+    heard, said = shown.argmax(1)[:, None], said[games, speakers]
     entries = np.ravel_multi_index((games, speakers, (symbols + said - heard) % sizes), sent.shape)
     used = (symbols < sizes) & (shown.max(1, keepdims=True) > 0.5)
 

@@ -32,23 +32,25 @@ class DIAL(QLearner):
     def act(
         self, turn: Turn, histories: Histories, last: Move | None, rng: np.random.Generator
     ) -> Move:
-        """One step of all games. Arrays are (games, agents, ...)."""
+        """One step of all games, after the move `last`. Arrays are (games, agents, ...)."""
         # Where an observation shows a whole message, the listener gets the real numbers that were
         # sent in its place. That is the path of the gradient from listener to speaker.
         heard = None
         if last is not None and last.sent is not None and last.turn.speaking.any():
-            heard = deliver(self.layout, turn, last.turn.speaking, last.sent)
+            heard = deliver(self.layout, turn, last.turn.speaking, last.sent, last.messages)
 
-        # Each agent's network gives its actions' Q-values, and a logit for each message.
+        # Each agent's network takes one step, and gives its actions' Q-values and a logit for each
+        # message. Not in the paper: each logit is standardised over the games, so no speaker falls
+        # silent.
         standardise = self.config.signalling > 0 and not self.restarts.quiet
         outputs = self.network.split(histories.advance(turn, heard), turn, standardise)
 
-        # The action is ε-greedy.
+        # The action is ε-greedy. `exploration` lowers ε in long games and late in a run.
         epsilon = self.exploration(self.config.epsilon)
         actions = epsilon_greedy(outputs.actions, turn.legal_actions, epsilon, rng)
 
         # The message goes through the unit, and the env is given its largest entry. Standardised
-        # logits cannot outgrow the noise by themselves, so they get a gain that rises from 2 to 6.
+        # logits cannot outgrow the noise by themselves, so their gain goes from 2 to 6 in a run.
         gain = 2 * 3**self.annealing if self.config.signalling else 1
         legal = turn.legal_messages(actions)
         allowed = torch.from_numpy(legal).to(outputs.messages.device)
@@ -61,9 +63,10 @@ class DIAL(QLearner):
         A message that may not be sent has the logit -inf. Torch's own random numbers may be used:
         they follow the run's seed.
         """
-        if (bits := self.network.bits) is None:  # Gumbel-softmax
+        if (bits := self.network.bits) is None:  # unit="gumbel"
             noise = -torch.rand_like(logits).clamp(min=1e-20).log().neg().log()
-        else:  # A message's logit is the sum over its bits, so each bit is sigmoid(m + σ ε).
+        else:  # The network has an output m for each bit, and a message's logit is the sum over the
+            # bits that it sets. The softmax then makes each bit sigmoid(m + σ ε), as in the paper.
             noise = torch.randn_like(logits[..., : len(bits)]) @ bits
         shares = (logits + self.config.channel_noise * noise).softmax(-1)
         if self.config.unit == "straight-through":  # a whole message, with the shares' gradient
@@ -87,7 +90,7 @@ class DIAL(QLearner):
         # The target is y = r + γ V at the agent's next step. With `trace_decay`, it also takes in
         # the rewards after that, up to a step at which the agent explored.
         y = self.targets(batch, values, explored)
-        loss = (acting * (q - y).square()).sum(0).mean()
+        loss = (acting * (q - y).square()).sum(0).mean()  # summed over steps
 
         # Not in the paper: early in a run, a speaker gains by messages that tell its games apart.
         if weight := self.bonus_weight * config.signalling:

@@ -107,7 +107,8 @@ class Layout:
             masks = np.where(choosing[..., None], masks, first)[..., None, :]
             numbers = self._env_numbers[agents]
             masks = np.take_along_axis(masks, numbers, -1) & (numbers >= 0)
-            if not (legal := masks.any(-2)).any(-1).all():
+            legal = np.asarray(masks.any(-2))
+            if not legal.any(-1).all():
                 raise ValueError(
                     "the action_mask allows no action with message 0, as mute=True needs"
                 )

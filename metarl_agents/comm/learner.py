@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class TeamLearner(Extendable, Agent):
     config: TeamConfig
     modules = ("encoder",)
     curves = ("greedy_return", "training_return")
-    training_only = ("online", "first_encoder")
+    training_only: ClassVar[tuple[str, ...]] = ("online", "first_encoder")
 
     def make_network(self, encoder: nn.Module | None) -> Network:
         """All that is trained, with a `layout` of `self.games`. Its `initialise` draws weights."""
@@ -62,6 +62,7 @@ class TeamLearner(Extendable, Agent):
         )
         restarts = resolve_name(_SEARCH) if config.selection == "search" else Restarts
         self.restarts: Restarts = restarts(config)
+        self._encoder = encoder
         self.first_encoder = None if encoder is None else copy.deepcopy(encoder.state_dict())
         with torch.random.fork_rng([]):
             self.network = self.make_network(encoder).float().to(config.device).eval()
@@ -144,9 +145,9 @@ class TeamLearner(Extendable, Agent):
         self.restarts.load_state_dict(state["restarts"])
         if "online" not in state:
             self.restarts.quiet = self.restarts.best_is_quiet
-        if self.first_encoder is not None:  # where it was not kept, restarts take the team's
-            own = {name: team[f"members.0.encoder.0.{name}"] for name in self.first_encoder}
-            self.first_encoder = state.get("first_encoder") or own
+        if self._encoder is not None:  # where its first weights were not kept, restarts take these
+            latest = copy.deepcopy(self._encoder.state_dict())
+            self.first_encoder = state.get("first_encoder") or latest
         self.reset_optimizer()
 
 

@@ -134,15 +134,15 @@ class Network(nn.Module):
             if self.config.layer_norm:
                 embedding *= (context / self.layout.observation_size) ** 0.5  # as all inputs
                 embedding[:, :agents] = 0
-                for weight in (embedding, *own):
-                    weight /= self._scale
+                for first in (embedding, *own):
+                    first.div_(self._scale)
                 # Large enough that inputs interact at once, as a code of several steps needs.
                 for layer, gain in ((member.cells, 3), (member.head, 2.5), (member.output, 0.3)):
                     for weight in layer.parameters():
-                        weight *= gain
+                        weight.mul_(gain)
             else:  # as large as `nn.Embedding`'s
-                for weight in (embedding, *own[:1]):
-                    weight.copy_(torch.from_numpy(rng.standard_normal(weight.shape)))
+                for first in (embedding, *own[:1]):
+                    first.copy_(torch.from_numpy(rng.standard_normal(first.shape)))
             embedding[:, agents + 1 : clock_end] = 0
         if self.standardiser is not None:
             self.standardiser.moments.zero_()[:, 1] = 1

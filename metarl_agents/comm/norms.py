@@ -28,17 +28,18 @@ class Standardiser(nn.Module):
     def forward(self, logits: Tensor, time: int, agents: Any, speaking: Tensor | None) -> Tensor:
         """By the running moments or, if `speaking` (games, agents) is given, by those games'."""
         time = min(time, len(self.moments) - 1)
-        mean, variance = self.moments[time]
+        mean, variance = self.moments[time].unbind()
         if speaking is not None:
             counted = speaking[..., None].expand_as(logits)
             centred = (logits - mean) * counted
             sums = torch.stack([counted, centred, centred.square()]).sum(1)
             self.sums[time] += sums.detach()
             mean, variance = _pooled(mean, variance, sums, 1)
-        return (logits - mean[agents]) * (variance[agents] + 1e-5).rsqrt()
+        return (logits - mean[agents]).mul((variance[agents] + 1e-5).rsqrt())
 
     def track(self, weight: float) -> None:
-        moved = _pooled(*self.moments.unbind(1), self.sums.transpose(0, 1), weight)
+        mean, variance = self.moments.unbind(1)
+        moved = _pooled(mean, variance, self.sums.transpose(0, 1), weight)
         self.moments.copy_(torch.stack(moved, 1))
 
 

@@ -33,10 +33,12 @@ class RIAL(QLearner):
         self, turn: Turn, histories: Histories, last: Move | None, rng: np.random.Generator
     ) -> Move:
         """One step of all games. Arrays are (games, agents, ...)."""
-        # Each agent's network reads its observation, which shows the messages that it has heard.
+        # Each agent's network takes one step on its observation, which shows the messages that it
+        # has heard. The outputs are split into the Q-values of actions and those of messages.
         q = self.network.split(histories.advance(turn), turn)
 
-        # The action and the message are chosen separately, each ε-greedily.
+        # The action and the message are chosen separately, each ε-greedily. `exploration` lowers ε
+        # in long games and late in a run.
         epsilon = self.exploration(self.config.epsilon)
         actions = epsilon_greedy(q.actions, turn.legal_actions, epsilon, rng)
         epsilon = self.exploration(self.config.message_epsilon)
@@ -72,4 +74,4 @@ class RIAL(QLearner):
             bonus = weight * config.signalling * messages.information(q.messages / TEMPERATURE)
 
         errors = acts * (q_action - y).square() + speaks * (q_message - y).square()
-        return errors.sum(0).mean() - bonus
+        return errors.sum(0).mean() - bonus  # summed over steps

@@ -211,8 +211,11 @@ class Team:
         return layout.env_actions(turn, *choices), after.numpy(), remembered
 
 
-def _member(spaces: Any, number: int) -> Any:
-    """A plain `int` where the action space takes one."""
+def _member(spaces: Any, action: Any) -> Any:
+    """From a number, or a row as in `no_actions`. A plain `int` where the space takes one."""
+    if not spaces.choices:
+        return spaces.decode_one(action[: spaces.output_size])
+    number = action if isinstance(action, int) else int(action[0])
     if spaces.discrete and spaces.actions.dtype == np.int64:
         return number + int(spaces.actions.start)
     return spaces.decode_joint(number)

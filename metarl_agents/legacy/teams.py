@@ -133,7 +133,7 @@ def _context_weights(stored: Any, new: Any, old: dict[str, Any], agents: int) ->
 def _from_format_1(team: dict[str, Any], seen: int) -> dict[str, Any]:
     """There a weight was (networks, inputs, outputs), and one embedding took all inputs."""
     layers = {"observation": "encoder.layer", "observation_norm": "encoder.norm"}
-    weights = {}
+    weights: dict[str, Any] = {}
     for name, members in team.items():
         layer, _, part = name.rpartition(".")
         place = f"{layers.get(layer, layer)}.{part}"

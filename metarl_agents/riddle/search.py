@@ -69,7 +69,7 @@ class Prisoners(Layout):
         self.fixed_speaker: tuple[Floats, np.random.Generator] | None = None
         """A linear rule that ranks the messages in place of the network, and chance for lapses."""
 
-    def turn(self, *arguments: Any) -> Turn:  # type: ignore[override]
+    def turn(self, *arguments: Any) -> Turn:
         turn = super().turn(*arguments)
         if self.fixed_speaker is None:
             return turn

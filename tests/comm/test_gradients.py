@@ -151,7 +151,9 @@ def test_dial_hears_in_training_no_more_than_the_env_delivers(fate):
         LEWIS(noise=0.5) if fate == "replaced" else Lossy(LEWIS()), **PLAIN | {"batch_size": 64}
     )
     ((first, second),) = one_batch(agent)._groups
-    heard = deliver(agent.layout, second["turn"], first["speaking"], first["sent"])
+    heard = deliver(
+        agent.layout, second["turn"], first["speaking"], first["sent"], first["messages"]
+    )
     heard, shown = heard[:, 1, :8].detach().numpy(), second["observations"][:, 1, :8]
     assert 10 < (shown[np.arange(64), first["messages"][:, 0]] == 0).sum() < 54
     assert (heard.argmax(1) == shown.argmax(1)).all()
