@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 from metarl_agents import MAML, RL2, RL3, evaluate, figures
 from metarl_agents.benchmark import render
 
-TASKS = 200
-STEPS = TASKS * 10 * 10  # in an iteration of each agent: ten episodes of ten steps on every task
+TASKS = 200  # in an iteration of each agent, with ten episodes on every task
 
 
 def main(
@@ -18,7 +17,7 @@ def main(
     out: str = "equal-budget.png",
 ) -> list:
     env = gym.make("metarl_envs:metarl/TabularMDP-v0")
-    shared = {"tasks": TASKS, "decay_iterations": max(1, env_steps // STEPS)}
+    shared = {"tasks": TASKS, "env_steps": env_steps}
     # MAML takes its gradient step halfway through the trial. The others adapt at every step.
     methods = {
         "MAML": (MAML, {"episodes": 5, "inner_steps": 1}),
@@ -26,8 +25,8 @@ def main(
         "RL³": (RL3, {"trial_episodes": 10}),
     }
     agents = {
-        name: [kind(env, seed=seed, **shared, **own).learn(env_steps=env_steps) for seed in seeds]
-        for name, (kind, own) in methods.items()
+        name: [kind(env, seed=seed, **shared, **settings).learn() for seed in seeds]
+        for name, (kind, settings) in methods.items()
     }
     results = [
         evaluate(agent, "mdp-10-v0", name=name, num_tasks=num_tasks)
