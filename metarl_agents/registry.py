@@ -44,8 +44,6 @@ class Algorithm:
     def trainer(self) -> Any:
         """A subclass of `Agent`, or a plain class with `step` and a state."""
         name = self.trainer_name
-        if isinstance(name, str) and not hasattr(resolve_name(name.split(":")[0]), self.title):
-            name += "Trainer"  # TRANSITION
         return resolve_name(name) if isinstance(name, str) else name
 
     @property
@@ -59,22 +57,13 @@ class Algorithm:
         names = getattr(self.trainer, "modules", ())  # an nn.Module has a method so called
         return tuple(names) if isinstance(names, tuple | list) else ()
 
-    @property
-    def agent(self) -> Any:  # TRANSITION
-        if _is_agent(self.trainer):
-            return self.trainer
-        if self.parent is None:
-            return resolve_name("metarl_agents.adapted:Adapted")
-        ours = ALGORITHMS[self.parent]
-        package = str(ours.trainer_name).split(".")[1].replace("comm", "teams")
-        return resolve_name(f"metarl_agents.agents.{package}:{ours.title}")
-
     def make(self, source: Any, config: Any, keywords: Mapping[str, Any]) -> Any:
         """A new agent on an `EnvSource`. `keywords` are modules, and a subclass's own arguments."""
         with source.lent():
             if _is_agent(self.trainer):
                 return self.trainer(source.env, config=config, **keywords)
-            return self.agent(source.env, self, config=config, **keywords)
+            adapted = resolve_name("metarl_agents.adapted:Adapted")
+            return adapted(source.env, self, config=config, **keywords)
 
 
 def _is_agent(cls: type) -> bool:
@@ -139,10 +128,7 @@ def find_algorithm(given: "str | type | Algorithm") -> Algorithm:
 def _of_class(cls: Any) -> Algorithm:
     if not isinstance(cls, type):
         raise TypeError(f"an algorithm is a name or a class, got {cls!r:.80}")
-    if cls.__module__.startswith("metarl_agents.agents."):  # TRANSITION
-        return ALGORITHMS[cls.algorithm]  # type: ignore[attr-defined]
     ours = {algorithm.trainer_name: algorithm for algorithm in ALGORITHMS.values()}
-    ours |= {f"{path}Trainer": algorithm for path, algorithm in ours.items()}  # TRANSITION
     if _path(cls) in ours:
         return ours[_path(cls)]
     _check_form(cls)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,6 @@ _FAMILIES = {
 
 def _family(algorithm: Algorithm) -> Any:
     name = _FAMILIES.get(algorithm.parent or "")
-    if name and not find_spec(f"metarl_agents.legacy.{name}"):  # TRANSITION
-        return None
     return name and import_module(f"metarl_agents.legacy.{name}")
 
 
@@ -73,11 +70,6 @@ def upgrade_settings(algorithm: Algorithm, settings: dict[str, Any], version: in
     """Today's settings for an older run. Those of a user's own `Config` stay as they are."""
     if family := _family(algorithm):
         return family.upgrade_settings(algorithm.parent, dict(settings), version)
-    sizes = {"maml": 29, "rial": 35, "dial": 36}  # TRANSITION
-    if version == 1 and algorithm.name in sizes:
-        full = len(settings) == sizes[algorithm.name]
-        settings = getattr(algorithm.config, "from_format_1", dict)(dict(settings))
-        return (vars(algorithm.config()) if full else {}) | settings
     return settings
 
 
@@ -87,8 +79,6 @@ def upgrade_state(
     """Today's state for that of an older run, which had those `settings`."""
     if family := _family(algorithm):
         return family.upgrade_state(agent, state, dict(settings), version)
-    if version == 1:  # TRANSITION
-        return getattr(agent.trainer, "state_from_format_1", dict)(state)
     return state
 
 

@@ -12,6 +12,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import RecordEpisodeStatistics
 
@@ -235,6 +236,8 @@ class _Pickler(pickle.Pickler):
         # MuJoCo's data holds timings, and its reset clears the rest.
         if code or id(value) in self.skipped or type(value).__name__ == "MjData":
             return str, (getattr(value, "__name__", ""),)
+        if isinstance(value, Space):  # its generator is made when it is first used
+            return str, (repr(value),)
         if hasattr(type(value), "detach") and hasattr(value, "numpy"):  # a tensor's has its address
             value = value.numpy(force=True)
         if isinstance(value, np.ndarray | np.generic) and value.dtype != object:

@@ -171,8 +171,6 @@ class Run:
                 stack.enter_context(running.kept(each))
             yield
 
-    playing = acting  # TRANSITION
-
     def _holders_of_statistics(self, env: Any) -> list[Any]:
         if getattr(env, "has_statistics", False):  # the benchmark has given them
             return []

@@ -137,8 +137,6 @@ def read_keywords(
     preset, config = settings.pop("preset", "default"), settings.pop("config", None)
     modules, settings = split_modules(algorithm, settings)
     if config is None:
-        if modules and preset == "default":  # TRANSITION
-            preset = getattr(algorithm.config, "preset_with_modules", preset)
         config = config_for(algorithm, source.env, preset, settings)
     elif not dataclasses.is_dataclass(config):
         raise TypeError(f"config must be a {algorithm.config.__name__}, got {config!r:.60}")

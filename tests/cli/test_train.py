@@ -61,9 +61,9 @@ class TestTrain:
         assert load("runs/maml").config.discount == MAMLConfig().discount
 
     def test_none_can_be_given(self, metarl):
-        metarl(f"train {TINY} --outer-discount 0.5 --out a")
-        metarl("train --config a --outer-discount None --out b")
-        assert [load(name).config.outer_discount for name in "ab"] == [0.5, None]
+        metarl(f"train {TINY} --immediate-share 0.5 --out a")
+        metarl("train --config a --immediate-share None --out b")
+        assert [load(name).config.immediate_share for name in "ab"] == [0.5, None]
 
     @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
     def test_the_same_command_resumes_after_a_signal(self, metarl, monkeypatch, number):

@@ -8,9 +8,9 @@ from metarl_envs import switch_riddle_v0
 
 TINY_MDP = {"num_states": 3, "num_actions": 2, "horizon": 3}
 TINY_MAML = {"iterations": 6, "tasks": 4, "episodes": 4, "hidden_sizes": (4,)}
-TINY_TEAM = {"iterations": 6, "width": 8, "batch_size": 4, "target_every": 4, "score_every": 5}
+TINY_TEAM = {"iterations": 6, "width": 8, "batch_size": 4, "score_every": 5}
 TINY_MEMORY = {"iterations": 6, "tasks": 4, "trial_episodes": 2, "hidden_size": 4, "minibatches": 2}
-QUICK = {"cg_iterations": 1, "line_search_steps": 3, "outer_steps": 2}
+QUICK = {"cg_iterations": 1, "outer_steps": 2, "target_every": 4}
 
 
 class Paid(gym.RewardWrapper):
@@ -71,7 +71,7 @@ def rial():
     """Makes a tiny RIAL."""
 
     def make(env=None, cls=RIAL, **settings):
-        return cls(env or switch_riddle_v0.parallel_env(), **{**TINY_TEAM, **settings})
+        return cls(env or switch_riddle_v0.parallel_env(), **{**TINY_TEAM, "target_every": 4, **settings})
 
     return make
 

@@ -1,1 +1,0 @@
-from metarl_agents.loading import load as load
