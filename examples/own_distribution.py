@@ -1,4 +1,4 @@
-"""A task distribution of your own, with its vector env, exact yardsticks, baselines and a suite.
+"""A task distribution of your own, with its vector env, exact values, baselines and a suite.
 
 python examples/own_distribution.py
 metarl bench examples/own_distribution.py:SUITE

@@ -13,6 +13,7 @@ import numpy as np
 Array = Any
 """A Python scalar, a NumPy array or a JAX array."""
 
+_INDEX = np.dtype(np.intp)
 _SCALARS = frozenset({bool, int, float})
 _NUMPY = (np.ndarray, np.generic, int, float, complex, list, tuple)
 
@@ -52,6 +53,8 @@ def take(table: Array, index: Array) -> Array:
     """`table[index]` as a new array. A NumPy table cannot itself be indexed by a JAX array."""
     if type(index) is int:
         return table[index].copy() if table.ndim > 1 else table[index]
+    if type(index) is np.ndarray and index.dtype is _INDEX:
+        return table.take(index, 0)
     if isinstance(index, _NUMPY):
         return table.take(np.asarray(index, np.intp), 0)
     return index.__array_namespace__().asarray(table)[index]

@@ -108,7 +108,7 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
         seeds: Any = seed if np.ndim(seed) else [seed]  # type: ignore[arg-type]
         if np.ndim(seed) and len(seeds) != self.num_envs:  # type: ignore[arg-type]
             raise ValueError(f"give one seed, or one for each of {self.num_envs} lanes; got {seed}")
-        return [whole("seed", each, 0) for each in seeds if each is not None]
+        return [whole("seed", number, 0) for number in seeds if number is not None]
 
     def reset(
         self,

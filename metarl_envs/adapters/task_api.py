@@ -32,9 +32,9 @@ def with_time(seen: spaces.Space[Any]) -> spaces.Box:
 
 
 class TaskAPI:
-    """A registered distribution with its arguments: its tasks, spaces and exact yardsticks.
+    """A registered distribution with its arguments: its tasks, spaces and exact values.
 
-    A yardstick is None where the family has no exact one.
+    A value is None where the family has no exact one.
     """
 
     render_mode: str | None
@@ -82,21 +82,21 @@ class TaskAPI:
 
     def optimal_values(self, tasks: TasksLike) -> Floats | None:
         """The best expected return (tasks,) of one episode, for an agent that knows the task."""
-        return self._yardstick("optimal_values", tasks)
+        return self._exact("optimal_values", tasks)
 
     def uniform_values(self, tasks: TasksLike) -> Floats | None:
         """The expected return (tasks,) of one episode of uniformly random actions."""
-        return self._yardstick("uniform_values", tasks)
+        return self._exact("uniform_values", tasks)
 
     def policy_values(self, tasks: TasksLike, policy: ArrayLike) -> Floats | None:
         """The same for action probabilities ([tasks, [steps,]] states, actions)."""
-        return self._yardstick("policy_values", tasks, policy)
+        return self._exact("policy_values", tasks, policy)
 
     def mean_rewards(
         self, tasks: TasksLike, observations: ArrayLike, actions: ArrayLike
     ) -> Floats | None:
         """The rewards (tasks, ...) of these steps without their noise."""
-        return self._yardstick("mean_rewards", tasks, np.asarray(observations), np.asarray(actions))
+        return self._exact("mean_rewards", tasks, np.asarray(observations), np.asarray(actions))
 
     def optimal_policy(self, tasks: TasksLike) -> KnowingPolicy | None:
         """`act(observations, steps, earned)`, each (tasks, ...), of the episode so far."""
@@ -113,7 +113,7 @@ class TaskAPI:
         """(states, size): the rows that `policy_values` takes a policy's probabilities for."""
         return None if self.time_feature else ask(self.dynamics, "state_observations")
 
-    def _yardstick(self, name: str, tasks: TasksLike, *arguments: Any) -> Floats | None:
+    def _exact(self, name: str, tasks: TasksLike, *arguments: Any) -> Floats | None:
         values = ask(self.dynamics, name, self.read_tasks(tasks), *arguments)
         return None if values is None else np.asarray(values, np.float64)
 

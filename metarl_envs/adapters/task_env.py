@@ -131,7 +131,7 @@ class TaskEnv(TaskAPI, gym.Env[Observation, Any]):
             state = self._rules.start(self._tables, self._index, generator(0, "first frame"))
         return self._task_frame(self._task, state, self._elapsed)
 
-    def twin(self, count: int, autoreset_mode: AutoresetMode) -> TaskVectorEnv | None:
+    def as_vector(self, count: int, autoreset_mode: AutoresetMode) -> TaskVectorEnv | None:
         """A vector env on this env's task and rules, as they stand now."""
         if type(self.distribution) is not DISTRIBUTIONS.get(self.env_id):
             return None  # the id has since been registered again

@@ -95,7 +95,7 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
                     continue
                 self._copies[name] = np.array(old, order="C")
             self._copies[name][mask] = new
-        self._tasks = Tasks({**mine.arrays, **{k: own.view() for k, own in self._copies.items()}})
+        self._tasks = Tasks({**mine.arrays, **{k: v.view() for k, v in self._copies.items()}})
 
     def set_task(self, task: TasksLike) -> None:
         """Give every lane this task."""

@@ -30,7 +30,7 @@ class TaskStream:
     def seed(self, seed: int | Sequence[int | None] | None) -> None:
         """Start again from the seed, or the lanes' seeds, given to `reset`. None continues."""
         given = seed if isinstance(seed, Sequence | np.ndarray) else [seed]
-        seeds = [each for each in given if each is not None]
+        seeds = [number for number in given if number is not None]
         if seeds:
             self._rng = generator(seeds[0], *seeds[1:], "resample")
             self._tasks, self._used, self._drawn = (), 0, 0

@@ -68,7 +68,7 @@ def test_four_bits_name_every_digit(label):
 def test_held_out_images_are_never_dealt_in_training():
     env = multi_step_digits_v0.parallel_env()
     train, test = (
-        set(map(bytes, each.twin(15_000).reset(seed=0)[0][..., :64].reshape(-1, 64)))
+        set(map(bytes, each.as_vector(15_000).reset(seed=0)[0][..., :64].reshape(-1, 64)))
         for each in (env, env.held_out())
     )
     assert (len(train), len(test), train & test) == (1433, 364, set())

@@ -33,8 +33,8 @@ class _Bounds:
         gaps = abs(rows[:, None] - rows[list(goals)]) + abs(columns[:, None] - columns[list(goals)])
         self._steps = np.maximum(gaps, 1).tolist()  # (cells, goals)
         self._nearest_first = [sorted(zip(row, goals, strict=True)) for row in self._steps]
-        arrivals = zip(goals, self._steps[dynamics.start_cell or 0], strict=True)
-        self.known = {goal: max(0, self._horizon + 1 - steps) for goal, steps in arrivals}
+        distances = zip(goals, self._steps[dynamics.start_cell or 0], strict=True)
+        self.known = {goal: max(0, self._horizon + 1 - steps) for goal, steps in distances}
         """In an episode that begins with the goal known."""
 
     def rest_of_episode(self, cell: int, elapsed: int, unseen: int) -> int:

@@ -76,14 +76,14 @@ def _dense(name: str, value: Any, swap: bool | None) -> Any:
     if hasattr(value, "toarray"):
         fits(name, math.prod(value.shape))
         value = value.toarray()
-    elif listed and np.iterable(value) and any(hasattr(each, "toarray") for each in value):
+    elif listed and np.iterable(value) and any(hasattr(item, "toarray") for item in value):
         if swap is None:
             raise ValueError(
                 f"{name} is a list of matrices; add 'actions_first': True if it has one for each "
                 "action, or False if one for each state"
             )
-        fits(name, sum(math.prod(np.shape(each)) for each in value))
-        value = [each.toarray() if hasattr(each, "toarray") else each for each in value]
+        fits(name, sum(math.prod(np.shape(item)) for item in value))
+        value = [item.toarray() if hasattr(item, "toarray") else item for item in value]
     array = numbers(name, value)
     if swap and array.ndim > 3 and name == "transitions":
         raise ValueError(f"actions_first takes one task, got {name} of shape {array.shape}")

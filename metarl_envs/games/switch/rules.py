@@ -110,7 +110,8 @@ class SwitchRules:
     def dtype(self) -> np.dtype[Any]:
         """The narrowest type that holds each part of a batched state, an action, and a view."""
         views = self.num_agents * self.num_messages
-        return np.min_scalar_type(max(self.everyone, self.days + 1, views))
+        narrowest = np.min_scalar_type(max(self.everyone, self.days + 1, views))
+        return np.dtype(narrowest.name)  # `uint64`, and not its alias `ulonglong`, which JAX lacks
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[NDArray[Any]]:
         """Occupants."""
@@ -136,7 +137,9 @@ class SwitchRules:
         day, visited, _, occupant = state
         day, visited = day + 1, visited | (1 << occupant)
         told = (action & 1) == 1
-        reward = (told & (visited == self.everyone)) * 2.0 - told
+        # JAX would read a plain int as 32 bits with a sign.
+        everyone = self.everyone if type(visited) is int else self.dtype.type(self.everyone)
+        reward = (told & (visited == everyone)) * 2.0 - told
         return (day, visited, action >> 1, visitor), reward, told | (day >= self.days)
 
     def restart(self, state: State, kept: NDArray[np.bool_]) -> State:

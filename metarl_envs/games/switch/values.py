@@ -91,12 +91,12 @@ def losing_visits(strategy: Strategy, rules: SwitchRules, limit: int = 10) -> li
             f"{rules.num_agents}^{rules.days} visit sequences are too many to list; "
             f"the limit is {MAX_ENUMERATED:,}"
         )
-    found: list[tuple[int, ...]] = []
+    losses: list[tuple[int, ...]] = []
     for end in _endings(strategy, rules):
         lost = end.games[(end.rewards < 0) | ((end.rewards == 0) & end.complete)]
-        digits = np.unravel_index(lost[: limit - len(found)], (rules.num_agents,) * end.day)
-        found += map(tuple, np.transpose(digits).tolist())
-    return found
+        digits = np.unravel_index(lost[: limit - len(losses)], (rules.num_agents,) * end.day)
+        losses += map(tuple, np.transpose(digits).tolist())
+    return losses
 
 
 class _Ending(NamedTuple):

@@ -18,7 +18,7 @@ from metarl_envs import exact
 MDP = "metarl/TabularMDP-v0"
 SMALLEST = {"num_states": 1, "num_actions": 1, "horizon": 1, "num_arms": 1, "size": 1}
 SMALLEST_ROOMS = {"metarl/VariBADGrid-v0": 3, "metarl/DarkRoom-v0": 2, "metarl/KeyToDoor-v0": 2}
-PINNED = json.loads((Path(__file__).parent / "fixtures/trajectories.json").read_text())
+PINNED = json.loads((Path(__file__).parents[1] / "fixtures/trajectories.json").read_text())
 
 
 def walk(env, steps=40):
@@ -93,11 +93,11 @@ def test_copies_carry_task_and_random_state(env_id, clone):
     env = gym.make(env_id)
     env.reset(seed=2, options={"task": env.sample_tasks(2, seed=9)[1]})
     walk(env, 7)
-    twin = clone(env)
-    assert twin.task == env.task
-    assert not any(array.flags.writeable for array in twin.task.arrays.values())
-    assert walk(twin, 100) == walk(env, 100)
-    assert twin.sample_tasks(2) == env.sample_tasks(2)
+    batch = clone(env)
+    assert batch.task == env.task
+    assert not any(array.flags.writeable for array in batch.task.arrays.values())
+    assert walk(batch, 100) == walk(env, 100)
+    assert batch.sample_tasks(2) == env.sample_tasks(2)
 
 
 def test_spawned_workers_match_this_process():
@@ -114,8 +114,8 @@ def test_spawned_workers_match_this_process():
 
 
 def test_writing_into_what_was_given_or_returned_has_no_effect():
-    env, twin = gym.make(MDP), gym.make(MDP)
-    given = {name: array.copy() for name, array in twin.task.arrays.items()}
+    env, batch = gym.make(MDP), gym.make(MDP)
+    given = {name: array.copy() for name, array in batch.task.arrays.items()}
     env.set_task(given)
     for array in given.values():
         array[...] = 0
@@ -124,8 +124,8 @@ def test_writing_into_what_was_given_or_returned_has_no_effect():
     info["note"] = 1
     observation, info = env.reset(seed=0)
     assert (observation.sum(), info) == (1, {})
-    twin.reset(seed=0)
-    assert walk(env) == walk(twin)
+    batch.reset(seed=0)
+    assert walk(env) == walk(batch)
     with pytest.raises(ValueError, match="read-only"):
         env.task.transitions[0] = 0
 
@@ -136,12 +136,12 @@ def test_writing_into_what_was_given_or_returned_has_no_effect():
     + [("metarl/Navigation2D-v0", bad) for bad in (0.1, [0, np.nan], [np.inf, 0], ["a", "b"])],
 )
 def test_a_bad_action_is_named_and_changes_nothing(name, action):
-    env, twin = gym.make(name), gym.make(name)
+    env, batch = gym.make(name), gym.make(name)
     env.reset(seed=0)
-    twin.reset(seed=0)
+    batch.reset(seed=0)
     with pytest.raises(ValueError, match=r"action must .* got"):
         env.step(action)
-    assert walk(env) == walk(twin)
+    assert walk(env) == walk(batch)
 
 
 @pytest.mark.parametrize("action", [np.int8(4), np.int32(4), np.uint64(4), np.array(4)])

@@ -108,28 +108,28 @@ def test_ten_episodes_pay_a_hundred_rewards_on_one_task(mode):
 
 @each_mode
 def test_one_lanes_reset_leaves_the_others_alone(mode):
-    envs, twin = (gym.make_vec(MDP, 3, autoreset_mode=mode) for _ in range(2))
-    for each in (envs, twin):
+    envs, batch = (gym.make_vec(MDP, 3, autoreset_mode=mode) for _ in range(2))
+    for each in (envs, batch):
         each.reset(seed=[1, 2, 3])
         each.step([0, 0, 0])
     envs.reset(options={"reset_mask": np.array([True, False, False]), "task": envs.sample_tasks(1)})
     for _ in range(9):
-        ours, theirs = envs.step([1, 1, 1]), twin.step([1, 1, 1])
+        ours, theirs = envs.step([1, 1, 1]), batch.step([1, 1, 1])
         np.testing.assert_array_equal(ours[1][1:], theirs[1][1:])
     assert ours[2].tolist() == [False, True, True]
 
 
 def test_changing_some_lanes_equals_setting_all(env_id):
-    envs, twin = gym.make_vec(env_id, 6), gym.make_vec(env_id, 6)
+    envs, batch = gym.make_vec(env_id, 6), gym.make_vec(env_id, 6)
     tasks = envs.sample_tasks(5)
     envs.set_tasks(tasks[:2])
     before = envs.get_tasks()
     envs.set_tasks(tasks[2:4], np.array([0, 1, 0, 0, 1, 0], bool))
     envs.set_tasks(tasks[4], np.array([1, 1, 0, 0, 0, 0], bool))
-    twin.set_tasks(tasks[[4, 4, 0, 1, 3, 1]])
-    assert envs.get_tasks() == twin.get_tasks()
+    batch.set_tasks(tasks[[4, 4, 0, 1, 3, 1]])
+    assert envs.get_tasks() == batch.get_tasks()
     assert before == tasks[[0, 0, 0, 1, 1, 1]]
-    assert_same_run(pickle.loads(pickle.dumps(envs)), twin, 30)
+    assert_same_run(pickle.loads(pickle.dumps(envs)), batch, 30)
 
 
 @pytest.mark.parametrize(
@@ -145,12 +145,12 @@ def test_changing_some_lanes_equals_setting_all(env_id):
     ],
 )
 def test_a_bad_action_is_named_and_changes_nothing(actions, message):
-    envs, twin = gym.make_vec(MDP, 2), gym.make_vec(MDP, 2)
+    envs, batch = gym.make_vec(MDP, 2), gym.make_vec(MDP, 2)
     envs.reset(seed=0)
-    twin.reset(seed=0)
+    batch.reset(seed=0)
     with pytest.raises(ValueError, match=message):
         envs.step(actions)
-    np.testing.assert_array_equal(envs.step([1, 2])[1], twin.step([1, 2])[1])
+    np.testing.assert_array_equal(envs.step([1, 2])[1], batch.step([1, 2])[1])
 
 
 def test_calls_out_of_order_and_uneven_deals_are_errors():
@@ -169,11 +169,11 @@ def test_calls_out_of_order_and_uneven_deals_are_errors():
 
 @each_mode
 def test_writing_into_returned_arrays_has_no_effect(mode):
-    envs, twin = (gym.make_vec(MDP, 2, horizon=2, autoreset_mode=mode) for _ in range(2))
+    envs, batch = (gym.make_vec(MDP, 2, horizon=2, autoreset_mode=mode) for _ in range(2))
     envs.reset(seed=0)[0].fill(9)
-    twin.reset(seed=0)
+    batch.reset(seed=0)
     for _ in range(2 if mode is AutoresetMode.DISABLED else 7):
-        for ours, theirs in zip(envs.step([0, 1])[:4], twin.step([0, 1])[:4], strict=True):
+        for ours, theirs in zip(envs.step([0, 1])[:4], batch.step([0, 1])[:4], strict=True):
             np.testing.assert_array_equal(ours, theirs)
             ours[...] = ours == 0
 
@@ -181,9 +181,9 @@ def test_writing_into_returned_arrays_has_no_effect(mode):
 def test_only_an_untouched_env_has_a_native_twin():
     env = gym.make(MDP, num_states=4, time_feature=True)
     env.set_task(env.sample_tasks(1)[0])
-    twin = native_vector(env, 3)
-    assert twin.single_observation_space == env.observation_space
-    assert twin.get_tasks()[2] == env.task
+    batch = native_vector(env, 3)
+    assert batch.single_observation_space == env.observation_space
+    assert batch.get_tasks()[2] == env.task
     assert native_vector(gym.wrappers.TransformReward(env, abs), 3) is None
     assert native_vector(gym.make(MDP, max_episode_steps=3), 3) is None
     assert native_vector(gym.make("CartPole-v1").unwrapped, 3) is None

@@ -58,8 +58,8 @@ def test_the_env_passes_gymnasiums_checks_and_pickles(name):
     env = gym.make(f"metarl/{name}-v0", render_mode="rgb_array")
     check_env(env)
     env.reset(seed=0)
-    twin, action = pickle.loads(pickle.dumps(env)), env.action_space.sample()
-    assert np.array_equal(twin.step(action)[0], env.step(action)[0])
+    batch, action = pickle.loads(pickle.dumps(env)), env.action_space.sample()
+    assert np.array_equal(batch.step(action)[0], env.step(action)[0])
 
 
 def test_each_lane_is_paid_for_its_own_task_until_the_horizon():

@@ -101,11 +101,11 @@ def test_a_twin_plays_the_env_as_it_was_changed_and_leaves_it_open(register):
     env = gym.make(ID)
     env.dynamics.gain, env.horizon = 10.0, 1
     env.set_task({"speed": 1})
-    twin = native_vector(env, 2)
-    twin.reset()
-    _, rewards, ended, _, _ = twin.step(np.zeros((2, 3)))
+    batch = native_vector(env, 2)
+    batch.reset()
+    _, rewards, ended, _, _ = batch.step(np.zeros((2, 3)))
     assert (rewards.tolist(), ended.all()) == ([20, 20], True)
-    twin.close()
+    batch.close()
     assert env.dynamics.closed == 0
     env.close()
     assert env.dynamics.closed == 1

@@ -16,7 +16,7 @@ from metarl_envs.files import atomic_write
 from metarl_envs.tasks.records import Task
 
 MDP = "metarl/TabularMDP-v0"
-FIXTURE = Path(__file__).parent / "fixtures/tasks-v1.npz"
+FIXTURE = Path(__file__).parents[1] / "fixtures/tasks-v1.npz"
 
 
 def small(**arguments):
