@@ -1,6 +1,10 @@
-"""Steps a second of JaxMARL and gymnax, as JSON. Run as a script by the peers' own Python."""
+"""Steps a second of JaxMARL, gymnax and our JAX envs. Run as a script by a Python with the extra.
+
+It prints JSON, and on standard error a table of the rates inside `lax.scan`.
+"""
 
 import json
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
@@ -9,6 +13,8 @@ import gymnax
 import jax
 import jaxmarl
 from timing import rate
+
+import metarl_envs.jax
 
 STEPS = 50
 
@@ -45,21 +51,40 @@ def rates(reset: Callable[..., Any], step: Callable[..., Any], actions: Any, lan
     return {"stepped": rate(stepped), "scanned": rate(scanned)}
 
 
+def game_rates(env: Any, lanes: int) -> Any:
+    draws = jax.random.randint(jax.random.key(1), (env.num_agents, STEPS, lanes), 0, 3)
+    return rates(env.reset, env.step, dict(zip(env.agents, draws, strict=True)), lanes)
+
+
+def bandit_rates(env: Any, params: Any, lanes: int) -> Any:
+    return rates(
+        lambda key: env.reset(key, params),
+        lambda key, state, action: env.step(key, state, action, params),
+        jax.random.randint(jax.random.key(1), (STEPS, lanes), 0, 2),
+        lanes,
+    )
+
+
 def main() -> None:
-    found: dict[str, Any] = {name: version(name) for name in ("jax", "jaxmarl", "gymnax")}
-    riddle = jaxmarl.make("switch_riddle", num_agents=3)
-    bandit, parameters = gymnax.make("BernoulliBandit-misc")
+    report: dict[str, Any] = {name: version(name) for name in ("jax", "jaxmarl", "gymnax")}
+    riddles = jaxmarl.make("switch_riddle"), metarl_envs.jax.make_game("metarl/SwitchRiddle-v0")
+    their_bandit = gymnax.make("BernoulliBandit-misc")
+    bandit = metarl_envs.jax.make("metarl/BernoulliBandit-v0")
+    # gymnax's bandit is a trial of 100 pulls on a new task, and shows the last action and reward.
+    trials = metarl_envs.jax.make("metarl/BernoulliBandit-v0", num_arms=2, trial_episodes=100)
+    print("| In `lax.scan` | Lanes | Ours | The peer's |\n|---|--:|--:|--:|", file=sys.stderr)
     for lanes in (1, 32, 1024, 16384):
-        draws = jax.random.randint(jax.random.key(1), (3, STEPS, lanes), 0, 3)
-        actions = dict(zip(riddle.agents, draws, strict=True))
-        found[f"JaxMARL {lanes}"] = rates(riddle.reset, riddle.step, actions, lanes)
-        found[f"gymnax {lanes}"] = rates(
-            lambda key: bandit.reset(key, parameters),
-            lambda key, state, action: bandit.step(key, state, action, parameters),
-            draws[0] % 2,
-            lanes,
-        )
-    print(json.dumps(found))
+        report[f"JaxMARL {lanes}"] = game_rates(riddles[0], lanes)
+        report[f"gymnax {lanes}"] = bandit_rates(*their_bandit, lanes)
+        for work, ours, peer in (
+            ("riddle", game_rates(riddles[1], lanes), "JaxMARL"),
+            ("bandit", bandit_rates(*bandit, lanes), "gymnax"),
+            ("bandit trials", bandit_rates(*trials, lanes), "gymnax"),
+        ):
+            pair = (ours["scanned"], report[f"{peer} {lanes}"]["scanned"])
+            cells = [work, f"{lanes:,}", *(f"{speed / 1e6:.3g}M" for speed in pair)]
+            print(f"| {' | '.join(cells)} |", file=sys.stderr)
+    print(json.dumps(report))
 
 
 if __name__ == "__main__":

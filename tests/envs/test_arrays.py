@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 
 from metarl_envs import arrays
@@ -30,3 +33,12 @@ def test_a_row_taken_from_a_table_is_a_copy():
 
 def test_one_hot_is_blank_for_minus_one():
     assert arrays.one_hot(np.array([1, -1]), 2).tolist() == [[0, 1], [0, 0]]
+
+
+def test_jax_is_not_imported_and_without_it_the_error_gives_the_install_command():
+    program = (
+        "import sys, metarl_envs.arrays; assert not {'jax', 'torch'} & set(sys.modules);"
+        "sys.modules['jaxmarl'] = None; import metarl_envs.jax"
+    )
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert 'pip install ".[jax]"' in errors

@@ -75,7 +75,8 @@ class NavigationDynamics:
         return state, reward, ended
 
     def observe(self, state: PerLane) -> PerLane:
-        return namespace(state).array(state, np.complex64)[..., None].view(np.float32)
+        xp = np if type(state) is complex else namespace(state)  # a tenth of a single step
+        return xp.array(state, np.complex64)[..., None].view(np.float32)
 
     def optimal_policy(self, tasks: Tasks) -> KnowingPolicy:
         """Full speed along both axes makes every step's distance the least possible."""

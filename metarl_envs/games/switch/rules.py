@@ -137,8 +137,7 @@ class SwitchRules:
         day, visited, _, occupant = state
         day, visited = day + 1, visited | (1 << occupant)
         told = (action & 1) == 1
-        # JAX would read a plain int as 32 bits with a sign.
-        everyone = self.everyone if type(visited) is int else self.dtype.type(self.everyone)
+        everyone = self.everyone if type(visited) is int else self._typed_everyone
         reward = (told & (visited == everyone)) * 2.0 - told
         return (day, visited, action >> 1, visitor), reward, told | (day >= self.days)
 
@@ -202,6 +201,11 @@ class SwitchRules:
         xp = arrays.namespace(*state)
         day, visited, switch, occupant = (xp.asarray(x, self.dtype)[..., None] for x in state)
         return day, visited, switch, occupant
+
+    @cached_property
+    def _typed_everyone(self) -> Any:
+        """JAX would read a plain int as 32 bits with a sign."""
+        return np.array(self.everyone, self.dtype)
 
     @cached_property
     def _prisoners(self) -> NDArray[Any]:
