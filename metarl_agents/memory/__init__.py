@@ -1,1 +1,1 @@
-"""Meta-learners that adapt within a trial by remembering it: RL² and RL³."""
+"""Meta-learners that adapt by remembering a trial: RL², RL³, VariBAD, and their controls."""

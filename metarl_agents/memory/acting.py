@@ -85,7 +85,7 @@ class TrialActor:
 
     @property
     def states(self) -> Floats:
-        return self._states[0, :, None].numpy(force=True)
+        return np.asarray(self._states[0, :, None].cpu())
 
     @torch.no_grad()
     def act(self, observations: Floats, masks: Masks) -> NDArray[Any]:

@@ -28,7 +28,10 @@ class Associative(nn.Module):
         self, observation_size: int, step_size: int, slots: int, size: int, rng: np.random.Generator
     ) -> None:
         super().__init__()
-        self.key = Linear(observation_size, slots, rng, gain=observation_size**0.5 / 4)
+        self.key = Linear(observation_size, slots, rng, gain=observation_size**0.5 / 8)
+        # Each observed number starts with a slot of its own, since two that share one part slowly.
+        numbers = torch.arange(observation_size)
+        self.key.weight.data[numbers % slots, numbers] += 0.6
         self.value = Linear(step_size, size, rng, gain=1.0)
         self.output_size = size + 1
 

@@ -22,7 +22,7 @@ from metarl_agents.rl.rollouts import Episodes, TaskEnvs
 from metarl_agents.rl.spaces import Spaces
 from metarl_agents.rl.states import check_tensors
 from metarl_agents.rl.tasks import horizon_of
-from metarl_agents.runs.run import torch_threads
+from metarl_agents.runs.hardware import torch_threads
 from metarl_agents.runs.spaces import SpacesOnly
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.checks import whole
@@ -50,7 +50,7 @@ class TrialAgent(Agent, Extendable):
         self.spaces = self.envs.spaces
         self.check_size(config.tasks or 1, config.trial_episodes)
         self.scales = Scales.unmeasured(self.spaces.input_size)
-        policy = self.make_policy(generator(config.seed, "policy"), **modules)
+        policy: Policy = self.make_policy(generator(config.seed, "policy"), **modules)
         self._policy, self.state_size = policy.to(config.device), policy.state_size
         self._parts = [*policy.modules(), *policy.parameters()]
         self.draw_extras(generator(config.seed, "extras"))
@@ -81,7 +81,12 @@ class TrialAgent(Agent, Extendable):
         return self.policy.memory
 
     def agent(
-        self, env: Any = None, *, episodes: int | None = None, seed: int | None = None
+        self,
+        env: Any = None,
+        *,
+        episodes: int | None = None,
+        seed: int | None = None,
+        task: Any = None,
     ) -> SinglePlayer:
         """An empty memory, with `act(observation)` and `observe(step)`, for one trial.
 
@@ -90,6 +95,7 @@ class TrialAgent(Agent, Extendable):
                 `NormalizeObservation` in it are given the run's statistics.
             episodes: How many it should plan for; by default `trial_episodes`.
             seed: Seeds its actions; by default the run's seed.
+            task: The env's task, which only an agent that `sees_task` reads.
         """
         spaces = self.spaces
         if env is not None:
@@ -104,16 +110,19 @@ class TrialAgent(Agent, Extendable):
         )
         rng = generator(self.config.seed if seed is None else seed, "agent")
         horizon = horizon_of(env) if isinstance(getattr(env, "unwrapped", None), TaskEnv) else None
+        tasks = None if task is None else [task]
         with self.acting(env):
-            actor = self._actor(spaces, self.scales, episodes, horizon, rng)
+            actor = self._actor(spaces, self.scales, episodes, horizon, rng, tasks)
         return SinglePlayer(actor, spaces, self.scales.masked, env, torch_threads)
 
-    def player(self, spec: Spec, rng: np.random.Generator) -> Player:
+    def player(
+        self, spec: Spec, rng: np.random.Generator, tasks: Sequence[Any] | None = None
+    ) -> Player:
         """`agent` for `spec.num_tasks` tasks at once. The benchmark calls this."""
         spaces = self.spaces_of(spec.observation_space, spec.action_space)
         horizon = None if spec.distribution is None else spec.horizon
         with self.acting():
-            actor = self._actor(spaces, self.scales, spec.episodes, horizon, rng)
+            actor = self._actor(spaces, self.scales, spec.episodes, horizon, rng, tasks)
         return Player(actor, spaces, whole("spec.num_tasks", spec.num_tasks, 1), 1, torch_threads)
 
     def check_trial(self, episodes: int) -> str:

@@ -1,5 +1,6 @@
 """The settings of the algorithms that adapt within a trial. This module does not import torch."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -23,6 +24,7 @@ class Pace(NamedTuple):
     learning_rate: float
     min_randomness: float
     epochs: float
+    minibatches: int
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,8 @@ class MemoryConfig(RunConfig, ABC):
     """Let those two fall over so many iterations, and not over the length of the run."""
     epochs: float | None = None
     """Passes over each batch; the last may be a part of one. None is more for longer episodes."""
-    minibatches: int = 4
-    """Adam steps in a pass."""
+    minibatches: int | None = None
+    """Adam steps in a pass. None is more for larger batches."""
     clip: float = 0.2
     """PPO's limit on the ratio of an action's new probability to its old."""
     value_weight: float = 1.0
@@ -107,12 +109,47 @@ class MemoryConfig(RunConfig, ABC):
 
 
 def _width(spaces: Spaces) -> float:
-    """The numbers in an observation and in the policy's output, levelling off at 100."""
-    return 1 / (1 / (spaces.input_size + spaces.output_size) + 1 / 100)
+    """The numbers in an observation and in the policy's output, levelling off at 50."""
+    return 1 / (1 / (spaces.input_size + spaces.output_size) + 1 / 50)
 
 
 @dataclass(frozen=True)
-class RL2Config(MemoryConfig):
+class StepConfig(MemoryConfig):
+    """The defaults of the networks that read the steps themselves, and not RL³'s counts."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole("memory_size", self.memory_size, 1, MAX_WIDTH)
+
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+        epochs = 0.9 + horizon**0.5 / 8
+        tasks = self.tasks or round(8 + 6 * self.run_length(length, spaces) ** 0.5 / length)
+        return Pace(
+            tasks=tasks,
+            discount=0.99,
+            gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
+            learning_rate=0.6 / epochs / ((length + 4) * self.hidden_size) ** 0.5,
+            min_randomness=0.85 / horizon**0.5,
+            epochs=epochs,
+            minibatches=max(4, round(tasks * length / 1200 / epochs**0.5)),
+        )
+
+    def run_length(self, length: float, spaces: Spaces) -> int:
+        episodes = self.trial_episodes
+        return round(10_000 * (episodes + 1) * math.sqrt(length / episodes) * _width(spaces))
+
+    def numbers_per_step(self, spaces: Spaces) -> float:
+        step = spaces.input_size + 3 * spaces.output_size
+        learning = 2 * step + 16 * self.hidden_size + 16 * self.memory_size
+        return 2 * (step + self.hidden_size) + learning / (self.minibatches or 4)
+
+    @classmethod
+    def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
+        return {"hidden_size": 4 * round(3.4 * _width(spaces) ** 0.5)}
+
+
+@dataclass(frozen=True)
+class RL2Config(StepConfig):
     """RL²'s settings. `for_env` fits the network to the env's spaces."""
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -125,33 +162,32 @@ class RL2Config(MemoryConfig):
     slots: int = 16
     """Rows of the default network's associative memory. With 0 there is none."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        whole("memory_size", self.memory_size, 1, MAX_WIDTH)
-
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
-        return Pace(
-            tasks=round(8 + 6 * self.run_length(length, spaces) ** 0.5 / length),
-            discount=0.99,
-            gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
-            learning_rate=0.57 / ((length + 4) * self.hidden_size) ** 0.5,
-            min_randomness=0.85 / horizon**0.5,
-            epochs=0.9 + horizon**0.5 / 8,
-        )
-
-    def run_length(self, length: float, spaces: Spaces) -> int:
-        episodes = self.trial_episodes
-        return round(10_000 * (episodes + 1) * (length / episodes) ** 0.5 * _width(spaces))
-
-    def numbers_per_step(self, spaces: Spaces) -> float:
-        step = spaces.input_size + 3 * spaces.output_size
-        learning = 2 * step + 8 * self.hidden_size + 16 * self.memory_size + 16 * self.slots
-        return 2 * (step + self.hidden_size) + learning / self.minibatches
-
     @classmethod
     def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
-        slots = min(2 * (spaces.input_size - 1), 32)
-        return {"hidden_size": 4 * round(3.4 * _width(spaces) ** 0.5), "slots": slots}
+        return super().for_spaces(spaces) | {"slots": min(2 * (spaces.input_size - 1), 32)}
+
+
+@dataclass(frozen=True)
+class VariBADConfig(StepConfig):
+    """VariBAD's settings."""
+
+    belief_size: int = 5
+    """How many numbers stand for a task."""
+    kl_weight: float = 0.1
+    """Weight in the ELBO of each belief's divergence from the one before."""
+
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+        # The belief moves under the policy's feet, so both take smaller steps.
+        pace = super().automatic(horizon, length, spaces)
+        return pace._replace(learning_rate=0.4 * pace.learning_rate)
+
+
+@dataclass(frozen=True)
+class MultiTaskPPOConfig(StepConfig):
+    """MultiTaskPPO's settings. It has no memory, so memory_size and clear_memory do nothing."""
+
+    sees_task: bool = False
+    """Show the policy its task. A suite then hands it over, and the table's row says so."""
 
 
 @dataclass(frozen=True)
@@ -162,8 +198,6 @@ class RL3Config(MemoryConfig):
     """Width of the layer that every action shares."""
     memory_size: int = 0
     """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
-    minibatches: int = 16
-    """Adam steps in a pass."""
 
     def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
         return Pace(
@@ -174,14 +208,15 @@ class RL3Config(MemoryConfig):
             learning_rate=0.015,
             min_randomness=0.0,
             epochs=1,
+            minibatches=16,
         )
 
     def run_length(self, length: float, spaces: Spaces) -> int:
-        return round(160_000 * length**0.5)
+        return round(160_000 * math.sqrt(length))
 
     def numbers_per_step(self, spaces: Spaces) -> float:
         learning = 3 * spaces.joint_size * self.hidden_size + 16 * self.memory_size
-        return spaces.input_size + 24 * spaces.joint_size + learning / self.minibatches
+        return spaces.input_size + 24 * spaces.joint_size + learning / (self.minibatches or 16)
 
 
 _WHOLE_NUMBERS = {
@@ -190,6 +225,7 @@ _WHOLE_NUMBERS = {
     "hidden_size": (1, MAX_WIDTH),
     "memory_size": (0, MAX_WIDTH),
     "decay_iterations": (1, None),
+    "belief_size": (1, MAX_WIDTH),
     "slots": (0, MAX_WIDTH),
     "minibatches": (1, MAX_LANES),
 }
@@ -199,6 +235,7 @@ _REAL_NUMBERS = {
     "learning_rate": (0, 10),
     "min_randomness": (0, 1),
     "epochs": (1, 1_000),
+    "kl_weight": (0, 1e3),
     "clip": (1e-3, 1),
     "value_weight": (0, 1e3),
     "max_grad_norm": (1e-9, 1e9),

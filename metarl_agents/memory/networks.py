@@ -101,6 +101,17 @@ class PaperPolicy(StepPolicy):
         return self.actor(states), states, memory
 
 
+def mlp(inputs: int, width: int, rng: np.random.Generator) -> nn.Sequential:
+    """Two layers, of which the second is normalised."""
+    return nn.Sequential(
+        Linear(inputs, width, rng, gain=(inputs / 4) ** 0.5),
+        nn.ReLU(),
+        Linear(width, width, rng, gain=1.4),
+        nn.LayerNorm(width, elementwise_affine=False),
+        nn.ReLU(),
+    )
+
+
 def gru(inputs: int, size: int, rng: np.random.Generator) -> nn.GRU:
     """With torch's own first weights, seeded from `rng`."""
     with torch.random.fork_rng(devices=[]):

@@ -6,7 +6,7 @@ The paper maximises it with TRPO; this uses PPO.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -34,7 +34,6 @@ from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.ppo import clipped_surrogate
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
-from metarl_agents.rl.tasks import has_tasks
 from metarl_envs.streams import generator
 
 
@@ -125,9 +124,9 @@ class RL2(TrialAgent):
     `extra_modules` and `extra_loss`.
     """
 
-    Config: Any = RL2Config
+    Config: ClassVar[Any] = RL2Config
     config: Any
-    modules: Any = ("memory", "encoder")
+    modules: ClassVar[tuple[str, ...]] = ("memory", "encoder")
     entropy_weight = 0.0
 
     def make_policy(self, rng: np.random.Generator, **modules: nn.Module) -> Policy:
@@ -158,7 +157,7 @@ class RL2(TrialAgent):
         randomness = self.randomness(batch)
         self.entropy_weight = max(0.0, decay * pace.min_randomness - randomness)
         whole_trials = self.memory is not None or self.has_extra_loss
-        minibatches = batch.minibatches(pace.epochs, config.minibatches, whole_trials, rng)
+        minibatches = batch.minibatches(pace.epochs, pace.minibatches, whole_trials, rng)
         self.ppo.step(self.loss, minibatches, decay * pace.learning_rate)
 
         self.scales = scales
@@ -210,7 +209,7 @@ class RL2(TrialAgent):
             ahead=tensor(ahead),
             alive=tensor(alive),
             observations=tensor(played.observations) if self.has_extra_loss else None,
-            tasks=tasks if self.has_extra_loss and has_tasks(self.source.env) else None,
+            tasks=tasks if self.has_extra_loss and self.envs.has_tasks else None,
         )
 
     def loss(self, batch: Batch) -> Tensor:

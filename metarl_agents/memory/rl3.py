@@ -195,9 +195,10 @@ class RL3(RL2):
     modules = ("memory",)
     any_size = True
 
-    def make_policy(self, rng: np.random.Generator, memory: nn.Module | None = None) -> Policy:
+    def make_policy(self, rng: np.random.Generator, **modules: nn.Module) -> Policy:
         self.spaces_of(self.spaces.observations, self.spaces.actions)
-        return RL3Policy(self.config.hidden_size, memory, self.config.memory_size, rng)
+        config = self.config
+        return RL3Policy(config.hidden_size, modules.get("memory"), config.memory_size, rng)
 
     def make_experience(
         self, spaces: Spaces, scales: Scales, clock: Clock, tasks: Sequence[Any] | None

@@ -186,3 +186,11 @@ def test_training_improves_on_the_estimates_that_rl3_starts_from():
     before = evaluate(agent.learn(1), "bandit-k5-n10-v0", num_tasks=2000)
     after = evaluate(agent.learn(9), "bandit-k5-n10-v0", num_tasks=2000)
     assert after.ci95[0] > max(before.mean, 6.3)  # Thompson sampling earns 5.85
+
+
+def test_on_an_env_without_tasks_a_trial_is_one_episode(kind):
+    env = gym.make("FrozenLake-v1", desc=["SFG", "HHH"], is_slippery=False)
+    agent = kind(env, tasks=32, iterations=12, memory_size=8).learn()
+    assert agent.config.trial_episodes == 1
+    if kind is RL2:  # RL³ has nothing to count in a single episode
+        assert agent.metrics[-1]["trial_return"] > 0.8 > 2 * agent.metrics[0]["trial_return"]

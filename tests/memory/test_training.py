@@ -56,6 +56,7 @@ def test_a_saved_or_pickled_agent_goes_on_exactly_as_the_original(tiny, tmp_path
         assert_same(weights(twin), weights(agent))
 
 
+@pytest.mark.filterwarnings("ignore:.*played as one env")
 def test_running_statistics_resume_and_reach_a_new_env(arms, tmp_path):
     class Noisy(arms):
         def look(self):
@@ -120,7 +121,7 @@ def test_an_encoder_reads_pictures_as_they_are_and_is_trained_saved_and_loaded(a
         observation_space = gym.spaces.Box(0, 255, (3, 3), np.uint8)
 
         def look(self):
-            return np.uint8(51 * np.eye(3)[[self.goal] * 3])
+            return np.uint8(204 * np.eye(3)[[self.goal] * 3])
 
     def conv():
         layers = nn.Conv2d(1, 4, 3), nn.BatchNorm2d(4), nn.Dropout(0.5), nn.Flatten()
@@ -130,10 +131,12 @@ def test_an_encoder_reads_pictures_as_they_are_and_is_trained_saved_and_loaded(a
         torch.manual_seed(0)
         encoder, seen = conv(), []
     before = encoder[1].weight.clone()
-    agent = RL2(Shown, encoder=encoder, trial_episodes=1, tasks=48, iterations=15)
+    agent = RL2(
+        Shown, encoder=encoder, trial_episodes=1, tasks=48, iterations=20, learning_rate=0.01
+    )
     with encoder.register_forward_pre_hook(lambda _, rows: seen.append(rows[0].max().item())):
         agent.learn()
-    assert seen == pytest.approx([0.2] * len(seen))
+    assert seen == pytest.approx([0.8] * len(seen))
     assert agent.metrics[-1]["trial_return"] > 0.8  # without the picture, 1/3
     assert not encoder[1].weight.equal(before)
     agent.save(tmp_path)
