@@ -29,6 +29,10 @@ GAMES = [
     ("lewis_v0", {"length": 3, "num_messages": 3, **IMPERFECT}),
     ("colour_digit_v0", {}),
     ("multi_step_digits_v0", {"split": "test", **IMPERFECT}),
+    ("traffic_junction_v0", {}),
+    ("traffic_junction_v0", {"level": "hard", "vision": 1}),
+    ("predator_prey_v0", {"level": "medium"}),
+    *((name, {}) for name in ("levers_v0", "attributes_v0", "tiny_hanabi_v0")),
 ]
 
 

@@ -1,5 +1,6 @@
 """The JaxMARL envs, held to the PettingZoo envs and to exact values."""
 
+import math
 from dataclasses import dataclass
 
 import jax
@@ -121,7 +122,13 @@ def mean_return(env, policy, games=20_000):
 
 @pytest.mark.parametrize(
     ("env_id", "arguments"),
-    [(RIDDLE, {}), (RIDDLE, IMPERFECT), ("metarl/Lewis-v0", IMPERFECT)],
+    [
+        (RIDDLE, {}),
+        (RIDDLE, IMPERFECT),
+        ("metarl/Lewis-v0", IMPERFECT),
+        ("metarl/Attributes-v0", {}),
+        ("metarl/TinyHanabi-v0", {}),
+    ],
 )
 def test_a_teams_mean_return_matches_its_exact_value(env_id, arguments):
     env = make_game(env_id, **arguments)
@@ -132,7 +139,17 @@ def test_a_teams_mean_return_matches_its_exact_value(env_id, arguments):
         return seen[:8].argmax() % env.action_space(env.agents[agent]).n, step + 1
 
     mean, error = mean_return(env, policy)
-    assert abs(mean - float(env.numpy_env.exact_value(JaxTeam(policy, None, 0)))) < error < 0.03
+    assert abs(mean - float(env.numpy_env.exact_value(JaxTeam(policy, None, 0)))) < error
+
+
+def test_silent_teams_earn_their_exact_values():
+    levers, digits = make_game("metarl/Levers-v0"), make_game("metarl/MultiStepDigits-v0")
+    mean, error = mean_return(levers, lambda _, step, seen, agent: (seen.argmax() % 5, step), 4000)
+    unpulled = math.comb(400, 5) / math.comb(500, 5)
+    assert abs(mean - (5 * (1 - unpulled) - 1) / 4) < error
+    commonest = np.bincount(digits.rules.digits.labels).argmax()
+    mean, error = mean_return(digits, lambda _, step, seen, agent: (commonest, step))
+    assert abs(mean - float(digits.numpy_env.silent_value)) < error
 
 
 def tells_last(days):

@@ -15,6 +15,7 @@ from metarl_envs import arrays
 from metarl_envs.checks import flag, real, whole
 from metarl_envs.games.channel import Channel
 from metarl_envs.games.protocol import PerGame
+from metarl_envs.games.switch.values import enumerable, team_value
 from metarl_envs.limits import MAX_HORIZON, MAX_MESSAGE_BITS, MAX_PRISONERS
 
 State = tuple[PerGame, PerGame, PerGame, PerGame]
@@ -149,8 +150,6 @@ class SwitchRules:
 
     def exact_value(self, strategy: Any) -> Fraction | None:
         """By the riddle's own quicker enumeration, where that applies."""
-        from metarl_envs.games.switch.values import enumerable, team_value  # they need the rules
-
         plain = enumerable(self) and not (self.noise or self.cost)
         return team_value(strategy, self).exact if plain else None
 

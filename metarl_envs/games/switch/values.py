@@ -1,23 +1,27 @@
 """The value of a deterministic team, over all visit sequences or a sample of them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metarl_envs.actions import choices
 from metarl_envs.checks import fits, whole
-from metarl_envs.games.switch.rules import State, SwitchRules
 from metarl_envs.games.values import Strategy as Strategy
 from metarl_envs.games.values import enumerated_value
 from metarl_envs.intervals import mean_of
 from metarl_envs.limits import MAX_ENUMERATED
 from metarl_envs.streams import generator
 from metarl_envs.tasks.records import Floats
+
+if TYPE_CHECKING:
+    from metarl_envs.games.switch.rules import State, SwitchRules
 
 Indices = NDArray[np.intp]
 _SAMPLED_AT_ONCE = 2**14
