@@ -96,8 +96,6 @@ class ParallelGame(Described, KnowsUnpickling, ParallelEnv[str, Any, Any]):
         """The same game, batched."""
         return batched(self.current_rules, num_envs, autoreset_mode)
 
-    twin = as_vector
-
     def held_out(self) -> "ParallelGame | None":
         """The same game on data that is kept from training; None if it uses no data."""
         if not hasattr(self.current_rules, "held_out"):

@@ -8,8 +8,8 @@ from gymnasium.vector import AutoresetMode
 def is_untouched(env: Any) -> bool:
     """Whether an env is one of ours: not a subclass, and with none of its methods replaced."""
     kind = type(env)
-    ours = {"as_vector", "twin"} & vars(kind).keys() and kind.__module__.startswith("metarl_envs.")
-    return bool(ours) and not any(callable(getattr(kind, name, None)) for name in vars(env))
+    ours = "as_vector" in vars(kind) and kind.__module__.startswith("metarl_envs.")
+    return ours and not any(callable(getattr(kind, name, None)) for name in vars(env))
 
 
 def native_vector(
@@ -19,8 +19,4 @@ def native_vector(
 
     The one wrapper that it keeps is `AddChannel`.
     """
-    return (
-        (getattr(env, "as_vector", None) or env.twin)(num_envs, autoreset_mode)
-        if is_untouched(env)
-        else None
-    )
+    return env.as_vector(num_envs, autoreset_mode) if is_untouched(env) else None
