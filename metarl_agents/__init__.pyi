@@ -8,8 +8,10 @@ from .maml.cavia import CAVIA as CAVIA
 from .maml.meta_sgd import MetaSGD as MetaSGD
 from .maml.promp import ProMP as ProMP
 from .maml.trainer import MAML as MAML
+from .memory.multi_task import MultiTaskPPO as MultiTaskPPO
 from .memory.rl2 import RL2 as RL2
 from .memory.rl3 import RL3 as RL3
+from .memory.varibad import VariBAD as VariBAD
 from .rl.policies import CategoricalMLPPolicy as CategoricalMLPPolicy
 from .rl.policies import NormalMLPPolicy as NormalMLPPolicy
 from .runs.sweep import sweep as sweep

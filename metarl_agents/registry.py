@@ -72,6 +72,7 @@ def _is_agent(cls: type) -> bool:
 
 _MDP, _BANDIT = "metarl/TabularMDP-v0", "metarl/BernoulliBandit-v0"
 _RIDDLE = "metarl/SwitchRiddle-v0"
+_GRID = "metarl/VariBADGrid-v0"
 _OURS = {
     "maml": ("maml.trainer:MAML", _MDP, "a policy that a few gradient steps adapt to a new task"),
     "meta-sgd": ("maml.meta_sgd:MetaSGD", _MDP, "MAML that learns a step size for each weight"),
@@ -80,6 +81,8 @@ _OURS = {
     "promp": ("maml.promp:ProMP", _MDP, "MAML with a low-variance meta-gradient and clipped steps"),
     "rl2": ("memory.rl2:RL2", _BANDIT, "a recurrent policy that adapts in its memory"),
     "rl3": ("memory.rl3:RL3", _MDP, "RL2 that also sees Q-values estimated from the trial so far"),
+    "varibad": ("memory.varibad:VariBAD", _GRID, "a policy that acts on a learned belief"),
+    "multi-task-ppo": ("memory.multi_task:MultiTaskPPO", _GRID, "no memory, and maybe the task"),
     "rial": ("comm.rial:RIAL", _RIDDLE, "a team learns what to say by Q-learning"),
     "dial": ("comm.dial:DIAL", _RIDDLE, "a team learns to talk by gradients through the channel"),
 }

@@ -111,10 +111,10 @@ class TaskSuite(EnvSuite):
     ) -> Work:
         """For an agent that learns as it acts. `options` are `episodes` and `noiseless`."""
         agent, batched = entrant.agent, getattr(entrant.agent, "batched", False)
+        told = getattr(agent, "needs_tasks" if isinstance(agent, Baseline) else "sees_task", False)
         if meets(agent, MakesPlayers):
             agent, batched = partial(_player, agent), True
         _check_is_factory(agent, entrant.name, self.name)
-        told = isinstance(agent, Baseline) and agent.needs_tasks
         prior = self._prior(envs, envs.source if told or not self.shifted else self.source("train"))
         spec = envs.spec(self.name, options.pop("episodes"), None, prior)
         entries = (spec.horizon or 1) * int(np.prod(spec.observation_space.shape or 1))
@@ -152,9 +152,9 @@ class TaskSuite(EnvSuite):
         return {"notes": tuple(notes), "tasks": tasks, "held_out": drawn.held_out, **arrays}
 
 
-def _player(agent: MakesPlayers, spec: Any, rng: np.random.Generator) -> Any:
+def _player(agent: MakesPlayers, spec: Any, rng: np.random.Generator, *tasks: Any) -> Any:
     """Unlike the bound method, a partial of this pickles if `player` is forwarded."""
-    return agent.player(spec, rng)
+    return agent.player(spec, rng, *tasks)
 
 
 def _check_is_factory(agent: Any, name: str, suite: str) -> None:

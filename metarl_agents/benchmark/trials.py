@@ -36,7 +36,7 @@ class Trials:
     """Episodes that count each action's mean reward instead of the one that the agent saw: the
     same expectation, with a narrower interval."""
     told: bool = False
-    """Whether the factory is an oracle, which is handed the tasks."""
+    """Whether the factory is handed the tasks: an oracle, or an agent that `sees_task`."""
 
     def one_by_one(self, batch: Batch) -> Arrays:
         """One task after another, so that agents may share a model and reset it when built."""

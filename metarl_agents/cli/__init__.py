@@ -28,6 +28,7 @@ COMMANDS = {
     "sweep": Command("sweep:sweep", "train seeds x settings, locally or on Dask", raw=True),
     "bench": Command("bench:bench", "score agents on a suite"),
     "report": Command("report:report", "one HTML page from results and runs"),
+    "watch": Command("watch:watch", "a GIF of a trial, or of a team's game"),
     "protocol": Command("protocol:protocol", "what a team's messages are worth, say and cause"),
 }
 

@@ -80,7 +80,8 @@ def sample_tasks(
     before, state = (base._np_random, base._np_random_seed), rng.bit_generator.state
     had_torch, base.np_random = "torch" in sys.modules, rng
     try:
-        with seeded([env], np.random.Generator(rng.bit_generator.jumped()) if apart else rng):
+        seeds = np.random.default_rng(copy.deepcopy(rng).integers(2**63)) if apart else rng
+        with seeded([env], seeds):
             offered = {"seed": int(rng.integers(2**31)), "split": split}
             tasks = sample(count, **{k: v for k, v in offered.items() if takes_keyword(sample, k)})
             sampled = tasks if isinstance(tasks, Tasks) else list(tasks)

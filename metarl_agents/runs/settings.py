@@ -110,7 +110,8 @@ def config_for(algorithm: Algorithm, env: Any, preset: str, settings: Mapping[st
         one_of(f"preset of {algorithm.title}", preset, ["default"])
         config = config_from(cls, settings)
     if isinstance(config, RunConfig) and any(settings.get(key) is not None for key in LENGTHS):
-        config = dataclasses.replace(config, **{key: settings.get(key) for key in LENGTHS})
+        lengths: dict[str, Any] = {key: settings.get(key) for key in LENGTHS}
+        config = dataclasses.replace(config, **lengths)
     for name in ("seed", *LENGTHS):
         if name == "seed" or getattr(config, name, None) is not None:
             whole(name, getattr(config, name), 0)
@@ -138,7 +139,7 @@ def read_keywords(
     modules, settings = split_modules(algorithm, settings)
     if config is None:
         config = config_for(algorithm, source.env, preset, settings)
-    elif not dataclasses.is_dataclass(config):
+    elif isinstance(config, type) or not dataclasses.is_dataclass(config):
         raise TypeError(f"config must be a {algorithm.config.__name__}, got {config!r:.60}")
     elif settings:
         known_keys("setting", settings, setting_names(config))

@@ -33,7 +33,7 @@ def progress_bar(
         refresh_per_second=4,
         redirect_stdout=False,
     )
-    task = bar.add_task("", total=1, completed=share())
+    bar.update(task := bar.add_task("", total=1), completed=share())
     printed = time.monotonic()
 
     def update(row: dict[str, Any]) -> None:
