@@ -94,6 +94,8 @@ class GameSuite(EnvSuite):
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         Games(source, 1)  # refuses what is no game
+        if request.record == "states":
+            raise ValueError('record="states" is for suites of tasks; on a game, give record=True')
         name, scrambled = entrant.name, isinstance(entrant.agent, Scrambled)
         team_for = self._team_for(entrant.agent.team if scrambled else entrant.agent, name, source)
         team = team_for(source.env, request.stream("team"))

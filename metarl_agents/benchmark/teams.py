@@ -157,7 +157,7 @@ class SampledGames:
             envs = [] if games.native else self.source.envs(count)
             with seeded(envs, request.stream("env", key, first)) if envs else nullcontext():
                 dealer = request.stream(key, request.split, first)
-                return play_games(referee, games, dealer, request.record)
+                return play_games(referee, games, dealer, bool(request.record))
         except (Exception, SystemExit) as error:
             place = f"games {first} to {first + count - 1}, step {max(referee.step, 0)}"
             cause = error if referee.acting else EnvError(f"the env raised {cause_of(error)}")

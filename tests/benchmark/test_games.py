@@ -58,6 +58,11 @@ def test_all_teams_are_dealt_the_same_games_and_scrambling_leaves_a_deaf_one_alo
     assert compare(plain, evaluate(deaf, HINT, seed=1)).half_width > 0
 
 
+def test_a_teams_memory_is_not_recorded():
+    with pytest.raises(ValueError, match="on a game, give record=True"):
+        evaluate(Repeater, HINT, record="states")
+
+
 def test_scrambling_needs_a_channel():
     with pytest.raises(ValueError, match="declare them with num_messages"):
         evaluate(Scrambled(Repeater), GameSuite("hint", Hint))
