@@ -22,7 +22,7 @@ Masks = NDArray[np.bool_] | None
 
 def _real_bounds(space: spaces.Box) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """A huge bound stands for none."""
-    huge = min(NO_BOUND, float(np.finfo(space.low.dtype).max))
+    huge = min(NO_BOUND, float(np.finfo(space.low.dtype.name).max))
     return space.low > -huge, space.high < huge
 
 
