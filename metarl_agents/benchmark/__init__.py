@@ -1,10 +1,10 @@
 """Score any agent on held-out tasks, beside exact reference returns and published figures."""
 
 from metarl_agents.benchmark.agents import built_in_agents as built_in_agents
+from metarl_agents.benchmark.env_suite import Suite as Suite
 from metarl_agents.benchmark.evaluation import evaluate as evaluate
 from metarl_agents.benchmark.failures import AgentError as AgentError
 from metarl_agents.benchmark.game_suites import GameSuite as GameSuite
-from metarl_agents.benchmark.plans import Suite as Suite
 from metarl_agents.benchmark.riddle_suite import RiddleSuite as RiddleSuite
 from metarl_agents.benchmark.suites import SUITES as SUITES
 from metarl_agents.benchmark.task_suites import AdaptationSuite as AdaptationSuite

@@ -9,7 +9,6 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from metarl_agents.benchmark.checked_env import with_masks
 from metarl_agents.benchmark.failures import BrokenRule, blame
 from metarl_agents.benchmark.lanes import SuiteLanes
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
@@ -19,6 +18,7 @@ from metarl_agents.interface import Learner
 from metarl_agents.results.statistics import Floats
 from metarl_agents.rl.lanes import Frame, each_array, rollout
 from metarl_agents.rl.spaces import MASK_KEY
+from metarl_envs.checks import takes_keyword
 
 MOST_TASKS = 256
 MOST_STEPS = 2**16  # of experience in one round; with MOST_TASKS, bounds a learner's memory
@@ -95,8 +95,7 @@ class Adaptations:
         scored: list[list[Tape]] = []
         for steps in range(self.updates + 1):
             try:
-                rng, recorded = request.stream("env", batch.first), _recorded_tasks(request)
-                with self.envs.lanes(batch, self.episodes, rng, recorded) as lanes:
+                with self.envs.lanes(batch, self.episodes, request, "env", batch.first) as lanes:
                     envs = BudgetedEnvs(lanes, steps, noise)
                     policy = self.learner.adapt_batch(envs, count, steps=steps, seed=seed)
                 returns[:, steps], tapes = self._values(policy, batch)
@@ -118,8 +117,9 @@ class Adaptations:
             except (TypeError, ValueError) as error:
                 raise BrokenRule(f"gave illegal probabilities: {error}") from None
         if values is None or self.request.record:
-            played = policy.act, self.envs, batch, self.request, self.scored_episodes
-            sampled, tapes = sampled_values(*played)
+            act = _by_lane(policy.act, len(batch.tasks))
+            played = self.envs, batch, self.request, self.scored_episodes
+            sampled, tapes = sampled_values(act, *played)
         return sampled if values is None else values, tapes
 
     def _recorded(self, batch: Batch, scored: list[list[Tape]], rounds: list[Tape]) -> Arrays:
@@ -139,35 +139,34 @@ class Adaptations:
 
 
 def sampled_values(
-    act: Callable[..., Any], envs: SuiteEnvs, batch: Batch, request: Request, episodes: int
+    act: Callable[[Frame], Any], envs: SuiteEnvs, batch: Batch, request: Request, episodes: int
 ) -> tuple[Floats, list[Tape]]:
-    """The mean (tasks,) of so many episodes of `act`, which takes axes (tasks, lanes, ...)."""
+    """The mean (tasks,) of so many episodes of `act`."""
     count, sums, tapes = len(batch.tasks), [], []
     most = episodes if envs.native else len(envs.source.envs(count * episodes)) // count
     for played in range(0, episodes, most):
         keys, per_task = (batch.first, *([played] if played else [])), min(most, episodes - played)
-        rng = request.stream("scoring env", *keys)
-        with envs.lanes(batch, per_task, rng, _recorded_tasks(request)) as lanes:
-            sums.append(_one_episode(act, lanes, count, request.seed_for("scoring", *keys)))
-            tapes += lanes.tapes
+        with envs.lanes(batch, per_task, request, "scoring env", *keys) as lanes:
+            start = lanes.start(request.seed_for("scoring", *keys), 1)
+            totals = np.zeros(lanes.count)
+            for before, _, frame in rollout(lanes, start, act):
+                totals += lanes.gains(frame) * before.playing
+        sums.append(totals.reshape(count, -1))
+        tapes += lanes.tapes
     return np.concatenate(sums, axis=1).mean(axis=1), tapes
 
 
-def _recorded_tasks(request: Request) -> int:
-    return request.count if request.record else 0
+def _by_lane(act: Callable[..., Any], count: int) -> Callable[[Frame], Any]:
+    """A policy's `act`, which takes and gives axes (tasks, lanes, ...), on a frame's lanes."""
+    heeds_masks = takes_keyword(act, "masks")
 
-
-def _one_episode(act: Callable[..., Any], lanes: SuiteLanes, count: int, seed: int) -> Floats:
     def by_task(batch: Any) -> Any:
         return each_array(lambda array: array.reshape(count, -1, *array.shape[1:]), batch)
 
     def by_lane(frame: Frame) -> Any:
-        actions = masked(by_task(frame.observations))
+        masked = heeds_masks and frame.masks is not None
+        masks = {"masks": by_task(frame.masks).copy()} if masked else {}
+        actions = act(by_task(frame.observations), **masks)
         return each_array(lambda array: array.reshape(-1, *array.shape[2:]), actions)
 
-    frame, totals = lanes.start(seed, 1), np.zeros(lanes.count)
-    masked = with_masks(act, "masks", lambda: None if frame.masks is None else by_task(frame.masks))
-    played = rollout(lanes, frame, by_lane)
-    for before, _, frame in played:
-        totals += lanes.gains(frame) * before.playing
-    return totals.reshape(count, -1)
+    return by_lane

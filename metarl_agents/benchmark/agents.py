@@ -9,13 +9,14 @@ from typing import Any
 
 from metarl_agents.baselines import BASELINES, Baseline, fitting
 from metarl_agents.benchmark.digests import digest
+from metarl_agents.benchmark.env_suite import Suite
 from metarl_agents.benchmark.own_agents import (
     as_settings,
     code_checksum,
     held_checksums,
     passed_settings,
 )
-from metarl_agents.benchmark.plans import UNTRAINED, Suite
+from metarl_agents.benchmark.plans import UNTRAINED
 from metarl_agents.benchmark.suites import find_suite
 from metarl_agents.benchmark.teams import Scrambled
 from metarl_agents.identity import checksum
@@ -29,9 +30,9 @@ _KNOW_NO_RULES = ("random", "still")
 
 
 def built_in_agents(suite: str | Suite) -> list[str]:
-    """The baselines that play this suite, and its usual control."""
+    """The baselines that play this suite, and on an adaptation suite the untrained control."""
     suite = find_suite(suite)
-    return [*_baselines(suite.source("test")), *suite.controls()]
+    return _baselines(suite.source("test")) + ([UNTRAINED] if suite.kind == "adaptation" else [])
 
 
 def _baselines(source: EnvSource) -> list[str]:

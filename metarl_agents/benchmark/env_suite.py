@@ -1,19 +1,23 @@
-"""What suites of tasks and of games share: an env, the env to train on, and a metric."""
+"""What every suite has: an env, the env to train on, and a metric."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 from metarl_agents.benchmark.checksums import CHECKSUMS
 from metarl_agents.benchmark.meters import RETURN, check_metric
+from metarl_agents.benchmark.plans import Entrant, Plan, Request
 from metarl_agents.benchmark.sources import in_words, maker, name_of_env
-from metarl_agents.results.records import Split
+from metarl_agents.results.records import Kind, Split
 from metarl_agents.rl.envs import MAX_ENVS, EnvSource
 from metarl_envs.checks import whole
 
 
 @dataclass(frozen=True)
-class EnvSuite:
+class Suite(ABC):
+    """The base of the suites of tasks and of games."""
+
     name: str
     env: Any
     """An id, a function that makes the env, or the env itself."""
@@ -33,7 +37,7 @@ class EnvSuite:
     lanes: int = 32
     """The most envs that are alive at once in a process, unless the env is one of ours."""
 
-    of_games: ClassVar[bool] = False
+    kind: ClassVar[Kind]
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
@@ -45,6 +49,19 @@ class EnvSuite:
         self._maker(training=False), self._maker(training=True)  # each checks what it is given
 
     @property
+    @abstractmethod
+    def description(self) -> str:
+        """What is scored, in words."""
+
+    @abstractmethod
+    def untrained(self, seed: int) -> Any:
+        """The control: the usual agent for such a suite, before any training."""
+
+    @abstractmethod
+    def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
+        """The work of scoring an agent, or an error if the agent cannot play this suite."""
+
+    @property
     def env_id(self) -> str:
         return name_of_env(self.env)
 
@@ -52,10 +69,6 @@ class EnvSuite:
     def shifted(self) -> bool:
         """Whether agents are to train on another env than the one that they are tested on."""
         return self._given(training=True) != self._given(training=False)
-
-    @property
-    def training_env_in_words(self) -> str:
-        return in_words(*self._given(training=True))
 
     def make_env(self) -> Any:
         return EnvSource(self._maker(training=False)).env
@@ -72,14 +85,14 @@ class EnvSuite:
         return self.env, {**self.env_args, **(self.train_args if training else {})}
 
     def _maker(self, *, training: bool) -> Any:
-        return maker(*self._given(training=training), game=self.of_games)
+        return maker(*self._given(training=training), game=self.kind in ("game", "riddle"))
 
     def _metric_in_words(self, of_return: str) -> str:
         return of_return if self.metric == RETURN else f"{self.metric} (an episode's {self.reduce})"
 
     def _env_in_words(self) -> str:
-        shift = f", with training on {self.training_env_in_words}" if self.shifted else ""
-        return in_words(self.env, self.env_args) + shift
+        shift = f", with training on {in_words(*self._given(training=True))}"
+        return in_words(self.env, self.env_args) + (shift if self.shifted else "")
 
     def _check_pinned(self, split: Split, drawn: str) -> None:
         """Names of built-in suites are reserved, so a pin under this name is this suite's."""
@@ -89,3 +102,6 @@ class EnvSuite:
                 f"this installation draws other {split} tasks for {self.name} (checksum"
                 f" {drawn[:16]}, pinned {pinned}), so its scores would not be comparable"
             )
+
+
+EnvSuite = Suite

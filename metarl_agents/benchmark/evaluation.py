@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args
 from metarl_agents import identity
 from metarl_agents.benchmark.agents import describe, name_of
 from metarl_agents.benchmark.digests import as_scalar
-from metarl_agents.benchmark.plans import Entrant, Request, Suite
+from metarl_agents.benchmark.env_suite import Suite
+from metarl_agents.benchmark.plans import Entrant, Request
 from metarl_agents.benchmark.progress import INPUTS, ProgressFile, WithInputs, current_inputs
 from metarl_agents.benchmark.suites import SUITES, find_suite
 from metarl_agents.benchmark.workers import Job, Workers
@@ -100,7 +101,7 @@ class Evaluation(Job):
         if training_seed is not None:
             training_seed = whole("training_seed", training_seed, 0)
         self._suite, self._request = suite, request
-        self._source = source = suite.source(request.split)
+        source = suite.source(request.split)
         self._agent = described = describe(agent, name, suite, source, request.seed)
         self._fields = described.fields(settings, training_seed)
         plan = suite.plan(Entrant(name, described.agent, described.statistics), request, source)
@@ -110,7 +111,7 @@ class Evaluation(Job):
         """Go on from the batches that the same program has left beside a results file."""
         suite, inputs = self._suite, None
         if not (self._agent.ours and suite.name in SUITES):
-            code = self._agent.unscrambled, getattr(suite, "env", None)
+            code = self._agent.unscrambled, suite.env
             inputs = current_inputs() | identity.sources(code)
             self.plan = replace(self.plan, play=WithInputs(self.plan.play))
         played = suite.name, suite.description, self.plan.checksum, self._request
@@ -123,7 +124,7 @@ class Evaluation(Job):
 
     def result(self) -> Result:
         """Once it has been played. Raises what went wrong, if anything did."""
-        self._source.close()
+        self.source.close()
         if self.error is not None:
             raise self.error
         suite, request = self._suite, self._request
@@ -147,8 +148,7 @@ class Evaluation(Job):
         if values.get("held_out") is False:
             values["notes"] = (*values.get("notes", ()), NOT_HELD_OUT)
         if request.record:
-            env_args = getattr(suite, "env_args", {})
-            arguments = {key: v for key, value in env_args.items() for v in as_scalar(value)}
+            arguments = {key: v for key, value in suite.env_args.items() for v in as_scalar(value)}
             metadata = {key: values[key] for key in (*_METADATA, "settings", "versions")}
             values["trajectories"] = Trajectories(
                 **steps, metadata=metadata | {"env_args": arguments}

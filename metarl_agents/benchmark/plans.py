@@ -118,11 +118,5 @@ class Suite(Protocol):
     def untrained(self, seed: int) -> Any:
         """The control: the usual agent for such a suite, before any training."""
 
-    def controls(self) -> list[str]:
-        """The controls that are scored beside the baselines unless agents are named."""
-
-    def invites(self, settings: Mapping[str, Any]) -> bool:
-        """Whether an agent of its env, with these settings, was trained for what it scores."""
-
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         """The work of scoring an agent, or an error if the agent cannot play this suite."""

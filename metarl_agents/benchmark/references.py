@@ -13,11 +13,11 @@ from metarl_agents.baselines.uniform import has_bounds, uniform_actions
 from metarl_agents.benchmark.adaptation import sampled_values
 from metarl_agents.benchmark.digests import digest
 from metarl_agents.benchmark.failures import EnvError
-from metarl_agents.benchmark.plans import Batch, Request, batches
+from metarl_agents.benchmark.plans import Request, batches
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.benchmark.trials import BATCH, Trials
 from metarl_agents.results.statistics import Floats
-from metarl_agents.rl.lanes import each_array
+from metarl_agents.rl.lanes import Frame
 from metarl_envs.tasks.records import Tasks
 
 _PROBED = 4
@@ -78,25 +78,14 @@ def uniform_values(tasks: Any, envs: SuiteEnvs, episodes: int, suite_size: int) 
         return stated
     space, rng = envs.source.env.action_space, _FIXED.stream("uniform")
 
-    def values(batch: Batch) -> Floats:
-        def act(observations: Any, masks: Any = None) -> Any:
-            count, lanes = len(batch.tasks), _lanes_of(observations)
-            if has_bounds(space):
-                return rng.uniform(space.low, space.high, (count, lanes, *space.shape))  # float64
-            legal = None if masks is None else masks.reshape(count * lanes, -1)
-            actions = uniform_actions(space, count * lanes, rng, legal)
-            return each_array(lambda a: a.reshape(count, lanes, *a.shape[1:]), actions)
+    def act(frame: Frame) -> Any:
+        lanes = len(frame.playing)
+        if has_bounds(space):
+            return rng.uniform(space.low, space.high, (lanes, *space.shape))  # float64
+        return uniform_actions(space, lanes, rng, frame.masks)
 
-        return sampled_values(act, envs, batch, _FIXED, episodes)[0]
-
-    size = envs.batch_size(tasks, BATCH, 1, suite_size)
-    return np.concatenate([values(batch) for batch in batches(tasks, size)])
-
-
-def _lanes_of(observations: Any) -> int:
-    lanes: list[int] = []
-    each_array(lambda array: lanes.append(array.shape[1]), observations)
-    return lanes[0]
+    parts = batches(tasks, envs.batch_size(tasks, BATCH, 1, suite_size))
+    return np.concatenate([sampled_values(act, envs, part, _FIXED, episodes)[0] for part in parts])
 
 
 def _checked(name: str, values: Any, count: int) -> Floats | None:

@@ -95,15 +95,16 @@ class SuiteEnvs:
 
     @contextmanager
     def lanes(
-        self, batch: Batch, per_task: int, rng: np.random.Generator, recorded: int = 0
+        self, batch: Batch, per_task: int, request: Request, *keys: str | int
     ) -> Iterator[SuiteLanes]:
-        """`rng` is for the generators that a reset does not seed."""
+        """`keys` name the request's stream for the generators that a reset does not seed."""
+        recorded = request.count if request.record else 0
         if self.native:
             (envs := self.source.native(len(batch.tasks) * per_task)).set_tasks(batch.tasks)
             yield SuiteLanes(envs, batch, recorded)
         else:
             dealt = [task for task in batch.tasks for _ in range(per_task)]
-            with self._in_play(), self._checked(dealt, rng) as envs:
+            with self._in_play(), self._checked(dealt, request.stream(*keys)) as envs:
                 yield SuiteLanes(envs, batch, recorded)
 
     def one_by_one(self, batch: Batch, request: Request, episodes: int) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """Suites of tasks: the total of a whole trial, or the return after a budget for adapting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -11,12 +11,12 @@ import numpy as np
 from metarl_agents.baselines import Baseline
 from metarl_agents.benchmark import adaptation, control, references, trials
 from metarl_agents.benchmark.digests import held_out
-from metarl_agents.benchmark.env_suite import EnvSuite
+from metarl_agents.benchmark.env_suite import Suite
 from metarl_agents.benchmark.estimates import task_estimates
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.recording import check_history, row_size, task_arrays
-from metarl_agents.benchmark.sources import draw_tasks
+from metarl_agents.benchmark.sources import draw_tasks, in_words
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
 from metarl_agents.registry import ALGORITHMS
@@ -48,7 +48,7 @@ class _Drawn(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskSuite(EnvSuite):
+class TaskSuite(Suite):
     """Fixed tasks for testing and for validation; of an env without tasks, fixed seeds."""
 
     episodes: int
@@ -107,21 +107,23 @@ class TaskSuite(EnvSuite):
         return _TASKS.get(key, draw)  # type: ignore[no-any-return]
 
     def _trials(
-        self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any, **options: Any
+        self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any, episodes: int
     ) -> Work:
-        """For an agent that learns as it acts. `options` are `episodes` and `noiseless`."""
+        """For an agent that learns as it acts."""
         agent, batched = entrant.agent, getattr(entrant.agent, "batched", False)
         told = getattr(agent, "needs_tasks" if isinstance(agent, Baseline) else "sees_task", False)
         if meets(agent, MakesPlayers):
             agent, batched = partial(_player, agent), True
         _check_is_factory(agent, entrant.name, self.name)
         prior = self._prior(envs, envs.source if told or not self.shifted else self.source("train"))
-        spec = envs.spec(self.name, options.pop("episodes"), None, prior)
+        spec = envs.spec(self.name, episodes, None, prior)
         entries = (spec.horizon or 1) * int(np.prod(spec.observation_space.shape or 1))
         if request.record:
             size = row_size(spec.observation_space)
             check_history(len(tasks) * spec.episodes * (spec.horizon or 1) * size)
-        play = trials.Trials(entrant.name, agent, spec, envs, request, told=told, **options)
+        by_means = self.kind == "adaptation" and envs.has_mean_rewards(tasks)
+        noiseless = range(0, episodes if by_means else 0, self.episodes)
+        play = trials.Trials(entrant.name, agent, spec, envs, request, noiseless, told)
         if not batched:
             size = envs.batch_size(tasks, trials.PLAIN_BATCH, 1, self.num_tasks, at_once=False)
             return batches(tasks, size, least=1), play.one_by_one
@@ -142,14 +144,19 @@ class TaskSuite(EnvSuite):
                 )
         return theirs.distribution if envs.native and training.is_native else None
 
-    def _facts(self, drawn: _Drawn, arrays: Arrays, notes: list[str]) -> dict[str, Any]:
+    def _fields(
+        self, drawn: _Drawn, returns: Floats, curves: Floats, steps: Arrays, *notes: str
+    ) -> dict[str, Any]:
+        """Of a result. `returns` (tasks, episodes) are scored, and `steps` were recorded."""
         if self.shifted:
-            notes.append(
-                f"The tasks are shifted: the prior that agents are given is that of"
-                f" {self.training_env_in_words}."
-            )
-        tasks = task_arrays(drawn.tasks) if "observations" in arrays else {}
-        return {"notes": tuple(notes), "tasks": tasks, "held_out": drawn.held_out, **arrays}
+            trained_on = in_words(*self._given(training=True))
+            prior = f"the prior that agents are given is that of {trained_on}"
+            notes += (f"The tasks are shifted: {prior}.",)
+        optimal = None if drawn.optimal is None else returns.shape[1] * drawn.optimal
+        random = returns.shape[1] * drawn.random
+        estimates = task_estimates(returns, curves, optimal, random, sampled_random=drawn.sampled)
+        tasks = task_arrays(drawn.tasks) if "observations" in steps else {}
+        return {**estimates, "notes": notes, "tasks": tasks, "held_out": drawn.held_out, **steps}
 
 
 def _player(agent: MakesPlayers, spec: Any, rng: np.random.Generator, *tasks: Any) -> Any:
@@ -185,16 +192,10 @@ class TrialSuite(TaskSuite):
         what = self._metric_in_words("reward")
         return f"total {what} of {self.episodes} episodes on a task of {self._env_in_words()}"
 
-    def controls(self) -> list[str]:
-        return []
-
-    def invites(self, settings: Mapping[str, Any]) -> bool:
-        return settings.get("trial_episodes") == self.episodes
-
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         drawn = self._drawn(source, request)
         envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
-        work = self._trials(entrant, request, envs, drawn.tasks, episodes=self.episodes)
+        work = self._trials(entrant, request, envs, drawn.tasks, self.episodes)
         notes = []
         limit = None if self.shifted else envs.stated("bayes_optimal_value", self.episodes)
         if limit is not None:
@@ -202,16 +203,8 @@ class TrialSuite(TaskSuite):
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             returns = arrays.pop("returns")
-            optimal = None if drawn.optimal is None else self.episodes * drawn.optimal
-            found = task_estimates(
-                returns,
-                returns,
-                optimal,
-                self.episodes * drawn.random,
-                sampled_random=drawn.sampled,
-            )
             measure = "total reward" if self.metric == RETURN else f"total {self.metric}"
-            return {**found, "measure": measure, **self._facts(drawn, arrays, notes)}
+            return {"measure": measure, **self._fields(drawn, returns, returns, arrays, *notes)}
 
         return Plan(*work, conclude, drawn.checksum)
 
@@ -228,7 +221,7 @@ class AdaptationSuite(TaskSuite):
     kind: ClassVar[Kind] = "adaptation"
 
     def __post_init__(self) -> None:
-        if self.lanes == EnvSuite.lanes:  # a round's episodes are played side by side
+        if self.lanes == Suite.lanes:  # a round's episodes are played side by side
             vars(self).update(lanes=min(max(self.lanes, whole("episodes", self.episodes, 1)), 1024))
         super().__post_init__()
         fits("the returns", whole("updates", self.updates, 1) * self.episodes * self.num_tasks)
@@ -239,33 +232,25 @@ class AdaptationSuite(TaskSuite):
         what, budget = self._metric_in_words("return"), f"{self.episodes} episodes and one update"
         return f"{what} per episode after {budget} on a task of {self._env_in_words()}"
 
-    def controls(self) -> list[str]:
-        return [control.NAME]
-
-    def invites(self, settings: Mapping[str, Any]) -> bool:
-        return "trial_episodes" not in settings
-
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         drawn = self._drawn(source, request)
         envs = SuiteEnvs(source, self.metric, self.reduce, entrant.statistics)
-        learner = meets(entrant.agent, Learner)
-        work = (self._adapt if learner else self._play_on)(entrant, request, envs, drawn.tasks)
+        played = self.updates * self.episodes + 1
+        if learner := meets(entrant.agent, Learner):
+            work = self._adapt(entrant, request, envs, drawn.tasks)
+        else:  # it learns as it acts, and is scored on the very next episode after each round
+            work = self._trials(entrant, request, envs, drawn.tasks, played)
 
         def conclude(arrays: Arrays) -> dict[str, Any]:
             curves = arrays.pop("returns")
             if learner:
                 arrays.update({key: arrays[key][0] for key in {"updates", "scored"} & {*arrays}})
             else:
-                updates, place = np.divmod(
-                    np.arange(curves.shape[1], dtype=np.int32), self.episodes
-                )
+                updates, place = np.divmod(np.arange(played, dtype=np.int32), self.episodes)
                 curves = curves[:, :: self.episodes]
                 arrays.update({"updates": updates, "scored": place == 0} if request.record else {})
-            found = task_estimates(
-                curves[:, 1:2], curves, drawn.optimal, drawn.random, sampled_random=drawn.sampled
-            )
             measure = f"{self.metric} after 1 update".removeprefix(f"{RETURN} ")
-            return {**found, "measure": measure, **self._facts(drawn, arrays, [])}
+            return {"measure": measure, **self._fields(drawn, curves[:, 1:2], curves, arrays)}
 
         return Plan(*work, conclude, drawn.checksum)
 
@@ -279,9 +264,3 @@ class AdaptationSuite(TaskSuite):
         budget = self.episodes, self.updates, self.scored_episodes
         play = adaptation.Adaptations(entrant.name, entrant.agent, envs, request, *budget)
         return batches(tasks, envs.batch_size(tasks, most, self.episodes, self.num_tasks)), play
-
-    def _play_on(self, entrant: Entrant, request: Request, envs: SuiteEnvs, tasks: Any) -> Work:
-        """An agent that learns as it acts is scored on the very next episode after each round."""
-        episodes = self.updates * self.episodes + 1
-        noiseless = range(0, episodes if envs.has_mean_rewards(tasks) else 0, self.episodes)
-        return self._trials(entrant, request, envs, tasks, episodes=episodes, noiseless=noiseless)

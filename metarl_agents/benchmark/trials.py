@@ -100,9 +100,7 @@ class Trials:
 
     def in_lockstep(self, batch: Batch) -> Arrays:
         """A task whose episodes end early is still asked, unscored, until all are done."""
-        request = self.request
-        rng = request.stream("env", batch.first)
-        with self.envs.lanes(batch, 1, rng, request.count if request.record else 0) as lanes:
+        with self.envs.lanes(batch, 1, self.request, "env", batch.first) as lanes:
             returns = self._lockstep(lanes, batch)
         return self._result(returns, [t.arrays(self.spec.episodes) for t in lanes.tapes], batch)
 

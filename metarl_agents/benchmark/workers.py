@@ -28,9 +28,7 @@ _loaded = threading.local()  # an executor's threads may share a process, but no
 class Job:
     """A plan, and how far it has come. `source` is the env that it plays."""
 
-    def __init__(
-        self, name: str, plan: Plan, portable: bool, source: EnvSource | None = None
-    ) -> None:
+    def __init__(self, name: str, plan: Plan, portable: bool, source: EnvSource) -> None:
         self.name, self.plan, self.portable, self.source = name, plan, portable, source
         self.waiting = list(plan.batches)
         self.parts: dict[int, Arrays] = {}
@@ -64,7 +62,7 @@ class Job:
     def packed(self, by_value: bool) -> bytes:
         """Its play, and what a user's env must match where that is unpacked."""
         reference = None
-        if self.source is not None and not self.source.is_native:
+        if not self.source.is_native:
             with suppress(Exception):  # playing reports the env's faults
                 reference = self.source.reference()
         return pack((self.plan.play, self.source, reference), by_value)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from metarl_agents.benchmark import Scrambled, Suite, built_in_agents
+from metarl_agents.benchmark import Scrambled, Suite, TrialSuite, built_in_agents
 from metarl_agents.benchmark.agents import BUILT_IN
 from metarl_agents.importing import import_object
 from metarl_agents.registry import registered, shipped_agents
@@ -129,13 +129,14 @@ def _stands_for(entry: Entry, name: str) -> bool:
 
 
 def _shipped_for(suite: Suite) -> list[str]:
-    """Those that were trained on the suite's own env, for what the suite scores."""
+    """Those that were trained on the suite's own env, for trials of its length or for none."""
+    episodes = suite.episodes if isinstance(suite, TrialSuite) else 0
     records = {name: read_record(path / CONFIG) for name, path in shipped_agents().items()}
     return [
         name
         for name, record in records.items()
         if record.env.id == suite.env_id
-        and suite.invites(record.settings)
+        and record.settings.get("trial_episodes", 0) == episodes
         and _has_arguments(suite.make_training_env(), record.env.arguments)
     ]
 
