@@ -12,7 +12,7 @@ import numpy as np
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.baselines import BASELINES, Baseline
-from metarl_agents.benchmark.env_suite import EnvSuite
+from metarl_agents.benchmark.env_suite import Suite
 from metarl_agents.benchmark.estimates import team_estimates
 from metarl_agents.benchmark.failures import blame
 from metarl_agents.benchmark.meters import RETURN
@@ -41,7 +41,7 @@ _RANDOM = LastAnswer()
 
 
 @dataclass(frozen=True, kw_only=True)
-class GameSuite(EnvSuite):
+class GameSuite(Suite):
     """Scores a team on any cooperative PettingZoo Parallel env. `num_tasks` games are sampled."""
 
     num_messages: Any = field(default=None, hash=False)
@@ -55,7 +55,6 @@ class GameSuite(EnvSuite):
     """Games in each of the first batches, which then grow. Another number deals other games."""
 
     kind: ClassVar[Kind] = "game"
-    of_games: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -85,12 +84,6 @@ class GameSuite(EnvSuite):
     def untrained(self, seed: int) -> Any:
         settings = {} if self.num_messages is None else {"num_messages": self.num_messages}
         return ALGORITHMS["rial"].trainer(self.make_training_env(), seed=seed, **settings)
-
-    def controls(self) -> list[str]:
-        return []
-
-    def invites(self, settings: Mapping[str, Any]) -> bool:
-        return True
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         Games(source, 1)  # refuses what is no game

@@ -6,8 +6,8 @@ from types import MappingProxyType
 
 import numpy as np
 
+from metarl_agents.benchmark.env_suite import Suite
 from metarl_agents.benchmark.game_suites import GameSuite
-from metarl_agents.benchmark.plans import Suite
 from metarl_agents.benchmark.riddle_suite import RiddleSuite
 from metarl_agents.benchmark.task_suites import AdaptationSuite, TrialSuite
 from metarl_envs import SwitchRules
