@@ -33,7 +33,7 @@ class Batch:
     """An epoch's games as tensors of (steps, games, agents, ...), gathered as they are played.
 
     Attributes:
-        outputs, target: The network's outputs with their gradients, and the target network's.
+        outputs, target_outputs: The network's, with their gradients, and the target network's.
         actions, messages: What was chosen, among the `legal_actions` and `legal_messages`.
         acting, speaking: Whose network ran, and who could choose a message. False in the padding.
         played: The games' rewards and returns, as NumPy arrays of (games, ...).
@@ -44,7 +44,8 @@ class Batch:
         self._groups: list[list[dict[str, Any]]] = []
         self.played = learner.play(self, rng, record=learner.has_extra_loss)
         self.outputs = Outputs(self.joined("q"), self.joined("message_outputs"))
-        self.target = Outputs(*self.joined("target").tensor_split([learner.layout.num_actions], -1))
+        parts = self.joined("target").tensor_split([learner.layout.num_actions], -1)
+        self.target_outputs = Outputs(*parts)
         self.actions, self.messages = self.joined("actions"), self.joined("messages")
         self.acting, self.speaking = self.joined("acting"), self.joined("speaking")
         self.legal_actions = self.joined("legal_actions", True)

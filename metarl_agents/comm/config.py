@@ -40,12 +40,13 @@ class TeamConfig(RunConfig):
     score_every: int = 125
     """Iterations between scores of the greedy team, always on the same games."""
     score_games: int = 512
-    """Games in a score that is not exact."""
+    """Games in a score, unless the env can count out every case."""
     selection: Literal["last", "best", "search"] = "best"
-    """The team is the last one, the best on the scored games, or what the riddle's search finds."""
+    """The team is the last one, the best on the scored games, or the best by its exact value in
+    the search that preset="search" makes over the switch riddle's protocols."""
     restarts: int = 0
     """Trainings from new weights that open the run, each a sixteenth of it. The best goes on.
-    Every second one is quiet: it gets no help to speak, and explores less."""
+    Every second one is quiet: no help to speak, less exploration and a faint clock."""
 
     def __post_init__(self) -> None:
         check_fields(self, _WHOLE_NUMBERS, {})
@@ -87,10 +88,10 @@ class QConfig(TeamConfig):
     batch_norm: bool = True
     """Normalise the observation and the output MLP's hidden layer by running batch statistics."""
     layer_norm: bool = True
-    """Normalise the sum of the embeddings, and start the layers after it large."""
+    """Normalise the sum of the embeddings, and start the GRU and MLP with larger weights."""
 
     epsilon: float = 0.5
-    """Chance of a uniformly random action in training."""
+    """Chance of a uniformly random action in training. Under Adam it is lower in long games."""
     discount: float = 1.0
     """Discount for assigning credit. Reported returns are never discounted."""
     trace_decay: float = 0.7
@@ -103,7 +104,8 @@ class QConfig(TeamConfig):
     """Weight of a bonus for messages that depend on what the speaker has seen. It fades out.
     Unless it is 0, DIAL also standardises the logits of its messages over the games."""
     optimizer: Literal["adam", "rmsprop"] = "adam"
-    """Adam, as its rate and the epsilons fall to a tenth, or the paper's RMSProp, as they stay."""
+    """Under Adam, the rate and the chances of random choices fall to a tenth in a run. Under the
+    paper's RMSProp they stay."""
     learning_rate: float = 3e-3
     """The optimiser's step size."""
 

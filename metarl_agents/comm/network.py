@@ -13,10 +13,6 @@ from metarl_agents.comm.norms import Standardiser
 from metarl_agents.rl.layers import encoder_size
 from metarl_envs.checks import fits
 
-LATER_STEPS = 0.1
-"""The clock's input after the first step. It is faint, and its weights start at zero, so that a
-protocol comes to hang on the date only if that pays."""
-
 
 class Outputs(NamedTuple):
     actions: Tensor
@@ -72,6 +68,9 @@ class Network(nn.Module):
 
     scales: Tensor
     """Multiplies observations. Hundreds of numbers would drown a message, and learn too fast."""
+    later_steps: Tensor
+    """The clock's input after the first step. Its weights start at zero, so where it is faint, a
+    protocol comes to hang on the date only if that pays."""
     bits: Tensor | None
     """(bits, messages), if the network has an output for each bit of a message."""
 
@@ -84,6 +83,7 @@ class Network(nn.Module):
             size = (size - 1).bit_length()
             bits = torch.arange(layout.num_messages) >> torch.arange(size)[:, None] & 1
         self.register_buffer("bits", None if bits is None else bits.float(), persistent=False)
+        self.register_buffer("later_steps", torch.ones(()))
         self.standardiser = None
         if dial and config.signalling and layout.num_messages > 1:
             self.standardiser = Standardiser(max(config.clock, 1), agents, size)
@@ -154,7 +154,7 @@ class Network(nn.Module):
         context[rows, self.layout.numbers[agents]] = 1
         if action_at > clock_at:
             step = min(time, self.config.clock - 1)
-            context[:, clock_at + step] = LATER_STEPS if step else 1
+            context[:, clock_at + step] = self.later_steps.item() if step else 1
         if message_at > action_at:
             context[rows, action_at - NOTHING_YET + previous[:, 0]] = 1
         if size > message_at:

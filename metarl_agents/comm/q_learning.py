@@ -28,11 +28,11 @@ class QLearner(TeamLearner):
     """`RIAL` and `DIAL` add how a team acts in training, and its loss."""
 
     config: QConfig
-    momentum: ClassVar[float]
-    """Adam's first beta."""
+    adam_beta: ClassVar[float]
+    """Adam's first, its momentum."""
     annealing = 0.0
     """Rises from 0 to 1 over the last four fifths of what follows the restarts."""
-    bonus_weight = 0.0
+    bonus_weight = _early = 0.0
     """Of the help to speak: 1 in a restart, unless it is quiet, and 0 halfway through the rest."""
     training_only = (*TeamLearner.training_only, "target", "optimizer")
 
@@ -50,12 +50,16 @@ class QLearner(TeamLearner):
         layout = self.restarts.Layout(self.games, self.config, skips=self.config.clock > 0)
         return Network(layout, self.config, encoder)
 
+    def draw_weights(self, restart: int) -> None:
+        self.network.later_steps.fill_(0.1 if self.restarts.quiet else 1)
+        super().draw_weights(restart)
+
     def reset_optimizer(self) -> None:
         # Frozen weights have no gradient and are passed over, until they are unfrozen.
         weights = [weight for weight in self.network.parameters() if weight.is_floating_point()]
         self.optimizer: torch.optim.Optimizer
         if self.config.optimizer == "adam":  # fused, it takes a third of the time
-            self.optimizer = torch.optim.Adam(weights, betas=(self.momentum, 0.99), fused=True)
+            self.optimizer = torch.optim.Adam(weights, betas=(self.adam_beta, 0.99), fused=True)
         else:
             self.optimizer = torch.optim.RMSprop(weights, foreach=True)
         self.target = self.frozen_copy() if self.config.target_every > 1 else None
@@ -74,8 +78,8 @@ class QLearner(TeamLearner):
         """Play a batch of games, and take one gradient step on its loss."""
         config, refinement = self.config, self.restarts.refinement(self.progress)
         self.annealing = max(1.25 * refinement - 0.25, 0) if config.optimizer == "adam" else 0.0
-        helped = self.layout.num_messages > 1 and not self.restarts.quiet
-        self.bonus_weight = helped * max(1 - 2 * refinement, 0)
+        self._early = 0 if self.restarts.quiet else max(1 - 2 * refinement, 0)
+        self.bonus_weight = self._early if self.layout.num_messages > 1 else 0
 
         users = [
             self.extras,
@@ -102,9 +106,12 @@ class QLearner(TeamLearner):
         return torch.from_numpy(targets).to(values)
 
     def exploration(self, epsilon: float) -> float:
-        """Under Adam, an epsilon is lowered by up to 80% toward two random choices in a game."""
+        """Under Adam, an epsilon is lowered by up to 80% toward two random choices in a game.
+
+        As the help to speak fades, that becomes half a choice: each one is noise to the teammates.
+        """
         if self.config.optimizer == "adam" and self.scale.length:
-            most = (0.5 if self.restarts.quiet else 2) / self.scale.length
+            most = (0.5 + 1.5 * self._early) / self.scale.length
             epsilon = min(epsilon, max(most, epsilon / 5))
         return epsilon * (1 - 0.9 * self.annealing)
 

@@ -45,8 +45,8 @@ class Restarts:
 
     def begin(self, learner: "TeamLearner") -> None:
         """Start a training from new weights."""
-        learner.draw_weights(self.number)
         self.quiet = self.number % 2 == 1
+        learner.draw_weights(self.number)
 
     def train(self, learner: "TeamLearner", rng: np.random.Generator) -> dict[str, float]:
         return learner.epoch(rng)

@@ -91,7 +91,8 @@ def upgrade_state(
         if name.endswith("norm.moments") and name not in new:
             new[name[:-7] + "running_mean"], new[name[:-7] + "running_var"] = value
         elif name.count(".") == 3 and ".embedding.weight" in name:
-            new[name] = _context_weights(value, new[name], old, len(layout.agents))
+            first = 0 if old["agent_number"] else len(layout.agents)  # it had no columns for them
+            new[name].zero_()[:, first : first + value.shape[1]] = value
         elif name.count(".") == 3 and ".output." in name:
             if old["duelling"]:  # its last output was added to every Q-value
                 value, shared = value[:-1].clone(), value[-1]
@@ -105,6 +106,7 @@ def upgrade_state(
     for spaces in layout.spaces[:1] if not old["scale_pictures"] else ():
         scales[: spaces.input_size] *= picture_scales(spaces.observations)
     new["scales"] = new["scales"].new_tensor(scales)
+    new["later_steps"].fill_(1)
 
     numbers = list(range(len(layout.agents))) if old["agent_number"] else [0] * len(layout.agents)
     return {
@@ -120,14 +122,6 @@ def upgrade_state(
         | {"best_return": state["best_return"], "solved": state["optimal"]},
         "scale": {key: value for key, value in state.get("scale", {}).items() if key != "highest"},
     }
-
-
-def _context_weights(stored: Any, new: Any, old: dict[str, Any], agents: int) -> Any:
-    """There could be no columns for the agents' numbers, and the clock's input was always 1."""
-    first = 0 if old["agent_number"] else agents
-    new.zero_()[:, first : first + stored.shape[1]] = stored
-    new[:, agents + 1 : agents + old["clock"]] *= 10
-    return new
 
 
 def _from_format_1(team: dict[str, Any], seen: int) -> dict[str, Any]:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _SWITCH = 1
 """The first column of an observation that shows the switch."""
+_FAINT_CLOCK = 0.1
+"""With few prisoners, a protocol need not hang on the date."""
 _LAPSES = 0.05
 """How often a fixed speaker says something else."""
 _MESSAGE_SPREAD = 40.0
@@ -108,7 +110,9 @@ class Search(Restarts):
     def begin(self, learner: "TeamLearner") -> None:
         learner.draw_weights(self.number)
         layout: Any = learner.layout
-        if layout.toggle is not None and learner.config.algorithm == "DIAL":
+        if layout.toggle is None:
+            learner.network.later_steps.fill_(_FAINT_CLOCK)
+        elif learner.config.algorithm == "DIAL":
             for member in learner.network.members:
                 member.output.weight.data[layout.num_actions :] *= _MESSAGE_SPREAD
 

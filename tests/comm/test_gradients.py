@@ -165,7 +165,7 @@ def test_standardised_logits_have_mean_0_and_variance_1_and_a_team_follows_them(
     agent = DIAL(LEWIS(), width=8, batch_size=500, learning_rate=0.0, batch_norm=False).learn(12)
     batch = one_batch(agent)
     turn: Turn = batch._groups[0][0]["turn"]
-    running = agent.network.split(torch.cat(batch.target, -1)[0], turn).messages
+    running = agent.network.split(torch.cat(batch.target_outputs, -1)[0], turn).messages
     for logits, tolerance in ((batch.outputs.messages[0].detach(), 0.02), (running, 0.2)):
         assert logits[:, 0].mean(0).numpy() == pytest.approx(0, abs=tolerance)
         assert logits[:, 0].std(0).numpy() == pytest.approx(1, abs=tolerance)

@@ -33,13 +33,13 @@ def test_restarts_and_schedules_follow_the_length_of_the_run(learner, length, mo
     monkeypatch.setattr(agent, "score", lambda *_, **__: {"greedy_return": 0.0})  # it plays no game
     stages, rates = [], []
     while agent.progress < 1:
-        epsilon = agent.exploration(0.5)
+        clock = agent.network.later_steps.item()
         rates.append(1e3 * agent.learn(1).optimizer.param_groups[0]["lr"])
-        stages.append((agent.bonus_weight, epsilon))
+        stages.append((agent.bonus_weight, agent.exploration(0.5), round(clock, 3)))
     assert [row["restart"] for row in agent.metrics] == [0, 0, 1, 1, 2, 2, 3, 3] + [4] * 24
-    assert stages[:8] == 2 * [(1, 0.5), (1, 0.5), (0, 0.25), (0, 0.25)]  # loud, then quiet
+    assert stages[:8:2] == 2 * [(1, 0.5, 1), (0, 0.25, 0.1)]  # every second one is quiet
     refined = np.arange(24) / 24
-    assert [weight for weight, _ in stages[8:]] == pytest.approx((1 - 2 * refined).clip(0))
+    assert [weight for weight, *_ in stages[8:]] == pytest.approx((1 - 2 * refined).clip(0))
     assert rates[8:] == pytest.approx(1 - 0.9 * ((refined - 0.2) / 0.8).clip(0))
     assert "greedy_return" in agent.metrics[-1]
 

@@ -38,7 +38,7 @@ def erratic_network(kind=RIAL, env=None, **settings):
         own = batch.acting & (
             torch.arange(len(agent.layout.agents)) % len(network.members) == number
         )
-        outputs = torch.cat(batch.target, -1)[own]
+        outputs = torch.cat(batch.target_outputs, -1)[own]
         member.output.bias -= outputs.mean(0)
         urges = (outputs - outputs.mean(0))[:, :2].diff()  # to tell; never on the first day
         first = urges[: max(own[0].sum(), 1)]
