@@ -2,7 +2,7 @@
 
     python benchmarks/maml_ablation.py
 
-It takes about four CPU minutes.
+It takes about two CPU minutes.
 """
 
 from dataclasses import replace
@@ -14,7 +14,6 @@ DISCRETE, CONTINUOUS = {"average_visits": False}, {"baseline": "robust"}
 SIZES = {  # the suite: its iterations, its scored tasks, and what is undone there alone
     "mdp-adapt-v0": (100, 500, DISCRETE),
     "grid-adapt-v0": (100, 500, DISCRETE),
-    "bandit-adapt-v0": (100, 2000, DISCRETE),
     "navigation-adapt-v0": (40, 48, CONTINUOUS),
 }
 UNDONE = [{}, {"immediate_share": None}, {"uniform_bonus": None}, {"kl_decay": 1.0}]

@@ -4,7 +4,7 @@
 
 Each finished run is kept in FOLDER and not repeated. A pattern, such as 'mdp-adapt-v0 ANIL *',
 picks the runs to do by suite, row and seed; the tables show all that FOLDER holds. The whole
-takes about 20 CPU minutes.
+takes about 25 CPU minutes.
 """
 
 import json
@@ -65,6 +65,7 @@ ROWS = {
     MDP: FAMILY | NETWORKS | {"reference": partial(MAML, preset="reference")},
     NAVIGATION: FAMILY | {"two-steps": partial(MAML, inner_steps=2, step_decay=0.02)},
     **dict.fromkeys(OTHERS, PLAIN),
+    "half-cheetah-dir-adapt-v0": {"MAML": partial(MAML, env_steps=2_000_000)},
 }
 
 
@@ -101,8 +102,8 @@ def report(folder, name):
         print(
             f"{name} {row}: {np.mean(means):.3f}, by seed {np.round(means, 3)}; gain {gain}; "
             f"at most {max(each['seconds'] for each in runs):.1f} s; "
-            f"random {results[0].random:.3f}, optimum {results[0].optimal:.3f}\n"
-            f"    by step {steps.mean(0).round(3)}; "
+            f"random {results[0].random}, optimum {results[0].optimal}\n"
+            f"    by step {steps.mean(0).round(3)} ± {np.round(runs[0]['half_widths'], 3)}; "
             f"largest fall {falls.max(initial=-np.inf):.2f} half-widths"
         )
 

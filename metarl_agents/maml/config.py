@@ -36,14 +36,14 @@ class FamilyConfig(RunConfig):
     discount: float = 0.99
     """Discount for assigning credit. Reported returns are never discounted."""
     immediate_share: float | None = None
-    """The meta-learned share of an inner advantage that counts one reward alone starts here."""
+    """First share of an inner advantage that has a discount of 0. It is learned; None has none."""
     gae_lambda: float = 1.0
     """Lambda of generalised advantage estimation."""
     baseline: Literal["linear", "robust", "last-reward"] = "linear"
-    """robust guards the fit against too many features; last-reward adds that as a feature too."""
+    """robust fits time alone where features outnumber steps; last-reward also reads that."""
 
     inner_parameters: tuple[str, ...] = ()
-    """Patterns, such as layer3.*, for the parameters that adapt. Without any, the usual ones."""
+    """Patterns, such as layer3.*, for the parameters that adapt. For MAML, by default all."""
     inner_steps: int = 1
     """Gradient steps of adaptation, each on new episodes."""
     inner_step_size: float = 1.0
@@ -53,11 +53,11 @@ class FamilyConfig(RunConfig):
     step_decay: float = 1.0
     """Each later inner step is this many times the size of the one before."""
     extra_step_kl: float | None = None
-    """Shorten a step beyond those of training until its KL divergence is at most this."""
+    """After training, shorten any step past inner_steps until its KL divergence is this."""
     average_visits: bool = False
     """Weigh a step in the inner loss by 1 / (1 + visits to its observation and discrete action)."""
     entropy_penalty: float = 0.0
-    """Weight of normal noise's entropy in the first inner loss, so that the step lessens it."""
+    """Weight of a Gaussian policy's entropy in the first inner loss, which then lessens it."""
     first_order: bool = False
     """Treat the inner gradient as a constant in the meta-gradient."""
     decay_iterations: int | None = None
@@ -108,7 +108,7 @@ class MAMLConfig(FamilyConfig):
     kl_decay: float = 1.0
     """Over the run, the limit shrinks geometrically to this many times max_kl."""
     uniform_bonus: float | None = None
-    """Pull the policy before adaptation towards random play, and limit its KL divergence too."""
+    """Pull towards random play before adapting. Any number, even 0, puts that under max_kl too."""
     cg_iterations: int = 10
     """Conjugate-gradient iterations for the outer step's direction."""
     fisher_steps: int | None = None
@@ -150,9 +150,9 @@ class ProMPConfig(FamilyConfig):
     """Over the run, the rate shrinks geometrically to this many times the first."""
 
 
-# For any env, for discrete actions and for a Box of them. A config takes those that it has.
+# Three rows each: for any env, for discrete actions, and for a Box. A config takes those it has.
 _PRESETS: dict[str, tuple[dict[str, Any], ...]] = {
-    "default": (
+    "default": (  # It departs from the paper, and learns far sooner.
         {
             "discount": 0.95,
             "gae_lambda": 0.8,
@@ -177,9 +177,9 @@ _PRESETS: dict[str, tuple[dict[str, Any], ...]] = {
         {
             "tasks": 10,
             "baseline": "last-reward",
-            "inner_kl": 1.0,
+            "inner_kl": 0.3,
             "max_kl": 0.1,
-            "uniform_bonus": 0.3,
+            "uniform_bonus": 0.1,
         },
     ),
     # The paper's algorithm, at the sizes of pytorch-maml-rl.

@@ -54,19 +54,21 @@ class ForwardPass:
         return Surrogate(self.log_probs, weights, self.outputs, shares)
 
     def towards_random_play(self, share: float, bonus: float) -> Surrogate:
-        """The same KL divergence, but the gain is `bonus` × the mean log π of random actions.
+        """The same KL divergence, but the gain is −`bonus` × that between π and random play.
 
-        Those are uniform among the legal ones, or standard normal.
+        That is uniform among the legal actions, or standard normal. Each divergence is taken in the
+        direction whose gradient stays bounded as π becomes sure.
         """
         outputs, shares = self.outputs, self.batch.shares * share
         if isinstance(outputs, Choices):
-            log_probs = outputs.log_probs.where(outputs.log_probs > NEVER / 2, 0).mean(-1)
+            gains = outputs.log_probs.where(outputs.log_probs > NEVER / 2, 0).mean(-1)
         elif isinstance(outputs, Gaussian):
-            squares = (1 + outputs.mean.square()) * (-2 * outputs.log_std).exp()
-            log_probs = -(squares / 2 + outputs.log_std).mean(-1)
+            squares = outputs.mean.square() + (2 * outputs.log_std).exp()
+            gains = (outputs.log_std - squares / 2).mean(-1)
         else:
-            log_probs, bonus = outputs.log_probs, 0.0
-        return Surrogate(log_probs, bonus * shares, outputs, shares)
+            gains, bonus = outputs.log_probs, 0.0
+        # TRPO's gain is Σ weights × (exp(change) − 1), which is the change to first order.
+        return Surrogate(gains, bonus * shares, outputs, shares)
 
     def kl_from(self, old: Outputs) -> Tensor:
         """Each task's mean KL divergence, (tasks,)."""

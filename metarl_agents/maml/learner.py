@@ -99,10 +99,10 @@ class Learner(Agent):
         return self.envs.play(tasks, actor, rng, config.episodes, max_steps=config.max_steps)
 
     def forward(self, policies: TaskPolicies, batch: Batch) -> ForwardPass:
-        """Run `policies` on `batch`. Only MAML's own inner step gets gradients in low-rank form."""
-        methods = (getattr(self, name) for name in ("inner_objective", "step_sizes", "inner_step"))
+        """Run `policies` on `batch`. A subclass's own methods never get a low-rank gradient."""
+        names = "inner_objective", "step_sizes", "inner_step", "outer_step"
         ours = "metarl_agents.maml.trainer", "metarl_agents.maml.promp"
-        return ForwardPass(policies, batch, all(method.__module__ in ours for method in methods))
+        return ForwardPass(policies, batch, all(getattr(self, n).__module__ in ours for n in names))
 
     @contextmanager
     def using_policy(self, commit: bool = False) -> Iterator[None]:

@@ -1,7 +1,12 @@
 """MAML for reinforcement learning: Algorithm 3 of Finn et al. 2017 (arXiv 1703.03400).
 
-θ is the meta-learned policy, and θ′ a task's policy after adapting. All tasks are computed
-together, so a tensor's first axis is the task. `Learner` holds the env and θ, and saves them.
+θ is the meta-learned policy, and θ′ a task's policy after adapting. `Learner` plays the env and
+saves the run. Its `meta` holds all that is meta-learned: θ, the step scales and the share of
+`weigh`. The default preset adds to the paper; with `MAMLConfig()` every addition is off.
+
+All tasks are computed together. A `Batch` is what the policies `played_by` did, with each task's
+episodes end to end: its weights are (tasks, steps), and its `shares` average over a task's steps.
+A `ForwardPass` runs policies on a `batch`, and has their `outputs` and the actions' `log_probs`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,8 +28,8 @@ from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.trpo import Block, Surrogate, trpo_step
 from metarl_envs.streams import generator
 
-_CG_DAMPING = 1e-5
-_MOST_COUNTED_KL = 10.0
+_CG_DAMPING = 1e-5  # added to the diagonal of the Fisher matrix
+_MOST_COUNTED_KL = 10.0  # A policy that has changed by this much is all but deterministic.
 
 
 class MAML(Learner):
@@ -39,7 +44,7 @@ class MAML(Learner):
     def step(self) -> dict[str, float]:
         """One iteration: draw tasks, adapt to each, and move θ so that adapting pays more."""
         rng = generator(self.config.seed, "maml", "train", self.iteration)
-        with self.using_policy(commit=True):
+        with self.using_policy(commit=True):  # keeps the step scales that `adapted` may measure
             batches = self.adapt_to(self.envs.sample_tasks(self.config.tasks, rng), rng)
             return named_returns(batches) | self.outer_step(batches, rng)
 
@@ -55,22 +60,23 @@ class MAML(Learner):
     def weigh(self, policies: TaskPolicies, episodes: Episodes) -> Batch:
         """Give each step that `policies` played its advantage A, normalised within its task.
 
-        A is GAE against a linear baseline. The batch's `outer_weights` (tasks, steps) are A over
-        the task's number of steps, and 0 in the padding. Its `inner_weights` are the same, but take
-        a meta-learned share of A from the next reward alone, which is less noisy but short-sighted.
+        A is GAE against a linear baseline. The batch's `outer_weights` are A over the task's number
+        of steps, and 0 in the padding. Its `inner_weights` have (1 − m) A + m A₀ in place of A. A₀
+        has a discount of 0, so it is less noisy but short-sighted, and the share m is meta-learned.
         """
-        config = self.config
-        how = config.gae_lambda, config.baseline != "linear", config.baseline == "last-reward"
-        advantages = immediate = estimate_advantages(episodes, config.discount, *how)
+        config, meta = self.config, self.meta
+        robust, last_reward = config.baseline != "linear", config.baseline == "last-reward"
+        estimate = partial(estimate_advantages, episodes, robust=robust, last_reward=last_reward)
+        advantages = immediate = estimate(config.discount, config.gae_lambda)
         if config.immediate_share is not None:
-            immediate = estimate_advantages(episodes, 0.0, *how)
-        blend = advantages, immediate, self.meta.immediate_share.item()
-        return make_batch(self.meta.network, policies, episodes, *blend, config.average_visits)
+            immediate = estimate(0.0, config.gae_lambda)
+        share, by_visits = meta.immediate_share.item(), config.average_visits
+        return make_batch(meta.network, policies, episodes, advantages, immediate, share, by_visits)
 
     # The inner step. `played` is each task's policy, run on that task's steps.
 
     def adapting(self) -> Sequence[str]:
-        """The names of the parameters that the inner steps change."""
+        """The names of the parameters that the inner steps change, for `initial_policies`."""
         return self.meta.matching(self.config.inner_parameters or ["*"])
 
     def inner_objective(self, played: ForwardPass) -> Tensor:
@@ -78,12 +84,15 @@ class MAML(Learner):
         return (played.batch.inner_weights * played.log_probs).sum()
 
     def step_sizes(self, played: ForwardPass, index: int) -> dict[str, Tensor]:
-        """α for each parameter, by name. Without `inner_kl`, every scale is 1."""
+        """α for each parameter, by name, in inner step number `index`, from 0.
+
+        With `inner_kl`, its scale is a measured size times a meta-learned factor; otherwise 1.
+        """
         size = self.config.inner_step_size * self.config.step_decay**index
         return dict(zip(self.meta.names, size * self.meta.step_scales(index), strict=True))
 
     def inner_step(self, played: ForwardPass, index: int) -> dict[str, Tensor]:
-        """θ′ − θ = α ∇J(θ) by name, each (tasks, …), in inner step number `index`, from 0."""
+        """θ′ − θ = α ∇J(θ) by name, each (tasks, …)."""
         objective, sizes = self.inner_objective(played), self.step_sizes(played, index)
         if index == 0 and self.config.entropy_penalty and isinstance(played.outputs, Gaussian):
             entropy = (played.batch.shares * played.outputs.log_std.sum(-1)).sum()
@@ -93,10 +102,10 @@ class MAML(Learner):
 
     def adapted(self, batch: Batch, index: int) -> TaskPolicies:
         """The policies that played `batch`, after inner step number `index` on it."""
-        self.meta.calibrate(batch)  # For `inner_kl`, the run's first batch sets the step scales.
+        self.meta.calibrate(batch)  # Once in a run, for `inner_kl`: measures the step scales.
         played = self.forward(batch.played_by, batch)
         changes, limit = self.inner_step(played, index), self.config.extra_step_kl
-        if limit is not None and index >= self.config.inner_steps:
+        if limit is not None and index >= self.config.inner_steps:  # only after training
             return played.moved_within(changes, limit)
         return played.policies.moved(changes)
 
@@ -115,37 +124,38 @@ class MAML(Learner):
                 policies = passes[-1].policies.moved(self.inner_step(passes[-1], index))
             return [*passes, self.forward(policies, batches[-1])]
 
-    def surrogates(self, batches: Sequence[Batch], pull: float = 0.0) -> Iterator[Surrogate]:
-        """What TRPO maximises, each part with the KL divergence that it limits, as functions of θ.
+    def surrogates(self, batches: Sequence[Batch], bonus: float = 0.0) -> Iterator[Surrogate]:
+        """TRPO maximises the sum of these gains, and limits the sum of their KL divergences.
 
-        The first is the mean of A π_θ′ / π_played over the steps after adaptation. The second is
-        `pull` × the mean log π_θ of random actions, over the steps before.
+        The first gain is the mean of A π_θ′ / π_played over the steps after adaptation. The second
+        is −`bonus` × how far π_θ is from random play, over the steps before. Each KL divergence is
+        from the policy that played those steps.
         """
         config, passes = self.config, self.replay(batches, torch.is_grad_enabled())
         yield passes[-1].surrogate(1 / config.tasks)
         if config.uniform_bonus is not None:
-            yield passes[0].towards_random_play(1 / config.tasks, pull)
+            yield passes[0].towards_random_play(1 / config.tasks, bonus)
 
     def outer_step(self, batches: Sequence[Batch], rng: np.random.Generator) -> dict[str, float]:
-        """One TRPO step on θ and `meta.extras`, differentiating through the inner steps."""
-        config, pull = self.config, 0.0
+        """One TRPO step on all that is meta-learned, differentiating through the inner steps."""
+        config, bonus = self.config, 0.0
         if config.uniform_bonus:
             # MAML's gradient ignores that θ also plays the first episodes, so θ may stop exploring.
-            # That matters as much as the inner step changes the policy, so the pull grows with it.
+            # That matters as much as the inner step changes the policy, so the bonus grows with it.
             kl = ForwardPass(batches[1].played_by, batches[0]).kl_from(batches[0].outputs)
-            pull = config.uniform_bonus * kl.clamp(max=_MOST_COUNTED_KL).mean().item()
+            bonus = config.uniform_bonus * kl.clamp(max=_MOST_COUNTED_KL).mean().item()
 
         def blocks(batches: Sequence[Batch]) -> list[Block]:  # a few tasks at a time, for speed
-            return [partial(self.surrogates, block, pull) for block in in_blocks(batches)]
+            return [partial(self.surrogates, block, bonus) for block in in_blocks(batches)]
 
-        sample = thinned(batches, config.fisher_steps, rng)
+        fisher_batches = thinned(batches, config.fisher_steps, rng)
         gain, kl_taken, backtracks = trpo_step(
             self.meta.learned().values(),
             blocks(batches),
             max_kl=config.max_kl * config.kl_decay**self.decay_progress,
             cg_iterations=config.cg_iterations,
             cg_damping=_CG_DAMPING,
-            fisher_blocks=blocks(sample) if sample else (),
+            fisher_blocks=blocks(fisher_batches) if fisher_batches else (),
         )
         return {"surrogate_gain": gain, "kl": kl_taken, "backtracks": float(backtracks)}
 

@@ -367,7 +367,7 @@ def test_the_pull_has_the_gradient_of_the_kl_divergence_from_random_play(kind):
     problem = Problem(kind, uniform_bonus=1.0)
     before = [problem.plain(task)[0][0] for task in range(TASKS)]
     if kind == "normal":
-        gains = [-kl_divergence(Normal(0.0, 1.0), each.base_dist).mean() for each in before]
+        gains = [-kl_divergence(each.base_dist, Normal(0.0, 1.0)).mean() for each in before]
     else:
         gains = [each.logits.where(each.logits > -1e9, 0).mean() for each in before]
     *_, term = problem.agent.surrogates(problem.batches, 0.4)
