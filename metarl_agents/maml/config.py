@@ -161,6 +161,7 @@ _PRESETS: dict[str, tuple[dict[str, Any], ...]] = {
             "kl_decay": 0.05,
             "cg_iterations": 6,
             "fisher_steps": 200,
+            "kl_penalty": 0.3,
             "learning_rate": 0.01,
             "learning_rate_decay": 0.1,
             "context_size": 64,
