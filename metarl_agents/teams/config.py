@@ -31,7 +31,7 @@ class TeamPPOConfig(TeamConfig):
     """The share of an agent's reward that is its own. The rest is the team's."""
     randomness: float = 0.8
     """The share of the greatest entropy below which an entropy bonus sets in. It falls to 0."""
-    signalling: float = 0.3
+    signalling: float = 1.0
     """Weight of a bonus for symbols that tell a speaker's games apart. It fades out."""
 
     def __post_init__(self) -> None:

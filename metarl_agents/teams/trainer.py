@@ -29,6 +29,8 @@ from metarl_agents.teams.team import LinkedTeam, PolicyTeam
 _MAX_GRAD_NORM, _VALUE_WEIGHT = 1.0, 0.5
 _ENTROPY_GAIN = 2.0
 """The entropy bonus weighs this much for each unit by which the policy falls short of its floor."""
+_SURENESS_COST = 0.12
+"""On the variance of a speaker's logits. Once a softmax is sure of itself, no gradient moves it."""
 
 
 class TeamPPO(TeamLearner):
@@ -122,9 +124,11 @@ class TeamPPO(TeamLearner):
         errors = (self.values(batch, outputs) - batch.rows("targets")).square()
         loss = (_VALUE_WEIGHT * errors - gains - self.entropy_weight * entropies).mean()
         if self.signalling_weight and (speaking := batch.arrays["speaking"]).any():
-            shares = outputs.messages.where(batch.rows("alphabet"), NEVER).softmax(-1)
-            information = sequence_information(batch.spread(shares), speaking)
-            loss = loss - self.signalling_weight * information
+            logits = batch.spread(outputs.messages)
+            shares = logits.where(self.network.tensor(batch.arrays["alphabet"]), NEVER).softmax(-1)
+            sureness = outputs.messages[batch.rows("speaking")].var(1).mean()
+            bonus = sequence_information(shares, speaking) - _SURENESS_COST * sureness
+            loss = loss - self.signalling_weight * bonus
         return loss + self.extra_loss(batch.steps()) if self.has_extra_loss else loss
 
     def likelihoods(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, Tensor, Tensor]:
