@@ -60,11 +60,15 @@ TUNING = {
     "tiny-hanabi": Game(ours("tiny_hanabi"), "ippo", 8, 10),
     "predator-prey": Game(ours("predator_prey"), "ic3net", 14.52, 4.7, "predator-prey-easy-v0"),
     "riddle-3": Game(ours("switch_riddle"), "dial-ppo", 351 / 729, 540 / 729),
-    "speaker-listener": Game(mpe("simple_speaker_listener_v4"), "dial-ppo", -17, -10, None, SPEAKER),
+    "speaker-listener": Game(
+        mpe("simple_speaker_listener_v4"), "dial-ppo", -17, -10, None, SPEAKER
+    ),
 }
 HELD_OUT = {
     "lewis-16": Game(ours("lewis", num_objects=16, num_messages=16), "dial-ppo", 1 / 16, 1),
-    "lewis-bits": Game(ours("lewis", num_objects=8, num_messages=2, length=3), "dial-ppo", 1 / 8, 1),
+    "lewis-bits": Game(
+        ours("lewis", num_objects=8, num_messages=2, length=3), "dial-ppo", 1 / 8, 1
+    ),
     "colour-digit": Game(ours("colour_digit"), "dial-ppo", 0.036, 4),
     "multi-step": Game(ours("multi_step_digits"), "dial-ppo", 0.102, 1),
     "riddle-4": Game(ours("switch_riddle", num_agents=4), "dial-ppo", 0.561203, 0.780602),

@@ -31,8 +31,12 @@ def lambda_returns(
     rewards = share * own + (1 - share) * played.rewards.T[..., None]
     returns, later = np.empty_like(values), np.zeros_like(values[0])
     for time in reversed(range(len(values))):
-        returns[time] = later = rewards[time] + config.discount * (1 - share * arrives[time]) * later
-        later = np.where(acting[time], later + (1 - config.gae_lambda) * (values[time] - later), later)
+        returns[time] = later = (
+            rewards[time] + config.discount * (1 - share * arrives[time]) * later
+        )
+        later = np.where(
+            acting[time], later + (1 - config.gae_lambda) * (values[time] - later), later
+        )
     return returns
 
 

@@ -21,7 +21,9 @@ class Critic(nn.Module):
         standardiser = nn.BatchNorm1d(inputs, eps=0.03, affine=False)
         self.game = nn.Sequential(standardiser, nn.Linear(inputs, width), nn.LayerNorm(width))
         self.agent = nn.Linear(width, width)
-        self.head = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.head = nn.Sequential(
+            nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1)
+        )
 
     def forward(self, state: Tensor, memory: Tensor) -> Tensor:
         values: Tensor = self.head(self.game(state) + self.agent(memory))

@@ -166,7 +166,9 @@ class Policy(nn.Module):
         """The legal choices of the highest logits. With Gumbel noise added, that is a sample."""
         logits, words, gates, controls, _ = (p.numpy(force=True) for p in self.split(outputs))
         actions = best(logits, turn.legal_actions)
-        return Choices(actions, best(words, turn.legal_messages(actions)), gates.argmax(-1), controls)
+        return Choices(
+            actions, best(words, turn.legal_messages(actions)), gates.argmax(-1), controls
+        )
 
     def env_actions(self, turn: Turn, choices: Choices) -> Any:
         """In the form of `no_actions`."""

@@ -90,7 +90,9 @@ class TeamPPO(TeamLearner):
             quiet = self.restarts.quiet
             floor = config.randomness * (1.25 * self.remaining - 0.25) * (0.5 if quiet else 1)
             self.entropy_weight = _ENTROPY_GAIN * max(floor - randomness, 0)
-            self.signalling_weight = (not quiet) * config.signalling * max(2 * self.remaining - 1, 0)
+            self.signalling_weight = (
+                (not quiet) * config.signalling * max(2 * self.remaining - 1, 0)
+            )
 
             rate = config.learning_rate * (0.1 + 0.9 * self.remaining)
             loss = self.optimizer.step(self.loss, batch.passes(config.epochs), rate)
@@ -106,7 +108,10 @@ class TeamPPO(TeamLearner):
         values = batch.spread(self.values(batch, outputs)).numpy(force=True)
         offsets = scale.offsets(len(values))[:, None, None]
         returns = lambda_returns(
-            batch.played, offsets + scale.deviation * values.astype(float), arrays["acting"], self.config
+            batch.played,
+            offsets + scale.deviation * values.astype(float),
+            arrays["acting"],
+            self.config,
         )
         targets = ((returns - offsets) / scale.deviation).astype(np.float32)
         gains = (targets - values)[arrays["choosing"]]

@@ -52,7 +52,7 @@ def test_scrambling_leaves_an_agent_what_it_knows_itself(swap):
         def forward(self, states, present):
             return 10 * states
 
-    summary = CommNet(Own(), link=Loud, **QUICK).learn().summary()
+    summary = CommNet(Own(), link=Loud(), **QUICK).learn().summary()
     assert summary["scrambled_return"] == summary["greedy_return"] == 2
 
 

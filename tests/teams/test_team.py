@@ -17,7 +17,7 @@ from metarl_agents.teams.commnet import CommNet
 from metarl_agents.teams.dial_ppo import DialPPO
 from metarl_agents.teams.ippo import IPPO
 from metarl_agents.teams.mappo import MAPPO
-from metarl_envs import attributes_v0, levers_v0, lewis_v0, switch_riddle_v0, traffic_junction_v0
+from metarl_envs import attributes_v0, levers_v0, switch_riddle_v0, traffic_junction_v0
 
 TINY = {"batch_size": 4, "width": 8, "score_games": 4, "iterations": 2}
 
@@ -100,7 +100,10 @@ def test_settings_are_few_and_change_little_with_one_more_step_or_agent(learner)
     assert len(settings()) <= 32
     for days in (5, 12, 64):
         before = settings(num_agents=4, max_cycles=days)
-        for after in (settings(num_agents=5, max_cycles=days), settings(num_agents=4, max_cycles=days + 1)):
+        for after in (
+            settings(num_agents=5, max_cycles=days),
+            settings(num_agents=4, max_cycles=days + 1),
+        ):
             for name in (name for name in before if before[name] != after[name]):
                 assert after[name] == pytest.approx(before[name], rel=0.35), name
 
