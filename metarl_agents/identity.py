@@ -9,6 +9,8 @@ import dataclasses
 import hashlib
 import inspect
 import os
+import re
+import struct
 import sys
 import sysconfig
 import textwrap
@@ -18,17 +20,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum
 from functools import cache, lru_cache, partial
+from importlib.machinery import SourceFileLoader
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+from gymnasium import Env, Space
 
 Checksums = dict[str, str | None]
 
 _SCALARS = (Number, str, bytes, np.generic, Enum, range, os.PathLike)
-_DEEPEST = 6
+_NO_VALUES = (type, ModuleType, Space)
+_DEEPEST = 8
 _MOST_FILES, _MOST_BYTES = 10_000, 2**31
 _SCRIPT = "__main__"
 
@@ -38,16 +43,19 @@ _as_loaded: dict[str, tuple[Any, str | None]] = {}
 """By a module's name: its spec and its checksum, since its file may be edited while it runs."""
 
 
-def checksum(value: Any) -> str:
-    """Of numbers, text, arrays and containers of them. Any other object counts by its name."""
+def checksum(value: Any, holder: Any = None) -> str:
+    """Of numbers, text, arrays and containers of them. Any other object counts by its name.
+
+    With the `holder` of the value, an object also counts by its own attributes.
+    """
     total = hashlib.sha256()
-    for part in _parts(value, _DEEPEST):
+    for part in _parts(value, _DEEPEST, None if holder is None else {id(holder)}):
         total.update(part if isinstance(part, bytes) else ascii(part).encode())
     return total.hexdigest()[:16]
 
 
-def _parts(value: Any, depth: int) -> Iterator[Any]:
-    if hasattr(type(value), "detach") and hasattr(type(value), "numpy"):  # a tensor
+def _parts(value: Any, depth: int, opened: set[int] | None) -> Iterator[Any]:
+    if _is_tensor(value):
         value = value.detach().cpu().to_dense()
         value = (value.double() if value.is_floating_point() else value).numpy()
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -59,9 +67,28 @@ def _parts(value: Any, depth: int) -> Iterator[Any]:
     elif depth and (members := _members(value)) is not None:
         yield len(members)
         for member in members:
-            yield from _parts(member, depth - 1)
+            yield from _parts(member, depth - 1, opened)
     else:
         yield getattr(value, "__qualname__", type(value).__qualname__)
+        if depth and opened is not None and not isinstance(value, _NO_VALUES):
+            yield from _parts(_values_in(value, opened), depth - 1, opened)
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(type(value), "detach") and hasattr(type(value), "numpy")
+
+
+def _values_in(thing: Any, opened: set[int]) -> dict[str, Any]:
+    """All the attributes of an object of the user's; the numbers and text of a library's."""
+    if id(thing := thing.unwrapped if isinstance(thing, Env) else thing) in opened:
+        return {}
+    opened.add(id(thing))
+    values = {k: v for k, v in attributes(thing).items() if not k.startswith("_np_random")}
+    if is_users(type(thing)):
+        return values
+    return {
+        k: v for k, v in values.items() if isinstance(v, (*_SCALARS, np.ndarray)) or _is_tensor(v)
+    }
 
 
 def _members(value: Any) -> list[Any] | None:
@@ -80,18 +107,37 @@ def _members(value: Any) -> list[Any] | None:
         with suppress(ValueError):  # a variable that is not assigned yet
             outer = inspect.getclosurevars(value)
             read = {**outer.globals, **outer.nonlocals}
-            plain = [key for key in sorted(read) if isinstance(read[key], (*_SCALARS, np.ndarray))]
-            name = _definition(value.__code__) if is_users(value) else value.__name__
-            return [name, value.__defaults__, {key: read[key] for key in plain}]
+            source = _definition(value.__code__) if is_users(value) else value.__name__
+            return [
+                source,
+                value.__defaults__,
+                {k: _as_read(read[k], source) for k in sorted(read)},
+            ]
     return None
 
 
+def _as_read(variable: Any, source: str) -> Any:
+    """A function's outer variable. Of a record, such as `args`, only the fields that it names."""
+    if isinstance(variable, (*_SCALARS, np.ndarray, tuple)):
+        return variable
+    named = isinstance(variable, Namespace | SimpleNamespace) or is_users(type(variable))
+    fields = variable if isinstance(variable, Mapping) else attributes(variable) if named else {}
+    return {word: fields[word] for word in re.findall(r"\w+", source) if word in fields}
+
+
 def contents(path: str | os.PathLike[str]) -> str | None:
-    """The checksum of a data file or folder, wherever it lies; None if it is too large to read."""
+    """The checksum of a data file or folder, wherever it lies; None if it is too large to read.
+
+    It is "" for a folder that is empty, or that holds a run or the working directory.
+    """
     root, files = Path(path).expanduser(), []
+    if Path.cwd().is_relative_to(root.resolve()):
+        return ""
     for file in root.rglob("*") if root.is_dir() else [root]:
         if file.is_file() and not any(p.startswith(".") for p in file.relative_to(root).parts):
             files.append((file, file.stat()))
+        if file.name == ".metarl.lock" or (file != root and file.name == "metrics.jsonl"):
+            return ""
         if len(files) > _MOST_FILES:
             return None
     if sum(stat.st_size for _, stat in files) > _MOST_BYTES:
@@ -100,7 +146,7 @@ def contents(path: str | os.PathLike[str]) -> str | None:
         (file.relative_to(root).as_posix(), _file_checksum(file, stat.st_size, stat.st_ctime_ns))
         for file, stat in files
     )
-    return checksum(sorted(hashed))
+    return checksum(sorted(hashed)) if files else ""
 
 
 @lru_cache(_MOST_FILES)
@@ -110,9 +156,10 @@ def _file_checksum(file: Path, size: int, changed: int) -> str:
 
 
 def names_data(value: Any) -> bool:
-    """Whether a value is the path of a file or folder that exists."""
+    """Whether a value is the path of a file or folder with `contents`."""
     named = isinstance(value, str | os.PathLike) and os.fspath(value) != ""
-    return named and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+    found = named and os.path.exists(os.path.expanduser(value))  # noqa: PTH110, PTH111
+    return found and contents(value) != ""
 
 
 def attributes(thing: Any) -> dict[str, Any]:
@@ -127,7 +174,6 @@ def attributes(thing: Any) -> dict[str, Any]:
 def held(thing: Any) -> Checksums:
     """A checksum of each value that an object held when it was first given, by attribute.
 
-    An object of the user's that it holds counts by that object's own values, and no further.
     None is a value only for an argument of the constructor: elsewhere it waits for `reset`.
     """
     arguments = inspect.signature(type(thing).__init__).parameters
@@ -135,10 +181,10 @@ def held(thing: Any) -> Checksums:
     for name, value in attributes(thing).items():
         if names_data(value):
             found[name] = contents(value)
-        elif is_users(type(value)) and _members(value) is None and not hasattr(value, "step"):
-            found[name] = checksum([type(value), attributes(value), value])
+        elif name in ("env", "aec_env") and hasattr(value, "step"):
+            continue  # a wrapper's env is a layer of its own
         elif value is not None or name.lstrip("_") in arguments:
-            found[name] = checksum(value)
+            found[name] = checksum(value, thing)
     found |= _first_values.get(id(thing), {})
     return {name: value for name, value in found.items() if value != ""}
 
@@ -190,6 +236,7 @@ def _users_files(code: Any) -> list[str]:
         generated = dataclasses.is_dataclass(code) or hasattr(code, "_fields")
         functions = [f for name, f in vars(code).items() if not (generated and name[0] == "_")]
     files = [f.__code__.co_filename for f in functions if isinstance(f, FunctionType)]
+    files = [each for each in files if each != "<dynamic-code>"]  # cloudpickle has rebuilt it
     if not files and (file or module == _SCRIPT):
         files = [file or "<no file>"]
     return sorted({each for each in files if _is_users_file(module, each)})
@@ -230,13 +277,39 @@ def _statements(source: str | bytes) -> str:
 
 @lru_cache(4096)
 def _definition(code: CodeType) -> str:
-    """The checksum of a function's own source, which tells one lambda from another."""
+    """A function's own source, which tells one lambda from another."""
     with suppress(OSError, SyntaxError):
         nodes = ast.walk(ast.parse("".join(inspect.findsource(code)[0])))
         functions = (node for node in nodes if isinstance(node, ast.Lambda | ast.FunctionDef))
         found = [each for each in functions if each.lineno == code.co_firstlineno]
-        return _statements("\n".join(map(ast.unparse, found))) + code.co_name
+        return "\n".join([code.co_name, *map(ast.unparse, found)])
     return code.co_name
+
+
+@cache
+def assigned_in(cls: type, methods: tuple[str, ...]) -> frozenset[str]:
+    """The attributes that these methods of a class and its bases assign, by their source."""
+    names: set[str] = set()
+    for method in (vars(base).get(name) for base in cls.__mro__ for name in methods):
+        if isinstance(method, FunctionType):
+            nodes = ast.walk(ast.parse(_definition(method.__code__)))
+            targets = (
+                n for n in nodes if isinstance(n, ast.Attribute) and type(n.ctx) is ast.Store
+            )
+            names |= {each.attr for each in targets if ast.unparse(each.value) == "self"}
+    return frozenset(names)
+
+
+def _edited_since_import(module: ModuleType) -> bool:
+    """An import notes the size and time of its source in the header of the compiled file."""
+    if sys.dont_write_bytecode or type(module.__loader__) is not SourceFileLoader:
+        return False
+    with suppress(OSError, TypeError):
+        with Path(vars(module).get("__cached__")).open("rb") as file:  # type: ignore[arg-type]
+            flags, *then = struct.unpack("<4xIII", file.read(16))
+        now = Path(module.__file__ or "").stat()
+        return not flags and then != [int(now.st_mtime), now.st_size]
+    return False
 
 
 def _source_checksum(file: str | Path) -> str | None:
@@ -269,8 +342,9 @@ def loaded_sources() -> Checksums:
     for name, module in modules.items():
         load = module.__spec__ or module  # a reload replaces the spec
         if _as_loaded.get(name, (None,))[0] is not load:
-            _as_loaded[name] = load, _source_checksum(module.__file__ or "")
-    return {name: _as_loaded[name][1] for name in modules if _as_loaded[name][1]}
+            found = _source_checksum(module.__file__ or "") or ""
+            _as_loaded[name] = load, None if _edited_since_import(module) else found
+    return {name: _as_loaded[name][1] for name in modules if _as_loaded[name][1] != ""}
 
 
 def sources(things: Iterable[Any], always: bool = False) -> Checksums:

@@ -8,6 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from metarl_agents.identity import differences, first_few
 from metarl_agents.importing import import_object
 from metarl_envs.checks import one_of
 
@@ -59,11 +60,23 @@ class Algorithm:
 
     def make(self, source: Any, config: Any, keywords: Mapping[str, Any]) -> Any:
         """A new agent on an `EnvSource`. `keywords` are modules, and a subclass's own arguments."""
+        if not _is_agent(self.trainer):
+            with source.lent():
+                adapted = resolve_name("metarl_agents.adapted:Adapted")
+                return adapted(source.env, self, config=config, **keywords)
+        # A subclass's constructor may name settings, with defaults of its own.
+        named = inspect.signature(self.trainer.__init__).parameters
+        given = {name: value for name, value in vars(config).items() if name in named}
+        if "config" in named or any(each.kind is each.VAR_KEYWORD for each in named.values()):
+            given["config"] = config
         with source.lent():
-            if _is_agent(self.trainer):
-                return self.trainer(source.env, config=config, **keywords)
-            adapted = resolve_name("metarl_agents.adapted:Adapted")
-            return adapted(source.env, self, config=config, **keywords)
+            agent = self.trainer(source.env, **given, **keywords)
+        if changes := differences(vars(agent.config), vars(config)):
+            raise ValueError(
+                f"the constructor of {self.title} sets its own settings ({first_few(changes)}); "
+                "have it pass **settings on, and declare other defaults in its Config"
+            )
+        return agent
 
 
 def _is_agent(cls: type) -> bool:

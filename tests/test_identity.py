@@ -227,6 +227,10 @@ def capped(limit):
     return lambda reward: min(reward, limit)
 
 
+def scaled(options):
+    return lambda reward: reward * options.size
+
+
 UNLIKE = {
     "numbers": (1, 1.5),
     "nothing and a number": (None, 0),
@@ -236,6 +240,10 @@ UNLIKE = {
     "nested containers": ({"a": [1, {2}]}, {"a": [1, {3}]}),
     "dataclasses": (Options(1), Options(2)),
     "objects of the user's": (Inner(1), Inner(2)),
+    "objects in a list": ([Inner(Inner(1))], [Inner(Inner(2))]),
+    "a library's objects": (torch.distributions.Normal(0, 1), torch.distributions.Normal(1, 1)),
+    "an env": (gym.make("Pendulum-v1", g=1), gym.make("Pendulum-v1", g=2)),
+    "a field that a function reads": (scaled(Options(1)), scaled(Options(2))),
     "library functions": (np.flip, np.negative),
     "partials": (partial(min, 1), partial(min, 2)),
     "closures": (capped(1), capped(2)),
@@ -276,6 +284,24 @@ def test_data_counts_by_its_contents(tmp_path):
     (tmp_path / "b/.DS_Store").write_text("")
     a, b, c = (identity.held(Holder(str(tmp_path / name))) for name in "abc")
     assert a == b != c
+
+
+def test_a_word_that_names_no_data_counts_as_a_word(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = [".", "left", "right", "run"]
+    before = [identity.held(Holder(word)) for word in words]
+    for word in words[1:]:
+        Path(word).mkdir()
+    Path("run/metrics.jsonl").write_text("{}")
+    assert [identity.held(Holder(word)) for word in words] == before
+
+
+def test_a_file_that_was_edited_after_its_import_is_not_known(tmp_path):
+    with as_a_new_process(write_project(tmp_path)):
+        sys.dont_write_bytecode = False
+        world = importlib.import_module("world")
+        rewrite(tmp_path / "world.py", "1.0", "100.0")
+        assert identity.sources([world.World])["world"] is None
 
 
 def test_libraries_alone_bring_no_sources():

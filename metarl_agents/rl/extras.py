@@ -53,6 +53,9 @@ class Extendable:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
             modules = self.extra_modules()
-        if not isinstance(modules, Mapping):
-            raise TypeError(f"extra_modules must return modules by name, got {modules!r:.60}")
+        given = modules.values() if isinstance(modules, Mapping) else [None]
+        if not all(isinstance(module, nn.Module) for module in given):
+            raise TypeError(f"extra_modules must return nn.Modules by name, got {modules!r:.60}")
+        if any(nn.parameter.is_lazy(each) for module in given for each in module.parameters()):
+            raise ValueError("extra_modules has lazy layers; give their sizes, as self.state_size")
         self.extras = nn.ModuleDict(modules).to(self.config.device)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 import json
 import os
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from metarl_agents.identity import Checksums, checksum
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl.envs import DEFAULT_LANES, EnvSource
 from metarl_agents.rl.running import layers
+from metarl_agents.rl.tasks import SETTERS
 from metarl_agents.runs import modules as own_modules
 from metarl_agents.runs.record import MAKER, EnvRecord, RunRecord
 from metarl_agents.runs.settings import as_keywords, settings_of
@@ -34,7 +36,7 @@ _ONLY_CHECKING = (
     OrderEnforcingWrapper,
     AssertOutOfBoundsWrapper,
 )
-_NO_SETTINGS = {"render_mode", "metadata", "spec", "_cached_spec", "_ezpickle_kwargs"}
+_NO_SETTINGS = {"render_mode", "metadata", "spec", "_cached_spec"}
 _NO_SETTINGS |= {"_np_random", "_np_random_seed", "np_random"}
 _EVERY_ENVS = ("builtins", "typing", "abc", "gymnasium.core", "gymnasium.utils", "pettingzoo.utils")
 _TRANSFORMS: dict[Any, str] = {
@@ -89,6 +91,8 @@ def _name_and_arguments(env: Any) -> tuple[str, Mapping[str, Any]]:
     if isinstance(spec := getattr(env, "spec", None), gym.envs.registration.EnvSpec):
         return spec.id, spec.kwargs
     name = getattr(env, "metadata", {}).get("name", type(env).__name__)
+    if identity.is_users(type(env)):  # what it hands to EzPickle need not be what it was given
+        return name, {}
     return name, vars(env).get("_ezpickle_kwargs", {})  # as PettingZoo's own envs keep them
 
 
@@ -114,6 +118,11 @@ def _values(layer: Any) -> Checksums:
         *_NO_SETTINGS,
         *(_drawn_by_constructor(layer) if isinstance(layer, EzPickle) else ()),
     ]
+    # Its task is no part of it, nor is its state, unless that is also an argument.
+    arguments = inspect.signature(type(layer).__init__).parameters.keys()
+    ignored += identity.assigned_in(type(layer), SETTERS)
+    ignored += identity.assigned_in(type(layer), ("reset", "step")) - arguments
+    ignored += [] if identity.is_users(type(layer)) else ["_ezpickle_kwargs"]
     values = {k: v for k, v in identity.held(layer).items() if k not in ignored}
     saved = vars(layer).get("_saved_kwargs")
     if saved is None or identity.is_users(type(layer)):
@@ -169,7 +178,9 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
     paths = [k for k in paths if not untouched or os.path.isabs(labels[k])]  # noqa: PTH117
     checksums: Checksums = {"the spaces": checksum(describe_spaces(env))}
     checksums |= {
-        f"env argument {key}": checksum(arguments[key]) for key in labels if "<" in str(labels[key])
+        f"env argument {key}": checksum(arguments[key], inner)
+        for key in labels
+        if "<" in str(labels[key])
     }
     for layer in valued_layers(env):
         for key, value in _values(layer).items():
@@ -220,6 +231,11 @@ def describe_run(
     # What they hold may be the user's too, as the function of a `TransformReward` is.
     parts = [*objects, *(v for each in objects for v in getattr(each, "__dict__", {}).values())]
     code = {"code": identity.class_sources(objects)}
+    for cls in identity.users_code([] if algorithm.built_in else [algorithm.trainer]):
+        values = {k: v for k, v in vars(cls).items() if k[0] != "_" and not hasattr(v, "__get__")}
+        code |= {
+            f"{cls.__name__}.{k}": checksum(v, cls) for k, v in values.items() if k != "Config"
+        }
     if functions := [each for each in makers if not isinstance(each, type)]:
         code[MAKER] = checksum([each.__module__ + each.__qualname__ for each in functions])
     return RunRecord(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from metarl_agents.identity import first_few
 from metarl_agents.registry import Algorithm
 from metarl_agents.rl import running
 from metarl_agents.rl.envs import EnvSource
@@ -44,6 +45,11 @@ class Job:
     def agent_on(self, source: EnvSource) -> Any:
         config = self.record.config(self.algorithm)
         agent = self.algorithm.make(source, config, deepcopy(self.modules))
+        if changes := self.record.env.changes(agent.record.env, doubts=False):
+            raise ValueError(
+                f"a worker's env is not the one that you gave ({first_few(changes)}); have its "
+                "function or its arguments set all that it needs"
+            )
         agent._run.follow(self.record)
         return agent
 

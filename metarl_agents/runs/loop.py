@@ -10,11 +10,12 @@ from dataclasses import replace
 from functools import partial
 from types import FrameType
 
-from metarl_agents.identity import first_few
+from metarl_agents.identity import differences, first_few
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, claim
 from metarl_agents.runs.hardware import torch_threads
 from metarl_agents.runs.provenance import noted
 from metarl_agents.runs.run import Run
+from metarl_agents.runs.settings import LENGTHS, step_count
 from metarl_agents.runs.snapshot import OtherRunError, Snapshot, check_continues, check_reusable
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
 from metarl_envs.checks import flag, real, whole
@@ -88,6 +89,16 @@ def catch_up(
     last_but_one = stored.metrics[-2:-1]
     if env_steps is not None and any(row.get("env_steps", 0) >= env_steps for row in last_but_one):
         raise _too_long(where, stored.env_steps, "env steps", env_steps)
+    held = stored.record.todays_settings(run.algorithm)
+    lengths = differences(
+        *({key: each.get(key) for key in LENGTHS} for each in (held, now.settings))
+    )
+    ends = (stored.iteration, stop_at), (stored.env_steps, env_steps)
+    if lengths and any(end is not None and done >= end for done, end in ends):
+        raise OtherRunError(
+            f"{where} holds a run that came this far on the schedules of another length "
+            f"({first_few(lengths)}); ask for more, or choose another folder"
+        )
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
     run.restore(stored)
@@ -198,7 +209,7 @@ def learn(
     if stop_at is not None:
         whole("stop_at", stop_at, 0)
     if env_steps is not None:
-        env_steps = whole("env_steps", env_steps, 0)
+        env_steps = whole("env_steps", step_count(env_steps), 0)
     elif stop_at is None:
         env_steps = run.default_limit
     resume = flag("resume", resume)

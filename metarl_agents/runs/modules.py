@@ -3,13 +3,15 @@
 import hashlib
 import inspect
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from metarl_agents.identity import Checksums, checksum, held
+from metarl_agents.identity import Checksums, checksum, held, is_users
 from metarl_agents.registry import Algorithm
 from metarl_agents.runs.generators import GlobalGenerators
 
+_TORCHS = ("training", "_parameters", "_modules", "_non_persistent", "_forward", "_flat", "_all")
 _OWNERS: WeakKeyDictionary[Any, dict[str, str]] = WeakKeyDictionary()
 """For each module: the `left` of the run that used it last. See `claim`."""
 
@@ -53,6 +55,8 @@ def made(modules: Mapping[str, Any], seed: int) -> dict[str, Any]:
 
 def label(module: Any) -> str:
     """Its class, and a digest of its layers and their shapes. Weights are no part of it."""
+    if isinstance(module, partial):
+        return f"{label(module.func)} {checksum(module)[:8]}"
     if isinstance(module, type) or not hasattr(module, "state_dict"):
         return str(getattr(module, "__name__", type(module).__name__))
     shapes = [
@@ -95,9 +99,17 @@ def options(modules: Mapping[str, Any]) -> Checksums:
     for name, module in modules.items():
         values: list[Any] = [module]
         if _is_network(module):
-            values = [key for key, each in module.named_parameters() if not each.requires_grad]
+            values = [pair for pair in module.named_parameters() if not pair[1].requires_grad]
         for layer in layers_of({name: module}):
-            values += [(k, v) for k, v in held(layer).items() if k[0] != "_" and k != "training"]
+            own = is_users(type(layer))  # a library's private attributes are its workings
+            values += [
+                (key, value)
+                for key, value in held(layer).items()
+                if key == "_buffers"
+                or not (
+                    key.startswith(_TORCHS if own else ("_", "training")) or key.endswith("_hooks")
+                )
+            ]
         found[f"the set-up of the {name}"] = checksum(values)
     return found
 

@@ -17,7 +17,7 @@ def own_arguments(call: inspect.BoundArguments, algorithm: Algorithm) -> identit
     _, *parameters = call.signature.parameters.values()
     given = {p.name: call.arguments[p.name] for p in parameters if p.kind != p.VAR_KEYWORD}
     return {
-        f"the argument {name}": identity.checksum(value)
+        f"the argument {name}": identity.checksum(value, call)
         for name, value in (given | call.kwargs).items()
         if name not in ours and name not in setting_names(algorithm.config)
     }

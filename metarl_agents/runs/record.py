@@ -84,6 +84,9 @@ class EnvRecord:
         )
         if not doubts:
             ours = {name: value for name, value in ours.items() if value and theirs.get(name)}
+        elif self.kinds:  # an attribute that only one of them has; an older format kept none
+            missing = {name: "absent" for name in ours | theirs if "." in name}
+            ours, theirs = missing | ours, missing | theirs
         names = self.names(), now.names()
         if not doubts:  # an env cannot tell the arguments of a function that made it
             names = {name: names[0].get(name) for name in names[1]}, names[1]

@@ -274,7 +274,7 @@ class Run:
         stored, before = snapshot.record, (self.iteration, self.env_steps)
         self.iteration, self.env_steps = snapshot.iteration, snapshot.env_steps
         try:
-            with torch_threads(), self.calling():
+            with torch_threads(), self.in_play(), self.calling():
                 state = put_together(snapshot.values, snapshot.arrays)
                 own = state.pop(OF_THE_RUN, {})
                 if (version := stored.format_version) < FORMAT_VERSION:

@@ -91,6 +91,28 @@ def config_from(cls: Any, settings: Mapping[str, Any]) -> Any:
     return cls(**_keywords(cls, settings))
 
 
+def overlaid(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A length that is given takes the place of the default's, in either unit."""
+    has_length = any(given.get(key) is not None for key in LENGTHS)
+    return {k: None if has_length and k in LENGTHS else v for k, v in defaults.items()} | dict(
+        given
+    )
+
+
+def _with(config: Any, settings: Mapping[str, Any]) -> Any:
+    lengths = {key: getattr(config, key) for key in LENGTHS if isinstance(config, RunConfig)}
+    return (
+        dataclasses.replace(config, **overlaid(lengths, settings))
+        if lengths or settings
+        else config
+    )
+
+
+def step_count(value: Any) -> Any:
+    """A number of env steps may be written as 2e6."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def config_for(algorithm: Algorithm, env: Any, preset: str, settings: Mapping[str, Any]) -> Any:
     """The config of a new run: `settings`, over the algorithm's defaults for `env`."""
     cls, names = algorithm.config, setting_names(algorithm.config)
@@ -104,14 +126,16 @@ def config_for(algorithm: Algorithm, env: Any, preset: str, settings: Mapping[st
             f"give it when making the env, or in a sweep's grid as env.{name}"
         )
     known_keys("setting", settings, names)
+    if algorithm.parent is not None:  # a subclass's own defaults stand over those for the env
+        own = [base for base in cls.__mro__ if not base.__module__.startswith("metarl_agents.")]
+        declared = {name: getattr(cls, name) for name in names if any(name in vars(b) for b in own)}
+        settings = overlaid(declared, settings)
     if hasattr(cls, "for_env"):
         config = cls.for_env(env, preset, **_keywords(cls, settings))
     else:
         one_of(f"preset of {algorithm.title}", preset, ["default"])
         config = config_from(cls, settings)
-    if isinstance(config, RunConfig) and any(settings.get(key) is not None for key in LENGTHS):
-        lengths: dict[str, Any] = {key: settings.get(key) for key in LENGTHS}
-        config = dataclasses.replace(config, **lengths)
+    config = _with(config, {k: settings[k] for k in LENGTHS if settings.get(k) is not None})
     for name in ("seed", *LENGTHS):
         if name == "seed" or getattr(config, name, None) is not None:
             whole(name, getattr(config, name), 0)
@@ -120,7 +144,7 @@ def config_for(algorithm: Algorithm, env: Any, preset: str, settings: Mapping[st
 
 def split_limit(algorithm: Algorithm, settings: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
     """A `Config` without `env_steps` is trained until that many are played: the rest, and that."""
-    rest = dict(settings)
+    rest = {k: step_count(v) if k == "env_steps" else v for k, v in settings.items()}
     limit = None if "env_steps" in setting_names(algorithm.config) else rest.pop("env_steps", None)
     return rest, None if limit is None else whole("env_steps", limit, 0)
 
@@ -143,5 +167,5 @@ def read_keywords(
         raise TypeError(f"config must be a {algorithm.config.__name__}, got {config!r:.60}")
     elif settings:
         known_keys("setting", settings, setting_names(config))
-        config = dataclasses.replace(config, **settings)
+        config = _with(config, settings)
     return source, config, modules, limit

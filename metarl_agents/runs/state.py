@@ -55,9 +55,22 @@ def take_apart(state: Mapping[str, Any]) -> tuple[dict[str, Any], Arrays]:
 
 def check_modules_saved(agent: Any) -> None:
     """Refuse a network that a subclass holds, but that would be neither trained nor saved."""
+    if not hasattr(agent, "draw_extras") and (
+        hooks := {"extra_modules", "extra_loss"} & {*dir(agent)}
+    ):
+        raise TypeError(
+            f"{type(agent).__name__} defines {min(hooks)}, which MAML's family does not call; "
+            "override inner_objective or outer_step, and add tensors to self.meta.extras"
+        )
     saved = {array.tobytes() for array in take_apart(agent.state_dict())[1].values()}
-    for name, module in vars(agent).items():
-        weights = module.parameters() if isinstance(module, torch.nn.Module) else ()
+    for name, value in vars(agent).items():
+        held = (
+            value.values() if isinstance(value, dict) else value if type(value) is list else [value]
+        )
+        weights = [
+            w for each in held if isinstance(each, torch.nn.Module) for w in each.parameters()
+        ]
+        weights += [each for each in held if isinstance(each, torch.nn.Parameter)]
         arrays = take_apart({name: [each for each in weights if each.requires_grad]})[1]
         if any(array.tobytes() not in saved for array in arrays.values()):
             hook = "extra_modules()" if hasattr(agent, "extra_modules") else "self.meta.extras"

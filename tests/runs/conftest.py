@@ -71,7 +71,9 @@ def rial():
     """Makes a tiny RIAL."""
 
     def make(env=None, cls=RIAL, **settings):
-        return cls(env or switch_riddle_v0.parallel_env(), **{**TINY_TEAM, "target_every": 4, **settings})
+        return cls(
+            env or switch_riddle_v0.parallel_env(), **{**TINY_TEAM, "target_every": 4, **settings}
+        )
 
     return make
 

@@ -132,6 +132,13 @@ def test_an_env_that_training_has_played_is_the_same_env(agent, tmp_path, lanes)
     assert agent(env, lanes=lanes).learn(2, out=tmp_path).record.resumed == []
     assert load(tmp_path, env=env).check_inputs(env) == ""
     assert agent(env, lanes=lanes, seed=1).learn(1).method() == first.method()
+    if not agent.is_team:
+        env.set_task(1)
+        env.step(0)
+        assert agent(env, lanes=lanes, seed=2).learn(1).method() == first.method()
+    env.added = 1
+    with pytest.raises(FileExistsError, match="added has changed"):
+        agent(env, lanes=lanes).learn(3, out=tmp_path)
     env.pay = env.factor = 5
     with pytest.raises(FileExistsError, match=r"(pay|factor) has changed"):
         agent(env, lanes=lanes).learn(3, out=tmp_path)

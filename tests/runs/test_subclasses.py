@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from torch import nn
 
-from metarl_agents import Agent, load, sweep
+from metarl_agents import MAML, Agent, load, sweep
 from metarl_agents.rl.extras import Extendable
 
 pytestmark = pytest.mark.usefixtures("quick_ending")
@@ -79,6 +79,54 @@ def test_an_argument_of_its_constructor_tells_runs_apart(family, tmp_path):
     assert load(tmp_path, algorithm=Weighted, weight=0.987654).weight == 0.987654
 
 
+def test_a_constructor_that_names_a_setting_is_given_it(family, tmp_path):
+    class Seeded(family.algorithm.trainer):
+        def __init__(self, env, seed=0, **settings):
+            super().__init__(env, seed=seed, **settings)
+
+    class Fixed(family.algorithm.trainer):
+        def __init__(self, env, **settings):
+            super().__init__(env, seed=5, **settings)
+
+    with ThreadPoolExecutor(1) as executor:
+        keywords = {"env": family.env, "executor": executor, **family.settings, "iterations": 1}
+        runs = sweep(Seeded, tmp_path, seeds=[0, 1], **keywords).runs
+    first, second = (load(run.folder, algorithm=Seeded) for run in runs)
+    assert second.config.seed == 1
+    assert list(first.metrics) != list(second.metrics)
+    with pytest.raises(ValueError, match="seed is 5, not 0"):
+        Agent(family.env(), algorithm=Fixed)
+
+
+def test_the_defaults_and_attributes_that_it_declares_count(family, tmp_path):
+    declared = {key: value for key, value in family.settings.items() if key != "iterations"}
+    fields = [(key, type(value), value) for key, value in (declared | {"env_steps": 50}).items()]
+
+    def variant(value):
+        class Mine(family.algorithm.trainer):
+            Config = dataclasses.make_dataclass(
+                "Config", fields, bases=(family.algorithm.config,), frozen=True
+            )
+            weight = value
+
+        return Mine(family.env())
+
+    config = variant(1).learn(1, out=tmp_path).config
+    assert {key: getattr(config, key) for key in declared} == declared
+    assert (config.env_steps, config.iterations) == (50, None)
+    with pytest.raises(FileExistsError, match=r"Mine\.weight has changed"):
+        variant(2).learn(1, out=tmp_path)
+
+
+def test_a_hook_that_maml_does_not_call_is_refused(mdp):
+    class Hooked(MAML):
+        def extra_loss(self, batch):
+            return 0.0
+
+    with pytest.raises(TypeError, match="extra_loss, which MAML's family does not call"):
+        Hooked(mdp).learn(1)
+
+
 def test_a_network_that_would_be_lost_is_refused(family):
     class Forgetful(family.algorithm.trainer):
         def __init__(self, env, **settings):
@@ -112,7 +160,9 @@ def test_env_steps_is_the_length_that_schedules_follow(agent, files, tmp_path):
     assert totals[-2] < budget <= totals[-1]
     assert shares == [min(total / budget, 1) for total in totals]
     made(budget).learn(1, out=tmp_path / "parts")
-    made(budget).learn(out=tmp_path / "parts")
+    with pytest.raises(FileExistsError, match="schedules of another length"):
+        made(1).learn(out=tmp_path / "parts")
+    made(float(budget)).learn(out=tmp_path / "parts")
     assert files(tmp_path / "parts") == files(tmp_path / "whole")
     longer = made(2 * budget).learn(out=tmp_path / "whole")
     assert longer.env_steps >= 2 * budget
