@@ -15,3 +15,9 @@ from .memory.varibad import VariBAD as VariBAD
 from .rl.policies import CategoricalMLPPolicy as CategoricalMLPPolicy
 from .rl.policies import NormalMLPPolicy as NormalMLPPolicy
 from .runs.sweep import sweep as sweep
+from .teams.commnet import CommNet as CommNet
+from .teams.dial_ppo import DialPPO as DialPPO
+from .teams.ic3net import IC3Net as IC3Net
+from .teams.ippo import IPPO as IPPO
+from .teams.mappo import MAPPO as MAPPO
+from .teams.tarmac import TarMAC as TarMAC

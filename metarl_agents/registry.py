@@ -84,7 +84,7 @@ def _is_agent(cls: type) -> bool:
 
 
 _MDP, _BANDIT = "metarl/TabularMDP-v0", "metarl/BernoulliBandit-v0"
-_RIDDLE = "metarl/SwitchRiddle-v0"
+_RIDDLE, _JUNCTION = "metarl/SwitchRiddle-v0", "metarl/TrafficJunction-v0"
 _GRID = "metarl/VariBADGrid-v0"
 _OURS = {
     "maml": ("maml.trainer:MAML", _MDP, "a policy that a few gradient steps adapt to a new task"),
@@ -98,6 +98,12 @@ _OURS = {
     "multi-task-ppo": ("memory.multi_task:MultiTaskPPO", _GRID, "no memory, and maybe the task"),
     "rial": ("comm.rial:RIAL", _RIDDLE, "a team learns what to say by Q-learning"),
     "dial": ("comm.dial:DIAL", _RIDDLE, "a team learns to talk by gradients through the channel"),
+    "ippo": ("teams.ippo:IPPO", _RIDDLE, "a team learns by PPO, each agent with its own critic"),
+    "mappo": ("teams.mappo:MAPPO", _RIDDLE, "IPPO with a critic that sees the whole game"),
+    "dial-ppo": ("teams.dial_ppo:DialPPO", "metarl/Attributes-v0", "PPO with DIAL's gradients"),
+    "commnet": ("teams.commnet:CommNet", _JUNCTION, "PPO agents hear the mean of others' vectors"),
+    "ic3net": ("teams.ic3net:IC3Net", _JUNCTION, "CommNet with gates, and each agent's own reward"),
+    "tarmac": ("teams.tarmac:TarMAC", _JUNCTION, "PPO agents attend to each other's vectors"),
 }
 """Each one's class, default env and description. Its config is in its package's `config`."""
 

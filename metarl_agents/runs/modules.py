@@ -41,7 +41,8 @@ def _makes_one(given: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return all(
-        each.default is not each.empty or each.kind is each.VAR_KEYWORD for each in parameters
+        each.default is not each.empty or each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        for each in parameters
     )
 
 
