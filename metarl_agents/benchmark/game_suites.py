@@ -83,7 +83,9 @@ class GameSuite(Suite):
 
     def untrained(self, seed: int) -> Any:
         settings = {} if self.num_messages is None else {"num_messages": self.num_messages}
-        return ALGORITHMS["rial"].trainer(self.make_training_env(), seed=seed, **settings)
+        env = self.make_training_env()
+        discrete = all(spaces.choices for spaces in Games(env, 1).spaces)
+        return ALGORITHMS["rial" if discrete else "ippo"].trainer(env, seed=seed, **settings)
 
     def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
         Games(source, 1)  # refuses what is no game

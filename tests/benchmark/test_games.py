@@ -258,3 +258,22 @@ def test_a_suite_of_language_gives_its_measures_over_seeds():
     assert runs[0].measures == pytest.approx(expected, abs=0.03)
     assert all(name in render(runs) for name in expected)
     assert not evaluate(Scrambled("optimal"), "attributes-v0", num_tasks=10).measures
+
+
+def test_a_game_with_box_actions_is_played_in_its_own_units():
+    class Pushing(Pair):
+        def action_space(self, agent):
+            return Box(2, 6, (1,))
+
+        def step(self, actions):
+            seen, _, *rest = super().step(dict.fromkeys(actions, 0))
+            return seen, actions, *rest
+
+        def look(self):
+            return {agent: {"clock": [0], "place": [0.0]} for agent in "ab"}, {}
+
+    suite = GameSuite("pushing", Pushing, num_tasks=20)
+    result = evaluate(member_of(lambda spec, seen: [2.5 + 9 * spec.index]), suite)
+    assert result.mean == 10 * (2.5 + 6) / 2  # the second is clipped
+    assert result.random == pytest.approx(40, abs=2)
+    assert evaluate("untrained", suite).mean == pytest.approx(40, abs=4)
