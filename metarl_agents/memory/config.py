@@ -15,7 +15,7 @@ from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.limits import MAX_HORIZON, MAX_LANES
 
 
-class Pace(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The settings whose defaults follow the lengths that are measured in training."""
 
     tasks: int
@@ -43,7 +43,7 @@ class MemoryConfig(RunConfig, ABC):
     """Map the policy's [-1, 1] onto a bounded Box of actions, instead of only clipping to it."""
 
     hidden_size: int = 64
-    """Width of the layers around the memory."""
+    """Width of the layers around the memory. By default `for_env` fits it to the spaces."""
     memory_size: int = 32
     """Units of the recurrent memory, unless one is given."""
     clear_memory: bool = False
@@ -56,7 +56,8 @@ class MemoryConfig(RunConfig, ABC):
     learning_rate: float | None = None
     """Adam's first step size. Over the run it falls in a line to 3%."""
     min_randomness: float | None = None
-    """An entropy bonus acts while the policy is less random than this share, which falls too."""
+    """An entropy bonus acts while the policy has less than this share of a uniform one's entropy
+    or, for a Box, a smaller deviation. It falls with the learning rate."""
     decay_iterations: int | None = None
     """Let those two fall over so many iterations, and not over the length of the run."""
     epochs: float | None = None
@@ -74,7 +75,7 @@ class MemoryConfig(RunConfig, ABC):
         check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
 
     @abstractmethod
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
         """For episodes of at most `horizon` steps, and trials of `length` steps on average."""
 
     @abstractmethod
@@ -85,8 +86,13 @@ class MemoryConfig(RunConfig, ABC):
     def numbers_per_step(self, spaces: Spaces) -> float:
         """About how many numbers training holds at once, for each step of a batch."""
 
-    def pace(self, horizon: int, length: float, spaces: Spaces) -> Pace:
-        given = {name: vars(self)[name] for name in Pace._fields if vars(self)[name] is not None}
+    def hyperparameters(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
+        """Those that were given, and `automatic` ones for the rest."""
+        given = {
+            name: vars(self)[name]
+            for name in Hyperparameters._fields
+            if vars(self)[name] is not None
+        }
         return self.automatic(horizon, length, spaces)._replace(**given)
 
     @classmethod
@@ -115,16 +121,21 @@ def _width(spaces: Spaces) -> float:
 
 @dataclass(frozen=True)
 class StepConfig(MemoryConfig):
-    """The defaults of the networks that read the steps themselves, and not RL³'s counts."""
+    """The defaults of the networks that read the steps themselves, and not RL³'s counts.
+
+    The formulas are not derived: they were tuned on the first half of benchmarks/memory_battery.py.
+    Ten episodes of ten steps in a 10 x 5 MDP get 4M env steps, 128 trials a batch, 1.3 epochs of 9
+    minibatches, a learning rate of 0.007 and a hidden size of 48.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
         whole("memory_size", self.memory_size, 1, MAX_WIDTH)
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
         epochs = 0.9 + horizon**0.5 / 8
         tasks = self.tasks or round(8 + 6 * self.run_length(length, spaces) ** 0.5 / length)
-        return Pace(
+        return Hyperparameters(
             tasks=tasks,
             discount=0.99,
             gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
@@ -136,7 +147,8 @@ class StepConfig(MemoryConfig):
 
     def run_length(self, length: float, spaces: Spaces) -> int:
         episodes = self.trial_episodes
-        return round(10_000 * (episodes + 1) * math.sqrt(length / episodes) * _width(spaces))
+        steps = 10_000 * (episodes + 1) * math.sqrt(length / episodes) * _width(spaces)
+        return max(round(steps), 650_000)
 
     def numbers_per_step(self, spaces: Spaces) -> float:
         step = spaces.input_size + 3 * spaces.output_size
@@ -150,7 +162,7 @@ class StepConfig(MemoryConfig):
 
 @dataclass(frozen=True)
 class RL2Config(StepConfig):
-    """RL²'s settings. `for_env` fits the network to the env's spaces."""
+    """RL²'s settings. The reference preset has the paper's network, and is still trained by PPO."""
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "default": {},
@@ -160,7 +172,8 @@ class RL2Config(StepConfig):
     network: Literal["default", "paper"] = "default"
     """The paper's is a GRU on the observation, the last action and reward, and episodes' ends."""
     slots: int = 16
-    """Rows of the default network's associative memory. With 0 there is none."""
+    """Rows of the default network's associative memory. With 0 there is none. By default
+    `for_env` fits it to the observations."""
 
     @classmethod
     def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
@@ -176,10 +189,10 @@ class VariBADConfig(StepConfig):
     kl_weight: float = 0.1
     """Weight in the ELBO of each belief's divergence from the one before."""
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
         # The belief moves under the policy's feet, so both take smaller steps.
-        pace = super().automatic(horizon, length, spaces)
-        return pace._replace(learning_rate=0.4 * pace.learning_rate)
+        hyper = super().automatic(horizon, length, spaces)
+        return hyper._replace(learning_rate=0.4 * hyper.learning_rate)
 
 
 @dataclass(frozen=True)
@@ -199,8 +212,8 @@ class RL3Config(MemoryConfig):
     memory_size: int = 0
     """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Pace:
-        return Pace(
+    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
+        return Hyperparameters(
             tasks=max(8, round(3200 / length**0.5)),
             discount=1.0,
             # A critic this small underrates what exploring reveals, so rewards must speak for it.

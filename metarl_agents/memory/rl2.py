@@ -18,7 +18,7 @@ from metarl_agents.memory.acting import Clock, Decisions, Experience, Floats, Ma
 from metarl_agents.memory.associative import Associative
 from metarl_agents.memory.base import TrialAgent, mean_returns
 from metarl_agents.memory.batches import Batch
-from metarl_agents.memory.config import RL2Config
+from metarl_agents.memory.config import Hyperparameters, RL2Config
 from metarl_agents.memory.networks import (
     PaperPolicy,
     Policy,
@@ -35,6 +35,9 @@ from metarl_agents.rl.ppo import clipped_surrogate
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
 from metarl_envs.streams import generator
+
+_VALUE_SIZE = 16
+"""How many numbers the associative memory keeps of each step."""
 
 
 class LastStep:
@@ -75,7 +78,11 @@ class LastStep:
 
 
 class RL2Policy(StepPolicy):
-    """A layer embeds the step for the memories; a second reads them all, for actor and critic."""
+    """A layer embeds the step for two memories; a second reads them all, for actor and critic.
+
+    One memory is an LSTM. The other is a table, which files each embedded step under the
+    observation before it, and reads the mean and count of those filed under the present one.
+    """
 
     memory: nn.Module
 
@@ -90,17 +97,22 @@ class RL2Policy(StepPolicy):
         width = config.hidden_size
         super().__init__(spaces, width, rng, encoder)
         self.memory = LSTM(width, config.memory_size, rng) if memory is None else memory
-        embedded, recalled = prepare_memory(self.memory, width)
-        self.embedding = Linear(self.step_size, embedded, rng, gain=(self.step_size / 4) ** 0.5)
+        embedded_size, recalled_size = prepare_memory(self.memory, width)
+        # Most inputs are one-hot, so the weights keep a deviation of 1/2 however many there are.
+        gain = (self.step_size / 4) ** 0.5
+        self.embedding = Linear(self.step_size, embedded_size, rng, gain)
         self.associative = None
         if config.slots:
-            self.associative = Associative(self.seen_size, embedded, config.slots, 16, rng)
-            recalled += self.associative.output_size
-        self.hidden = Linear(embedded + recalled, width, rng, gain=1.4)
+            self.associative = Associative(
+                self.seen_size, embedded_size, config.slots, _VALUE_SIZE, rng
+            )
+            recalled_size += self.associative.output_size
+        self.hidden = Linear(embedded_size + recalled_size, width, rng, gain=1.4)
 
     def forward(
         self, inputs: tuple[Tensor, ...], memory: Any = None, cleared: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Any]:
+        """Logits (or means), the last layer and the new memory. All are (steps, trials, size)."""
         observations, last_steps, times = inputs
         recurrent, table = memory or (None, None)
         seen = self.encode(observations)
@@ -140,53 +152,65 @@ class RL2(TrialAgent):
 
     def step(self) -> dict[str, float]:
         """Play a trial on each of some new tasks, and take PPO's steps on them."""
+        # Statistics of all play so far. The first call plays a few trials to measure them.
         config, scales = self.config, self.measured_scales()
         self.rng = rng = generator(config.seed, "trials", self.iteration)
-        pace = config.pace(scales.longest, scales.trial_length, self.spaces)
-        self.check_size(pace.tasks, scales.trial_length)
-        tasks = self.envs.sample_tasks(pace.tasks, rng)
+        hyper = config.hyperparameters(scales.longest, scales.trial_length, self.spaces)
+        self.check_size(hyper.tasks, scales.trial_length)
+        tasks = self.envs.sample_tasks(hyper.tasks, rng)
         played, decisions = self.play(tasks, scales, rng)
 
         scales = scales.including(played)
-        batch = self.make_batch(tasks, played, decisions, scales)
+        batch = self.make_batch(tasks, played, decisions, scales, hyper)
 
         span = config.decay_iterations
         decay = max(1 - (self.iteration / span if span else self.progress), 0.03)
         # The entropy bonus is the shortfall from a floor that falls with the learning rate. A
         # fixed one stalls sparse rewards, or else lets dense ones end exploration too soon.
         randomness = self.randomness(batch)
-        self.entropy_weight = max(0.0, decay * pace.min_randomness - randomness)
-        whole_trials = self.memory is not None or self.has_extra_loss
-        minibatches = batch.minibatches(pace.epochs, pace.minibatches, whole_trials, rng)
-        self.ppo.step(self.loss, minibatches, decay * pace.learning_rate)
+        self.entropy_weight = max(0.0, decay * hyper.min_randomness - randomness)
+        # A memory needs its trials whole. Without one, a minibatch is steps drawn at random.
+        whole_trials = self.policy.memory is not None or self.has_extra_loss
+        minibatches = batch.minibatches(hyper.epochs, hyper.minibatches, whole_trials, rng)
+        self.ppo.step(self.loss, minibatches, decay * hyper.learning_rate)
 
-        self.scales = scales
+        self.scales = scales  # only now, so that a step that fails changes nothing
+        # The logits are multiplied by 1 at first and by 3.2 in the end (a tuned schedule).
         self.policy.inverse_temperature.fill_(decay ** (-1 / 3))
         return {**mean_returns(played), "randomness": randomness}
 
     @torch.no_grad()
     def make_batch(
-        self, tasks: Sequence[Any], played: Episodes, decisions: Decisions, scales: Scales
+        self,
+        tasks: Sequence[Any],
+        played: Episodes,
+        decisions: Decisions,
+        scales: Scales,
+        hyper: Hyperparameters,
     ) -> Batch:
-        """The trials with their advantages. Credit runs across episodes, to the end of a trial."""
-        config, alive, length = self.config, played.alive, scales.trial_length
-        pace = config.pace(scales.longest, length, self.spaces)
-        discount, gae_lambda = pace.discount, pace.gae_lambda
+        """The trials with their advantages. Credit runs across episodes, to the end of a trial.
 
-        def array(values: Tensor) -> NDArray[Any]:  # (steps, trials) as `played` is laid out
+        The arrays of `played` are (trials, steps, 1, …), and all tensors are (steps, trials, …).
+        """
+        config, alive, length = self.config, played.alive, scales.trial_length
+        discount, gae_lambda = hyper.discount, hyper.gae_lambda
+
+        def array(values: Tensor) -> NDArray[Any]:
             return values.numpy(force=True).T[..., None]
 
-        def tensor(values: NDArray[Any]) -> Tensor:  # and back
+        def tensor(values: NDArray[Any]) -> Tensor:
             dtype = np.float32 if values.dtype.kind == "f" else None
             ordered = np.ascontiguousarray(values[:, :, 0].swapaxes(0, 1), dtype)
             return torch.as_tensor(ordered, device=config.device)
 
-        # Rewards are in units that give the discounted returns a mean square of 1.
+        # Rewards lose their mean if episodes are equally long, where it cannot matter. Their unit
+        # gives the discounted returns a mean square of 1.
         rewards = (played.rewards - scales.reward_offset) * alive
         rewards /= np.sqrt(np.square(discounted_sums(rewards, discount)[alive]).mean()) or 1.0
-        # The critic values a whole trial; near the end, only a share of that is still ahead.
-        horizons = max(1.0, length * (1 - discount))
-        ahead = np.minimum(array(decisions.share_left) * horizons, 1) * alive
+        # value = critic * ahead, where `ahead` is the steps left over the steps that count (those
+        # of a trial, or 1 / (1 - discount) if fewer), and at most 1. So a value ends at 0.
+        ahead = np.minimum(array(decisions.share_left) * max(1, length * (1 - discount)), 1) * alive
+        # This critic reads only the states; RL³'s also needs the inputs and the likely action.
         critic = self.policy.values(decisions.inputs, decisions.outputs, decisions.states)
         values = ahead * array(critic)
         advantages = gae(rewards, values, discount, gae_lambda)
@@ -199,7 +223,7 @@ class RL2(TrialAgent):
         old = distribution_for(self.spaces, decisions.outputs, self.policy.log_std, masks)
         return Batch(
             inputs=decisions.inputs,
-            cleared=ends.roll(1, 0) if config.clear_memory else None,
+            cleared=ends.roll(1, 0) if config.clear_memory else None,  # the step after each end
             masks=masks,
             actions=actions,
             rewards=tensor(played.rewards),

@@ -7,7 +7,6 @@
    of new tasks, for their total reward. It sends no gradient into the belief.
 """
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -20,7 +19,6 @@ from metarl_agents.memory.batches import Batch
 from metarl_agents.memory.config import VariBADConfig
 from metarl_agents.memory.networks import Policy, StepPolicy, mlp, prepare_memory, recall
 from metarl_agents.memory.rl2 import RL2
-from metarl_agents.memory.scales import Scales
 from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
@@ -99,10 +97,8 @@ class VariBAD(RL2):
         policy.belief_unit.copy_(self._beliefs.var(0, correction=0).add(1).sqrt())
         return metrics
 
-    def make_batch(
-        self, tasks: Sequence[Any], played: Episodes, decisions: Decisions, scales: Scales
-    ) -> Batch:
-        batch = super().make_batch(tasks, played, decisions, scales)
+    def make_batch(self, tasks: Any, played: Episodes, decisions: Decisions, *rest: Any) -> Batch:
+        batch = super().make_batch(tasks, played, decisions, *rest)
         self._beliefs = decisions.states[..., self.config.hidden_size :][batch.alive]
         return batch
 

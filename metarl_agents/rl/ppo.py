@@ -96,7 +96,9 @@ class PPO:
             raise FloatingPointError("PPO's loss or its gradient is NaN or infinite")
         if self.max_grad_norm is not None and norm > self.max_grad_norm:
             joined *= self.max_grad_norm / norm
-        for value, part in zip(learning, joined.split([v.numel() for v in learning]), strict=True):
+        for value, part in zip(
+            learning, joined.split_with_sizes([v.numel() for v in learning]), strict=True
+        ):
             value.grad = torch.empty_like(value).copy_(part.view(value.shape))
         self._adam.step()
         return loss.item()
