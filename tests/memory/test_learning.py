@@ -109,7 +109,8 @@ def test_it_finds_the_arm_that_pays(kind, arms, make):
 
 def test_an_env_that_cannot_be_copied_is_played_itself(kind, arms):
     env = lambda_that_reads_an_env_that_cannot_be_copied(arms)
-    assert kind(env, trial_episodes=2, tasks=5).learn(2).env_steps == 3 * 5 * 2
+    with pytest.warns(UserWarning, match="played as one env"):
+        assert kind(env, trial_episodes=2, tasks=5).learn(2).env_steps == 3 * 5 * 2
 
 
 def test_the_control_with_its_memory_cleared_cannot_adapt(kind, arms):

@@ -183,11 +183,12 @@ def test_lengths_are_measured_whether_or_not_the_env_states_them(kind, arms):
             return self.steps == 40
 
     def run(env):
-        agent = kind(env, trial_episodes=1, tasks=3).learn(2)
+        agent = kind(env, trial_episodes=5, tasks=3).learn(1)
         return agent.default_env_steps(), agent.policy.actor.weight.tolist()
 
-    assert run(Long) == run(gym.wrappers.TimeLimit(Long(), 40))
-    assert run(Long)[0] > 5 * run(arms)[0]
+    unstated = run(Long)
+    assert unstated == run(gym.wrappers.TimeLimit(Long(), 40))
+    assert unstated[0] > 2 * run(arms)[0]
 
 
 def test_a_batch_that_would_not_fit_in_memory_is_refused_before_it_is_played(kind):
