@@ -37,10 +37,13 @@ MINE = shlex.quote(str(Path(__file__).resolve().parents[1] / "tests/runs/fixture
 FAMILY = "--iterations 10 --tasks 4 --episodes 4 --hidden-sizes 8 --horizon 3"
 MEMORY = "--iterations 10 --tasks 8 --trial-episodes 3 --hidden-size 8 --minibatches 2"
 TEAM = "--iterations 15 --width 8 --batch-size 4 --target-every 4 --score-every 5 --score-games 8"
+PPO_TEAM = TEAM.replace(" --target-every 4", "")
+PPO_TEAMS = ("ippo", "mappo", "dial-ppo", "commnet", "ic3net", "tarmac")
 RUNS = {
     **{name: f"{name} {FAMILY}" for name in ("maml", "meta-sgd", "anil", "cavia", "promp")},
-    **{name: f"{name} {MEMORY}" for name in ("rl2", "rl3")},
+    **{name: f"{name} {MEMORY}" for name in ("rl2", "rl3", "varibad", "multi-task-ppo")},
     **{name: f"{name} {TEAM}" for name in ("rial", "dial")},
+    **{name: f"{name} {PPO_TEAM}" for name in PPO_TEAMS},
     "own": f"{MINE}:Mine --env {MINE}:mine/Coin-v0 --env-steps 40",
     "maml-workers": f"maml {FAMILY} --env {HERE}:normalised --lanes 8 --workers 2",
     "rl2-workers": f"rl2 {MEMORY} --env {HERE}:normalised --lanes 8 --workers 2",
