@@ -44,14 +44,15 @@ class TeamConfig(RunConfig):
     selection: Literal["last", "best", "search"] = "best"
     """The team is the last one, the best on the scored games, or the best by its exact value in
     the search that preset="search" makes over the switch riddle's protocols."""
-    restarts: int = 0
+    restarts: int | None = 0
     """Trainings from new weights that open the run, each a sixteenth of it. The best goes on.
-    Every second one is quiet: no help to speak, less exploration and a faint clock."""
+    Every second one is quiet: no help to speak, less exploration and a faint clock. None gives
+    four, unless the run is so short that each would have under 100 iterations."""
 
     def __post_init__(self) -> None:
         check_fields(self, _WHOLE_NUMBERS, {})
         vars(self).update(checked_channel(self.num_messages, self.hears))
-        if self.restarts and self.selection == "last":
+        if self.restarts != 0 and self.selection == "last":
             raise ValueError("selection='last' would throw the restarts away; give restarts=0")
 
     @classmethod

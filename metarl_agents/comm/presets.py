@@ -9,8 +9,6 @@ from metarl_envs.games.digits.rules import ColourDigitRules, MultiStepDigitsRule
 Settings = dict[str, Any]
 
 _LONGEST_CLOCK = 256
-_SHORTEST_RESTART = 100
-"""Fewer epochs than this say nothing about how a training will end."""
 
 
 def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
@@ -20,11 +18,9 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     size = games.observation_size / 16
     batch_size = given.get("batch_size") or round(_within(128 * (10 / steps) ** 2, 32, 128))
     epochs = round(_within(1000 * (len(games.agents) * steps + size) ** 0.5, 2_000, 10_000), -1)
-    lengths = given.get("iterations"), (given.get("env_steps") or 0) / (batch_size * steps)
-    roomy = min(filter(None, lengths), default=epochs) >= 16 * _SHORTEST_RESTART
     settings: Settings = {
         "iterations": int(epochs),
-        "restarts": 4 if roomy and given.get("selection") != "last" else 0,
+        "restarts": 0 if given.get("selection") == "last" else None,
         "batch_size": batch_size,
         "score_games": min(16 * batch_size, 2_048),
         "clock": min(steps, _LONGEST_CLOCK),

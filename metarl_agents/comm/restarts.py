@@ -26,17 +26,21 @@ class Restarts:
 
     def __init__(self, config: TeamConfig) -> None:
         self._config = config
-        self._share = min(self.longest_share, 0.8 / max(config.restarts, 1))
+        self.count = 4 if config.restarts is None else config.restarts
         self.number = 0
-        """The restart that is under way; `config.restarts` once their winner trains on."""
+        """The restart that is under way; `count` once their winner trains on."""
         self.quiet = self.best_is_quiet = self.solved = False
         self.best_return: float | None = None
         self.extremes: tuple[float, ...] = ()
         """The lowest and the highest return of any game of training."""
 
+    @property
+    def _share(self) -> float:
+        return min(self.longest_share, 0.8 / max(self.count, 1))
+
     def refinement(self, progress: float) -> float:
         """From 0 to 1, over what follows the restarts."""
-        start = self._share * self._config.restarts
+        start = self._share * self.count
         return max(progress - start, 0) / (1 - start)
 
     def note(self, returns: Any) -> None:
@@ -54,8 +58,14 @@ class Restarts:
     def after_epoch(self, learner: "TeamLearner", progress: float) -> dict[str, float]:
         """Score the team if that is due, and begin the next stage of the run if that is."""
         config, number = self._config, self.number
-        following = max(min(int(progress / self._share + 1e-9), config.restarts), number)
-        row = {"restart": float(number)} if config.restarts else {}
+        if (
+            config.restarts is None
+            and not learner.iteration
+            and 100 * progress > self._share + 1e-9
+        ):
+            self.count = 0  # fewer epochs say nothing about how a training will end
+        following = max(min(int(progress / self._share + 1e-9), self.count), number)
+        row = {"restart": float(number)} if self.count else {}
         last = progress >= 1 > learner.progress
         if following > number or last or (learner.iteration + 1) % config.score_every == 0:
             scores = learner.score(learner.network, "validation", exact=config.selection != "best")
@@ -64,12 +74,12 @@ class Restarts:
             row |= {key: scores[key] for key in ("greedy_return", "score") if key in scores}
         if following > number:
             self.number = following
-            if following < config.restarts and not self.solved:
+            if following < self.count and not self.solved:
                 self.begin(learner)
             else:
                 learner.network.load_state_dict(learner.best.state_dict())
                 learner.reset_optimizer()
-                self.number, self.quiet = config.restarts, self.best_is_quiet
+                self.number, self.quiet = self.count, self.best_is_quiet
         return row
 
     def compare(self, learner: "TeamLearner", scores: Mapping[str, float], progress: float) -> bool:

@@ -32,7 +32,7 @@ def score(
     """
     dealer, cut = partial(generator, config.seed, "comm", split), config.max_steps
     value = exact_return(team, games, config) if exact else None
-    scores, played = {}, None
+    scores, played, steps = {}, None, games.source.steps
     with running.kept(games.source.env):
         if channel is not None:
             rng = generator(config.seed, "comm", "scramble")
@@ -43,6 +43,7 @@ def score(
                 (played or play_games(team, games, dealer(), cut=cut)).returns
             )
             scores |= {"ci95_low": low, "ci95_high": high}
+    games.source.steps = steps  # only training counts
     if games.native and (stated := games.source.env.optimal_value) is not None:
         optimum, floor = float(stated), random_return(games)
         scores["oracle_return"] = optimum

@@ -118,7 +118,7 @@ def upgrade_state(
             "toggle": old["toggle_column"] if old["toggle"] and layout.num_messages > 1 else None,
         },
         "restarts": agent.restarts.state_dict()
-        | {"number": agent.config.restarts, "best_is_quiet": plain}
+        | {"number": agent.restarts.count, "best_is_quiet": plain}
         | {"best_return": state["best_return"], "solved": state["optimal"]},
         "scale": {key: value for key, value in state.get("scale", {}).items() if key != "highest"},
     }

@@ -119,11 +119,7 @@ class Search(Restarts):
     def train(self, learner: "TeamLearner", rng: np.random.Generator) -> dict[str, float]:
         config, layout = learner.config, learner.layout
         assert isinstance(layout, Prisoners)
-        if (
-            layout.toggle is not None
-            and config.algorithm == "RIAL"
-            and self.number < config.restarts
-        ):
+        if layout.toggle is not None and config.algorithm == "RIAL" and self.number < self.count:
             shape = layout.observation_size + 2 * (layout.num_messages + 2), layout.num_messages
             rules = generator(config.seed, "comm", "fixed speaker", self.number)
             layout.fixed_speaker = rules.standard_normal(shape, np.float32), rng
@@ -134,7 +130,7 @@ class Search(Restarts):
 
     def compare(self, learner: "TeamLearner", scores: Mapping[str, float], progress: float) -> bool:
         better = super().compare(learner, scores, progress)
-        if not better and self.number == learner.config.restarts > 0:
+        if not better and self.number == self.count > 0:
             # One wrong message can undo a protocol, and its listeners then soon stop listening.
             learner.network.load_state_dict(learner.best.state_dict())
         return better

@@ -51,9 +51,9 @@ def test_the_length_of_a_game_is_measured_where_it_is_not_stated(kind, echo):
 
 
 @BOTH
-def test_a_run_too_short_for_restarts_has_none(kind):
-    lengths = {}, {"iterations": 500}, {"env_steps": 50_000}, {"env_steps": 10**6}
-    assert [kind.for_env(LEWIS(), **length).restarts for length in lengths] == [4, 0, 0, 4]
+def test_no_setting_follows_from_the_length_of_the_run(kind):
+    short, long = (vars(kind.for_env(LEWIS(), env_steps=steps)) for steps in (10, 10**9))
+    assert short | {"env_steps": None} == long | {"env_steps": None}
 
 
 def test_the_reference_has_the_authors_settings_for_each_of_their_games():

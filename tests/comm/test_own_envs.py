@@ -162,7 +162,7 @@ def test_no_result_depends_on_being_given_a_function(learner, relay):
     settings = {"num_messages": {"scout": 3}, "hears": {"runner": {"scout": 0}}, **TINY}
     given, made = (learner(env, **settings).learn() for env in (relay, type(relay)))
     assert list(given.metrics) == list(made.metrics)
-    assert given.env_steps >= 2 * (3 * 4 + 4)  # the games that score it count too
+    assert given.env_steps == 2 * 3 * 4  # the games that score it do not count
 
 
 def test_a_pickled_agent_learns_as_the_original(learner):

@@ -30,7 +30,7 @@ def test_restarts_start_afresh_and_the_best_goes_on(learner):
 @pytest.mark.parametrize("length", [{"iterations": 32}, {"env_steps": 32 * 16}], ids=str)
 def test_restarts_and_schedules_follow_the_length_of_the_run(learner, length, monkeypatch):
     agent = learner(lewis_v0.parallel_env(), restarts=4, learning_rate=1e-3, **SMALL | length)
-    monkeypatch.setattr(agent, "score", lambda *_, **__: {"greedy_return": 0.0})  # it plays no game
+    monkeypatch.setattr(agent, "score", lambda *_, **__: {"greedy_return": 0.0})
     stages, rates = [], []
     while agent.progress < 1:
         clock = agent.network.later_steps.item()
@@ -42,6 +42,12 @@ def test_restarts_and_schedules_follow_the_length_of_the_run(learner, length, mo
     assert [weight for weight, *_ in stages[8:]] == pytest.approx((1 - 2 * refined).clip(0))
     assert rates[8:] == pytest.approx(1 - 0.9 * ((refined - 0.2) / 0.8).clip(0))
     assert "greedy_return" in agent.metrics[-1]
+
+
+@pytest.mark.parametrize(("epochs", "count"), [(1_599, 0), (1_600, 4)])
+def test_a_run_too_short_for_restarts_has_none(epochs, count):
+    for length in ({"iterations": epochs}, {"env_steps": 16 * epochs}):
+        assert RIAL(lewis_v0.parallel_env(), **SMALL | length).learn(1).restarts.count == count
 
 
 @pytest.mark.parametrize("talks", [True, False])
