@@ -35,7 +35,7 @@ class Spec:
     """The most steps in an episode; None for an env of your own that states no limit."""
     episodes: int
     """Episodes that the agent plays on each task."""
-    num_tasks: int | None = None
+    num_tasks: Any = None
     """Tasks that a batched agent plays at once; None for a one-task agent."""
     suite: str = ""
     """The suite's name."""

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from gymnasium.spaces import Box
 
 from metarl_agents.baselines.kinds import kinds_of_distribution, kinds_of_env, kinds_of_rules
-from metarl_envs.checks import known_keys, one_of
+from metarl_envs.checks import known_keys, one_of, whole
 from metarl_envs.exact.protocol_search import can_search
 from metarl_envs.files import read_json
 
@@ -43,28 +43,14 @@ class Baseline:
     name: str
     description: str
     builders: Mapping[str, str]
-    """For each kind of suite that it fits, `module:name` inside `metarl_agents`."""
+    """For each kind of suite that it fits (see `kinds.py`), `module:name` in `metarl_agents`."""
     needs_tasks: bool = False
     settings: Mapping[str, float] = field(default_factory=dict)
     """These take the place of the tuned ones."""
     only_if: Callable[[Any], bool] | None = None
-    """A further test of an env of those kinds, which `plays` applies."""
+    """A further test of an env of those kinds."""
 
     batched: ClassVar[bool] = True
-
-    @property
-    def kinds(self) -> frozenset[str]:
-        """The kinds of suite that it fits, as `kinds.py` names them."""
-        return frozenset(self.builders)
-
-    def with_settings(self, **settings: float) -> Baseline:
-        """The same baseline with some settings chosen by the caller."""
-        return replace(self, settings={**self.settings, **settings})
-
-    def plays(self, env: Any) -> bool:
-        """Whether it fits this Gymnasium or PettingZoo env."""
-        fits = not self.kinds.isdisjoint(kinds_of_env(env))
-        return fits and (self.only_if is None or self.only_if(env))
 
     def settings_on(self, env: Any, suite: str = "") -> dict[str, Any]:
         """Every setting as it plays there: the defaults, under those tuned, under those given."""
@@ -74,6 +60,7 @@ class Baseline:
         """Build the agent for `spec.num_tasks` tasks; only the oracle is handed `tasks`."""
         if spec.num_tasks is None:
             raise ValueError(f"{self.name} is batched: its spec needs num_tasks")
+        whole("spec.num_tasks", spec.num_tasks, 1)
         if self.needs_tasks != (tasks is not None):
             need = "needs the tasks" if self.needs_tasks else "must not be given the tasks"
             raise ValueError(f"{self.name} {need}")
@@ -84,7 +71,7 @@ class Baseline:
     def team_for(self, env: Any, rng: np.random.Generator) -> Strategy:
         """Build the team for a game, given as a PettingZoo Parallel env."""
         kinds = kinds_of_env(env)
-        scripted = not self.kinds.isdisjoint(kinds[:-1])
+        scripted = self.builders.keys() & kinds[:-1]
         team: Strategy = self._builder(kinds)(*((env.rules,) if scripted else (env, rng)))
         return team
 
@@ -98,7 +85,7 @@ class Baseline:
         kind = next((kind for kind in kinds if kind in self.builders), None)
         if kind is None:
             sure = [row for row in BASELINES.values() if row.only_if is None]
-            others = ", ".join(row.name for row in sure if row.kinds & {*kinds})
+            others = ", ".join(row.name for row in sure if row.builders.keys() & kinds)
             which = next(iter(kinds), "such")
             raise ValueError(f"{self.name} does not play {which} suites; these do: {others}")
         builder = resolve_name(f"metarl_agents.{self.builders[kind]}")
@@ -112,12 +99,14 @@ class Baseline:
 
 def fitting(env: Any) -> list[str]:
     """The names of the baselines that play this Gymnasium or PettingZoo env."""
-    return [name for name, row in BASELINES.items() if row.plays(env)]
+    kinds = kinds_of_env(env)
+    rows = (row for row in BASELINES.values() if row.builders.keys() & kinds)
+    return [row.name for row in rows if row.only_if is None or row.only_if(env)]
 
 
 def baseline(name: str, **settings: float) -> Baseline:
     """Look a baseline up by name, to pass to `evaluate` with settings of your own."""
-    return BASELINES[one_of("baseline", name, BASELINES)].with_settings(**settings)
+    return replace(BASELINES[one_of("baseline", name, BASELINES)], settings=settings)
 
 
 def _is_continuous(env: Any) -> bool:

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.baselines.arguments import MAX_SETTING, task_count
-from metarl_agents.baselines.gamma import Floats, gamma_sampler
+from metarl_agents.baselines.gamma import MAX_SETTING, Floats, gamma_sampler
 from metarl_agents.baselines.gittins import MAX_HORIZON, MAX_PULLS, gittins_indices
 from metarl_agents.baselines.uniform import Dithered
 from metarl_agents.interface import Agent, Spec, Step
@@ -22,7 +21,7 @@ class Arms:
     """Keeps the counts, (tasks, arms), and acts on `index(self)`."""
 
     def __init__(self, spec: Spec, rng: Generator, index: Callable[[Arms], Floats]) -> None:
-        shape = (task_count(spec), spec.distribution.dynamics().num_actions)
+        shape = (spec.num_tasks, spec.distribution.dynamics().num_actions)
         self.successes: Floats = np.zeros(shape, np.float32)
         self.pulls: Floats = np.zeros(shape, np.float32)
         self.elapsed = 0

@@ -6,8 +6,6 @@ therefore has the exact mean, and a distribution function within 1 / LEVELS of t
 above `_SMALLEST`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -17,6 +15,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 """Of float32, which NumPy's annotations lose track of in arithmetic."""
+MAX_SETTING = 1e9
+"""For a bonus's scale and a prior's mean: the agents compute in float32, and square them."""
 
 LEVELS = 1024
 _MOST_ROWS = 1024

@@ -1,7 +1,5 @@
 """Gittins indices of a Bernoulli arm with a uniform prior."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The top of the score: optimal actions for a task that is known."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

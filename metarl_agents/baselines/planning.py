@@ -139,9 +139,8 @@ def optimistic_expectation(transitions: Floats, radius: Floats) -> Expectation:
     Here tasks come first, so that all the C(k) are one small matrix product for each task.
     """
     *_, num_states, num_tasks = transitions.shape
-    rows = np.ascontiguousarray(
-        transitions.reshape(-1, num_states, num_tasks).T
-    )  # (tasks, S, pairs)
+    # (tasks, S, pairs)
+    rows = np.ascontiguousarray(transitions.reshape(-1, num_states, num_tasks).T)
     moved = np.ascontiguousarray(radius.reshape(-1, 1, num_tasks).T) / 2
 
     def expectation(values: Floats) -> Floats:

@@ -3,8 +3,6 @@
 Tasks are the last axis of every array, so that each operation runs along long contiguous rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

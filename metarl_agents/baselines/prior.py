@@ -4,8 +4,6 @@ Transitions get a Dirichlet and reward means get normals, with matching moments.
 this recovers the true prior. The draws come from a stream of their own, never from a suite.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache

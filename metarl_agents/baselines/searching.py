@@ -9,7 +9,6 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Spec, Step
 from metarl_envs.families.reading import read_tasks
 from metarl_envs.streams import generator
@@ -54,17 +53,15 @@ class PosteriorSampling:
     def __init__(self, spec: Spec, rng: Generator) -> None:
         self._dynamics, self._rng = spec.distribution.dynamics(), rng
         self._candidates = Candidates.of(spec.distribution)
-        self._tasks = np.arange(task_count(spec))
+        self._tasks = np.arange(spec.num_tasks)
         self._log_weights = np.tile(self._candidates.log_prior, (len(self._tasks), 1, 1))
         self._guesses = self._drawn(self._log_weights)  # (tasks, places)
         self._finds = np.zeros(len(self._tasks), np.intp)  # in this episode
         self._steps = np.zeros(len(self._tasks), np.intp)
 
     def _drawn(self, log_weights: Floats) -> NDArray[np.intp]:
-        drawn: NDArray[np.intp] = (log_weights + self._rng.gumbel(size=log_weights.shape)).argmax(
-            -1
-        )
-        return drawn
+        noisy = log_weights + self._rng.gumbel(size=log_weights.shape)
+        return np.asarray(noisy.argmax(-1))
 
     def act(self, observation: Any) -> Any:
         guessed = self._candidates.values[self._guesses.T]
@@ -76,10 +73,8 @@ class PosteriorSampling:
         # A lone place pays at every step. Of several each pays once, and then nothing is left.
         sought = np.minimum(self._finds, places - 1)
         seeking = (self._finds < places) | (places == 1)
-        (x, y), (xs, ys) = (
-            self._dynamics.positions(step.next_observation).T,
-            self._candidates.points.T,
-        )
+        x, y = self._dynamics.positions(step.next_observation).T
+        xs, ys = self._candidates.points.T
         reach = getattr(self._dynamics, "goal_radius", 0.0)
         near = (x[:, None] - xs) ** 2 + (y[:, None] - ys) ** 2 <= reach**2
         refuted = (near != paid[:, None]) & seeking[:, None]
@@ -102,7 +97,7 @@ class BayesOptimal(PosteriorSampling):
         if route is None:
             raise ValueError("the Bayes-optimal route is too long a search; try posterior-sampling")
         self._moves = iter([move for episode in route for move in episode])
-        self._found = np.zeros(task_count(spec), np.bool_)
+        self._found = np.zeros(spec.num_tasks, np.bool_)
 
     def act(self, observation: Any) -> Any:
         actions, move = super().act(observation), next(self._moves, None)

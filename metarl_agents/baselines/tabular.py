@@ -1,7 +1,5 @@
 """Model-based agents for tabular MDPs. They share a posterior and differ in what they plan in."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from metarl_agents.baselines.arguments import MAX_SETTING, task_count
-from metarl_agents.baselines.gamma import Floats
+from metarl_agents.baselines.gamma import MAX_SETTING, Floats
 from metarl_agents.baselines.planning import Model, Plan, RollingPlan
 from metarl_agents.baselines.posterior import Indices, Posterior
 from metarl_agents.baselines.prior import fit_prior
@@ -47,11 +44,11 @@ class Planner:
         if prior_mean is not None:
             centre = real("prior_mean", prior_mean, -MAX_SETTING, MAX_SETTING)
             prior = replace(prior, reward_mean=np.full_like(prior.reward_mean, centre))
-        self.posterior = Posterior(prior, task_count(spec), rng)
+        self.posterior = Posterior(prior, spec.num_tasks, rng)
         self._believed, self._every_step = believed, every_step
         self._horizon = whole("spec.horizon", spec.horizon, 1)
-        self._num_states, self._tasks = prior.groups.shape[1], np.arange(task_count(spec))
-        self._left, self._elapsed = np.full(task_count(spec), self._horizon), 0
+        self._num_states, self._tasks = prior.groups.shape[1], np.arange(spec.num_tasks)
+        self._left, self._elapsed = np.full(spec.num_tasks, self._horizon), 0
         self._models: list[Model] = []
         self._plans: list[Plan] = []
         self._rolling: defaultdict[int, RollingPlan] = defaultdict(RollingPlan)

@@ -1,7 +1,5 @@
 """Uniform actions in any space, among those that a mask allows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,6 @@ from gymnasium.vector.utils import batch_space
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from metarl_agents.baselines.arguments import task_count
 from metarl_agents.interface import Agent, Spec, Step
 from metarl_agents.rl.spaces import NO_BOUND
 from metarl_envs.adapters.spaces import action_count, bits_as_choices
@@ -67,7 +64,7 @@ def _choices(count: int, rows: int, rng: Generator, masks: Masks) -> NDArray[np.
 
 class Uniform:
     def __init__(self, spec: Spec, rng: Generator) -> None:
-        self._space, self._tasks, self._rng = spec.action_space, task_count(spec), rng
+        self._space, self._tasks, self._rng = spec.action_space, spec.num_tasks, rng
 
     def act(self, observation: Any, masks: Masks = None) -> Any:
         return uniform_actions(self._space, self._tasks, self._rng, masks)
