@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,25 +36,26 @@ def plot_episodes(
         raise ValueError(f"{first.suite} scores whole games, and has no curve; use plot_scores")
     adapts = first.kind == "adaptation"
     x = np.arange(count) + (0.0 if adapts else 1.0)
-    lines, rows = {}, _rivals(table)
+    lines = {}
     if first.optimal is not None:
         level = np.full(count, first.optimal / (1 if adapts else count))
         (lines["optimum"],) = ax.plot(x, level, "--", color=style.INK, lw=1, label="optimum")
         lines["optimum"].set_marker("_" if count == 1 else "")
-    colour, marker = _looks(rows, colours)
-    for rank, row in enumerate(rows):
-        steps, y, half = binned(np.c_[x, row.curve, row.curve_half_widths], _MOST_POINTS).T
-        ax.fill_between(steps, y - half, y + half, color=colour[row.name], alpha=0.15, linewidth=0)
-        lines[row.name] = _line(ax, steps, y, row.name, colour[row.name], marker[row.name], rank)
+    curves = {
+        row.name: binned(np.c_[x, row.curve, row.curve_half_widths], _MOST_POINTS).T
+        for row in _rivals(table)
+    }
+    lines |= _lines(ax, curves, colours)
+    for name, (steps, y, half) in curves.items():
+        ax.fill_between(steps, y - half, y + half, color=lines[name].get_color(), alpha=0.15, lw=0)
     for figure in table.others:
         if len(figure.curve) == count:
             (lines[figure.label],) = ax.plot(
                 x, figure.curve, "D:", color=style.INK, markerfacecolor="white", markersize=3.5
             )
             lines[figure.label].set(label=style.literal(figure.label), linewidth=1)
-    style.dress(ax, "updates" if adapts else "episode", f"{_metric(first)} per episode")
+    _dress(ax, first, "updates" if adapts else "episode", f"{_metric(first)} per episode")
     style.whole_ticks(ax)
-    _caution(ax, first)
     if legend:
         style.add_legend(ax, lines)
     return lines
@@ -73,19 +75,16 @@ def plot_regret(
             f"regret needs a trial suite with a known optimum and an agent other than the oracle,"
             f" which these results on {first.suite} are not; use plot_episodes or plot_scores"
         )
-    lines, rows = {}, _rivals(table)
-    colour, marker = _looks(rows, colours)
-    for rank, row in enumerate(rows):
+    curves = {}
+    for row in _rivals(table):
         lost = (first.optimal / len(row.curve) - row.curve) * (-1 if first.lower_is_better else 1)
-        regret = np.cumsum(np.append(0.0, lost))
-        x = np.arange(len(regret))
-        lines[row.name] = _line(ax, x, regret, row.name, colour[row.name], marker[row.name], rank)
-    regrets = [np.asarray(line.get_ydata()) for name, line in lines.items() if name != "random"]
+        curves[row.name] = np.stack([np.arange(len(lost) + 1), np.cumsum(np.append(0.0, lost))])
+    lines = _lines(ax, curves, colours)
+    regrets = [regret for name, (_, regret) in curves.items() if name != "random"]
     if regrets and np.max(regrets) > 0:
         ax.set_ylim(1.15 * np.min(regrets), 1.15 * np.max(regrets))
-    style.dress(ax, "episode", "cumulative regret")
+    _dress(ax, first, "episode", "cumulative regret")
     style.whole_ticks(ax)
-    _caution(ax, first)
     if legend:
         style.add_legend(ax, lines)
     return lines
@@ -99,7 +98,7 @@ def plot_scores(
     Returns the dots by their labels.
     """
     table = _table(ax, results)
-    colour, dots = _looks(table.rows, colours)[0], {}
+    colour, dots = style.choose_colours([sorted(row.name for row in table.rows)], colours), {}
     for place, row in enumerate(table.rows):
         ax.hlines(place, *row.mean.ci95, color=colour[row.name], linewidth=1.5)
         (dots[row.name],) = ax.plot(row.mean.mean, place, "o", color=colour[row.name], markersize=4)
@@ -123,8 +122,7 @@ def plot_scores(
     ax.set_yticks(range(len(names)), [style.literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     measure = table.first.measure
-    style.dress(ax, f"return {measure}" if measure.startswith("after") else measure, "")
-    _caution(ax, table.first)
+    _dress(ax, table.first, f"return {measure}" if measure.startswith("after") else measure, "")
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
     return dots
@@ -146,9 +144,9 @@ def _table(ax: Axes, results: Results) -> Table:
     return suites[0]
 
 
-def _caution(ax: Axes, record: Record) -> None:
-    if record.held_out is False:
-        ax.set_xlabel(f"{ax.get_xlabel()} (tasks not held out)")
+def _dress(ax: Axes, record: Record, x_label: str, y_label: str) -> None:
+    caution = " (tasks not held out)" if record.held_out is False else ""
+    style.dress(ax, x_label + caution, y_label)
 
 
 def _metric(record: Record) -> str:
@@ -161,16 +159,15 @@ def _rivals(table: Table) -> list[Row]:
     return [row for row in table.rows if row.name != "oracle" or table.first.optimal is None]
 
 
-def _looks(rows: list[Row], colours: style.Colours | None) -> tuple[dict[str, str], dict[str, str]]:
-    names = sorted(row.name for row in rows)  # not by rank, which differs from figure to figure
-    return style.choose_colours([names], colours), style.choose_markers(names)
-
-
-def _line(
-    ax: Axes, x: np.ndarray, y: np.ndarray, label: str, colour: str, marker: str, rank: int
-) -> Line2D:
-    """The best is drawn on top. A long line gets only a few markers, staggered."""
-    stride = 1 if len(x) <= _FEW_POINTS else len(x) // 6
-    (line,) = ax.plot(x, y, color=colour, linewidth=1.3, label=style.literal(label))
-    line.set(marker=marker, markersize=3, markevery=(rank % stride, stride), zorder=3 - rank / 100)
-    return line
+def _lines(
+    ax: Axes, curves: dict[str, np.ndarray], colours: style.Colours | None
+) -> dict[str, Line2D]:
+    """Of rows x and y, with the first on top. A long line gets only a few markers, staggered."""
+    names, lines = sorted(curves), {}  # not by rank, which differs from figure to figure
+    colour, marker = style.choose_colours([names], colours), dict(zip(names, cycle(style.MARKERS)))
+    for rank, (name, (x, y, *_)) in enumerate(curves.items()):
+        stride = 1 if len(x) <= _FEW_POINTS else len(x) // 6
+        (lines[name],) = ax.plot(x, y, color=colour[name], lw=1.3, zorder=3 - rank / 100)
+        lines[name].set(marker=marker[name], markersize=3, markevery=(rank % stride, stride))
+        lines[name].set_label(style.literal(name))
+    return lines

@@ -1,7 +1,6 @@
 """The report: one HTML page that needs no other file, no network and no scripts."""
 
 import base64
-import math
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -58,7 +57,6 @@ def html_report(
     behaviours = map(_behaviour, drawings.recordings(records, recorded))
     return environment.get_template("report.html").render(
         title=title,
-        overviews=_overviews(suites),
         sections=[_section(table, colour) for table in suites],
         behaviours=[section for section in behaviours if section["charts"]],
         trainings=[_training(group) for group in drawings.training_groups(trained)],
@@ -93,40 +91,6 @@ def _chart(drawing: Drawing, *, own_legend: bool = False) -> dict[str, Any]:
             (label, line.get_color(), strokes.get(line.get_linestyle(), "dashed"))
             for label, line in lines.items()
         ],
-    }
-
-
-def _overviews(suites: list[Table]) -> list[dict[str, Any]]:
-    """A matrix of scores for suites of one kind that the same agents played."""
-    families: dict[tuple[str, str], dict[int, Table]] = {}
-    for index, table in enumerate(suites):
-        first = table.first
-        if first.score is not None and not math.isnan(first.score):
-            key = first.kind, first.env_id if first.kind == "trial" else ""
-            families.setdefault(key, {})[index] = table
-    return [
-        {
-            "title": f"{_KINDS[kind]}{env_id and ', '}{env_id}",
-            "columns": {index: table.first.suite for index, table in family.items()},
-            "rows": _matrix(list(family.values())),
-        }
-        for (kind, env_id), family in families.items()
-        if len(family) > 1
-    ]
-
-
-def _matrix(family: list[Table]) -> dict[str, list[tuple[float, bool] | None]]:
-    """For each agent and table: its score, and whether that is the best."""
-    scores = [
-        {row.name: row.score.mean for row in table.rows if row.score and row.competes}
-        for table in family
-    ]
-    return {
-        name: [
-            (column[name], column[name] == max(column.values())) if name in column else None
-            for column in scores
-        ]
-        for name in dict.fromkeys(name for column in scores for name in column)
     }
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import cycle
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from metarl_agents.report.labels import printable
@@ -16,12 +15,13 @@ if TYPE_CHECKING:
 FigureFormat = Literal["pdf", "svg", "png"]
 Colours = Mapping[str, str]
 
-INK, FAINT, GOLD = "#1f2937", "#9ca3af", "#e0a100"
+INK, FAINT = "#1f2937", "#9ca3af"
 PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),  # Okabe and Ito's
     *("#332288", "#882255", "#999933", "#8a5a3c", "#44aa99", "#aa4499", "#ee6677", "#117733"),
 )
 MARKERS = "osD^vPX"
+"""So that lines can be told apart in grey print."""
 _FIXED = {"oracle": INK, "random": FAINT}
 _MOST_INSIDE, _LONGEST_INSIDE = 4, 26
 """A legend with more entries, or longer ones, would cover the lines."""
@@ -43,11 +43,6 @@ def choose_colours(groups: Sequence[Sequence[str]], fixed: Colours | None = None
         beside = [chosen.get(other) for group in groups if name in group for other in group]
         chosen[name] = min(PALETTE, key=beside.count)
     return chosen
-
-
-def choose_markers(labels: Iterable[str]) -> dict[str, str]:
-    """So that lines can be told apart in grey print."""
-    return dict(zip(labels, cycle(MARKERS)))
 
 
 def literal(text: str) -> str:

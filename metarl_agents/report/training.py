@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -127,7 +127,6 @@ def plot_training(
     legend: bool = True,
 ) -> dict[str, Line2D]:
     """See `metarl_agents.figures.plot_training`, which also reads run folders."""
-    style.check_axes(ax)
     trained = [run for run in runs if run.curves]
     if not trained:
         raise ValueError("there is no training to draw: none of the runs has logged an iteration")
@@ -209,11 +208,11 @@ def _over_seeds(
 def curves_png(rows: Iterable[Mapping[str, Any]], keys: Sequence[str], title: str) -> bytes:
     """The picture in a run's own folder."""
     columns = columns_of(rows)
-    run = TrainingRun(title, title, columns, tuple(key for key in keys if key in columns))
+    curves = tuple(key for key in keys if key in columns)
 
     def draw(ax: Axes) -> None:
-        if run.curves:
-            plot_training(ax, [replace(run, method=run.curves[0].replace("_", " "))])
+        if curves:
+            plot_training(ax, [TrainingRun(title, _words(curves[0]), columns, curves)])
         ax.set_title(style.literal(title))
 
     return style.picture(draw, "png", (6.4, 3.6), dpi=110)
