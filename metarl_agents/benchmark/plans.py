@@ -1,14 +1,13 @@
 """What `evaluate` and a suite hand each other: who plays, what is asked, and the work to do."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metarl_agents.results.records import Kind, Split
-from metarl_agents.rl.envs import EnvSource
+from metarl_agents.results.records import Split
 from metarl_envs.streams import generator
 
 UNTRAINED = "untrained"
@@ -62,14 +61,12 @@ def batches(tasks: Sequence[Any], size: int, least: int | None = None) -> list[B
 
     Growing batches lose little when a run is cut short, and are few when the tasks are many.
     """
-
-    def spans(first: int = 0) -> Iterator[tuple[int, int]]:
-        while first < len(tasks):
-            end = first + min(size, max(least or size, first // 32))
-            yield first, end
-            first = end
-
-    return [Batch(first, tasks[first:end]) for first, end in spans()]
+    first, parts = 0, []
+    while first < len(tasks):
+        count = min(size, max(least or size, first // 32))
+        parts.append(Batch(first, tasks[first : first + count]))
+        first += count
+    return parts
 
 
 @dataclass(frozen=True)
@@ -83,40 +80,3 @@ class Plan:
     """The suite's fields of a `Result`, from the arrays of all the batches."""
     checksum: str
     """Of the tasks."""
-
-
-@runtime_checkable
-class Suite(Protocol):
-    """Describes itself, and scores an agent."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def kind(self) -> Kind: ...
-
-    @property
-    def num_tasks(self) -> int: ...
-
-    @property
-    def env_id(self) -> str:
-        """The env's id, or the name of what makes it."""
-
-    @property
-    def description(self) -> str:
-        """What is scored, in words."""
-
-    def make_env(self) -> Any:
-        """The env of its test tasks."""
-
-    def make_training_env(self) -> Any:
-        """The env to train on: the same, unless the suite's tasks are shifted."""
-
-    def source(self, split: Split) -> EnvSource:
-        """The env that this split is played on."""
-
-    def untrained(self, seed: int) -> Any:
-        """The control: the usual agent for such a suite, before any training."""
-
-    def plan(self, entrant: Entrant, request: Request, source: EnvSource) -> Plan:
-        """The work of scoring an agent, or an error if the agent cannot play this suite."""

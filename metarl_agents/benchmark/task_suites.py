@@ -11,12 +11,11 @@ import numpy as np
 from metarl_agents.baselines import Baseline
 from metarl_agents.benchmark import adaptation, control, references, trials
 from metarl_agents.benchmark.digests import held_out
-from metarl_agents.benchmark.env_suite import Suite
+from metarl_agents.benchmark.env_suite import Suite, in_words
 from metarl_agents.benchmark.estimates import task_estimates
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.recording import check_history, row_size, task_arrays
-from metarl_agents.benchmark.sources import draw_tasks, in_words
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
 from metarl_agents.registry import ALGORITHMS
@@ -27,6 +26,7 @@ from metarl_agents.rl.tasks import horizon_of
 from metarl_envs.checks import fits, one_of, whole
 from metarl_envs.exact import Strategy
 from metarl_envs.limits import MAX_ENTRIES, MAX_LANES
+from metarl_envs.streams import generator
 
 SCORED_EPISODES = 20
 
@@ -71,8 +71,8 @@ class TaskSuite(Suite):
 
     def _tasks(self, source: EnvSource, request: Request) -> Any:
         if request.split == "train":  # as many as are asked for, and others for each seed
-            return draw_tasks(source, request.count, "train", request.seed)
-        tasks = draw_tasks(source, self.num_tasks, request.split, 0)
+            return _draw_tasks(source, request.count, "train", request.seed)
+        tasks = _draw_tasks(source, self.num_tasks, request.split, 0)
         if hasattr(tasks, "checksum"):
             self._check_pinned(request.split, tasks.checksum())
         return tasks[: request.count]
@@ -81,9 +81,9 @@ class TaskSuite(Suite):
         if split == "train":
             return None
         count = min(self.num_tasks, 250) if source.is_native else self.num_tasks
-        tasks = draw_tasks(source, count, split, 0)
+        tasks = _draw_tasks(source, count, split, 0)
         with closing(self.source("train")) as training:
-            return held_out(tasks, lambda count, seed: draw_tasks(training, count, "train", seed))
+            return held_out(tasks, lambda count, seed: _draw_tasks(training, count, "train", seed))
 
     def _drawn(self, source: EnvSource, request: Request) -> _Drawn:
         envs = SuiteEnvs(source, self.metric, self.reduce)
@@ -157,6 +157,13 @@ class TaskSuite(Suite):
         estimates = task_estimates(returns, curves, optimal, random, sampled_random=drawn.sampled)
         tasks = task_arrays(drawn.tasks) if "observations" in steps else {}
         return {**estimates, "notes": notes, "tasks": tasks, "held_out": drawn.held_out, **steps}
+
+
+def _draw_tasks(source: EnvSource, count: int, split: str, seed: int) -> Any:
+    """The same tasks whenever it is asked, and others for each split."""
+    if source.is_native:
+        return source.env.sample_tasks(count, seed=seed, split=split)
+    return source.sample_tasks(count, generator(seed, "suite tasks", split), split, apart=False)
 
 
 def _player(agent: MakesPlayers, spec: Any, rng: np.random.Generator, *tasks: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from metarl_agents.benchmark.failures import AgentError, cause_of
 from metarl_agents.benchmark.plans import Arrays, Batch, Plan
@@ -97,7 +97,7 @@ def _warm_up(packed: bytes) -> None:
     _play_packed(packed, ())
 
 
-class Workers:
+class Workers(ExitStack):
     """`count` processes, of which this is one; or the caller's executor.
 
     A worker takes batches only once it has loaded an agent, so starting it delays nothing.
@@ -107,17 +107,12 @@ class Workers:
     def __init__(
         self, count: int, executor: Executor | None = None, optional: bool = False
     ) -> None:
+        super().__init__()
         self._others = whole("workers", count, 1, MAX_WORKERS) - 1
         if executor is not None and self._others and not optional:
             raise ValueError("give workers or an executor (--scheduler), not both")
         self._executor, self._optional = executor, optional and executor is None
-        self._plays_too, self._stack = executor is None, ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self._plays_too = executor is None
 
     def run(self, jobs: Sequence[J], tick: Callable[[], object]) -> Iterator[J]:
         """Yield each job when it is done or has failed. `tick` is called as they advance."""
@@ -169,8 +164,8 @@ class Workers:
                 )
             return None
         if self._executor is None:
-            self._stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            self.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(_SWITCH_INTERVAL)
             warm_up, delay = partial(_warm_up, packed), _PATIENCE * self._optional
-            self._executor = self._stack.enter_context(LocalWorkers(self._others, warm_up, delay))
+            self._executor = self.enter_context(LocalWorkers(self._others, warm_up, delay))
         return packed

@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium as gym
 
 from metarl_agents.benchmark import SUITES, AdaptationSuite, GameSuite, Suite, TrialSuite
+from metarl_agents.benchmark.env_suite import maker, name_of_env
 from metarl_agents.benchmark.failures import cause_of
-from metarl_agents.benchmark.sources import maker, name_of_env
 from metarl_agents.benchmark.suites import find_suite
 from metarl_agents.importing import import_object, imported_id
 from metarl_agents.rl.envs import EnvSource
