@@ -113,7 +113,8 @@ def test_what_fits_is_told_from_what_an_env_declares():
         return fitting(gym.make(f"metarl/{env_id}-v0", **arguments).unwrapped)
 
     searching = ["random", "oracle", "posterior-sampling"]
-    assert names("KeyToDoor") == names("SemiCircle") == searching
+    assert names("KeyToDoor") == searching
+    assert names("SemiCircle") == ["random", "still", "oracle", "posterior-sampling"]
     assert set(names("VariBADGrid")) == {*searching, *PLANNERS, "bayes-optimal"}
     assert set(names("DarkRoom")) == set(names("VariBADGrid", size=9)) == {*searching, *PLANNERS}
     wrapped = gym.wrappers.TransformReward(gym.make("metarl/TabularMDP-v0"), lambda r: -r)

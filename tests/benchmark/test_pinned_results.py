@@ -106,7 +106,10 @@ ADAPT = {
 }
 GAMES = {
     "riddle-function": GameSuite("riddle", wrapped_riddle, num_tasks=40),
-    "lewis-object": GameSuite("lewis", BaseParallelWrapper(lewis_v0.parallel_env()), num_tasks=40),
+    # One env, as when it was pinned: with copies, a team makes its random draws in another order.
+    "lewis-object": GameSuite(
+        "lewis", BaseParallelWrapper(lewis_v0.parallel_env()), num_tasks=40, lanes=1
+    ),
 }
 SUITES = TRIALS | ADAPT | GAMES
 AGENTS = {"plain": Plain, "batched": Batched, "learner": Learner(), "scrambled": Scrambled(Plain)}
