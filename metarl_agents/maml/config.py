@@ -178,9 +178,9 @@ _PRESETS: dict[str, tuple[dict[str, Any], ...]] = {
         {
             "tasks": 10,
             "baseline": "last-reward",
-            "inner_kl": 0.3,
+            "inner_kl": 1.0,
             "max_kl": 0.1,
-            "uniform_bonus": 0.1,
+            "uniform_bonus": 0.3,
         },
     ),
     # The paper's algorithm, at the sizes of pytorch-maml-rl.
