@@ -18,13 +18,22 @@ REMOVED = {
     "line_search_steps": "leave it out; 15 lengths are tried",
     "backtrack_ratio": "leave it out; each length tried is 0.8 times the last",
 }
+_NOT_IN_FORMAT_1: dict[str, Any] = {
+    "scale_pictures": False,
+    "inner_parameters": (),
+    "inner_kl": None,
+    "extra_step_kl": None,
+    "entropy_penalty": 0.0,
+    "fisher_steps": None,
+}
 _ADAM = "mean", "square", "steps"
 
 
 def upgrade_settings(algorithm: str, settings: dict[str, Any], version: int) -> dict[str, Any]:
-    """Format 1 lacks some settings. Today's `Config` has their old values, but for one."""
+    """Every setting is stated, so that none falls to today's preset."""
     old = {name: settings.pop(name, None) for name in REMOVED}
-    settings.setdefault("scale_pictures", False)
+    settings = (_NOT_IN_FORMAT_1 if version == 1 else {}) | settings
+    settings |= {"baseline": "linear", "immediate_share": None}
     if old["robust_baseline"] or old["reward_baseline"]:
         settings["baseline"] = "last-reward" if old["reward_baseline"] else "robust"
     if old["outer_discount"] is not None and settings.get("discount") == 0:
