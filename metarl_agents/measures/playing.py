@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from metarl_agents.rl import running
+from metarl_agents.rl.channels import alphabets_for, channel_of
 from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.game_lanes import Floats
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import PlayedGames, check_team, play_games
 from metarl_agents.rl.scrambling import play_scrambled
-from metarl_envs.adapters.game_channel import alphabets_for, channel_of
 from metarl_envs.games.channel import Agent, Alphabets
 from metarl_envs.streams import generator
 

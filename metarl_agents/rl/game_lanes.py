@@ -158,17 +158,21 @@ class BatchedGames:
         return self._stepped(seen, rewards, terminated | truncated, info)
 
     def _stepped(self, seen: Inputs, rewards: Floats, over: Mask, info: Any) -> GameStep:
-        ran, nobody = self._running, self._nobody
-        self._running = running = ran & ~over
-        playing = running[:, None] & info.get(PRESENT, ~nobody)
-        own = info.get("rewards", rewards[:, None]) * (ran[:, None] | nobody)
-        infos = np.full((len(seen), len(self._wanted.info_keys)), np.nan)
+        ran, nobody, agents = self._running, self._nobody, seen.shape[1]
+        self._running = running = ran > over
+        playing, new, rewards = running[:, None].repeat(agents, 1), nobody, rewards * ran
+        if PRESENT in info:
+            playing &= info[PRESENT]
+            new = playing & info[NEW_AGENT]
+        own = rewards[:, None].repeat(agents, 1)
+        if "rewards" in info:
+            own = info["rewards"] * ran[:, None]
+        infos = np.empty((len(seen), len(self._wanted.info_keys)))
         for column, key in enumerate(self._wanted.info_keys):
-            if key in info:
-                infos[:, column] = np.where(ran & info.get(f"_{key}", over), info[key], np.nan)
-        new = playing & info.get(NEW_AGENT, nobody)
+            told = ran & info.get(f"_{key}", over)
+            infos[:, column] = np.where(told, info.get(key, np.nan), np.nan)
         state = None if self._wanted.state is None else self._envs.state()
-        return GameStep(seen, playing, new, nobody, None, running, rewards * ran, own, infos, state)
+        return GameStep(seen, playing, new, nobody, None, running, rewards, own, infos, state)
 
 
 def game_spaces(env: Any) -> dict[Any, Spaces]:

@@ -6,9 +6,8 @@ all agents of a batch of games at once, so it may pass vectors between them or l
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +48,7 @@ def check_team(team: Any, agents: list[Any]) -> None:
         raise ValueError(f"this team's agents are {own}, but the env's are {agents}")
 
 
-@dataclass(frozen=True)
-class Responder:
+class Responder(NamedTuple):
     """One agent of a `Strategy` in many games, grouped by the steps that it has played."""
 
     team: Any
@@ -73,7 +71,7 @@ class Responder:
     ) -> tuple[NDArray[Any], "Responder"]:
         """The actions (games, size), and the responder afterwards, with only the `kept` games."""
         spaces, groups, after = self.spaces, self.groups, []
-        if (new := new & kept).any():
+        if np.count_nonzero(new := new & kept):
             stay = [np.flatnonzero(~new[rows]) for rows, _ in groups]
             groups = [
                 (rows[at], memory[at]) for (rows, memory), at in zip(groups, stay, strict=True)
@@ -81,11 +79,12 @@ class Responder:
             groups = _merged([*groups, _started(self.team, self.agent, np.flatnonzero(new))])
         size, kind = (1, np.int64) if spaces.choices else (spaces.output_size, np.float64)
         actions = np.zeros((len(playing), size), kind)
+        acting, absent = kept & playing, kept > playing
         for rows, memory in groups:
-            if len(away := np.flatnonzero(kept[rows] & ~playing[rows])):
+            if len(away := absent[rows].nonzero()[0]):
                 wait = getattr(self.team, "wait", lambda memory: memory)
                 after.append((rows[away], wait(memory[away])))
-            if len(here := np.flatnonzero(kept[rows] & playing[rows])):
+            if len(here := acting[rows].nonzero()[0]):
                 games = rows[here]
                 legal = () if masks is None else (masks[games, : spaces.joint_size],)
                 observations = seen[games, : spaces.input_size]
@@ -93,11 +92,11 @@ class Responder:
                 try:
                     if spaces.choices:
                         answers = choices(answers, spaces.joint_size, games.shape)
-                    actions[games] = np.reshape(answers, (len(games), size))
+                    actions[games] = np.asarray(answers).reshape(len(games), size)
                 except ValueError as error:
                     raise ValueError(f"{self.name}: {error}") from None
                 after.append((games, memory))
-        return actions, replace(self, groups=after)
+        return actions, Responder(self.team, self.agent, self.name, spaces, after)
 
 
 def _team_of(team: Any, agent: int) -> Any:
@@ -127,13 +126,9 @@ def begin(team: Any, games: Games, count: int, **options: Any) -> Act:
     def act(step: GameStep) -> NDArray[Any]:
         actions = no_actions(games.spaces, count)
         for agent, responder in enumerate(responders):
-            seen, playing, new = (
-                step.observations[:, agent],
-                step.playing[:, agent],
-                step.new[:, agent],
-            )
+            parts = step.observations[:, agent], step.playing[:, agent], step.new[:, agent]
             masks = None if step.masks is None else step.masks[:, agent]
-            chosen, responders[agent] = responder.step(seen, playing, new, masks, step.running)
+            chosen, responders[agent] = responder.step(*parts, masks, step.running)
             np.atleast_3d(actions)[:, agent, : chosen.shape[1]] = chosen
         return actions
 
@@ -155,6 +150,7 @@ class PlayedGames:
 
     playing = cached_property(lambda self: self._stacked("playing"))
     new = cached_property(lambda self: self._stacked("new"))
+    waiting = cached_property(lambda self: self._stacked("waiting"))
     masks = cached_property(lambda self: self._stacked("masks", True))
     state = cached_property(lambda self: self._stacked("state"))
     actions = cached_property(lambda self: self._stacked("actions"))
@@ -176,18 +172,21 @@ class PlayedGames:
         return np.take_along_axis(backwards, np.isnan(backwards).argmin(1)[:, None], 1)[:, 0]
 
     def _stacked(self, name: str, padding: Any = 0) -> Any:
-        stacked, first = None, 0
-        counts = [len(steps[0]["running"]) for steps in self._batches]
-        for steps, count in zip(self._batches, counts, strict=True):
-            for time, step in enumerate(steps):
-                if (part := step.get(name)) is not None:
-                    if stacked is None:
-                        shape = max(map(len, self._batches)), sum(counts), *part.shape[1:]
-                        stacked = np.full(shape, padding, part.dtype)
-                    games = step["running"]
-                    stacked[time, first : first + count][games] = part[games]
+        batches = [[step.get(name) for step in steps] for steps in self._batches]
+        example = next((part for parts in batches for part in parts if part is not None), None)
+        if example is None:
+            return None
+        counts, first = [len(steps[0]["running"]) for steps in self._batches], 0
+        shape = max(map(len, batches)), sum(counts), *example.shape[1:]
+        stacked = np.full(shape, padding, example.dtype)
+        for parts, count in zip(batches, counts, strict=True):
+            for time, part in enumerate(parts):
+                if part is not None:
+                    stacked[time, first : first + count] = part
             first += count
-        return None if stacked is None else stacked.swapaxes(0, 1)
+        if name != "running":
+            stacked[~self.running.T] = padding
+        return stacked.swapaxes(0, 1)
 
 
 def play_games(
@@ -205,7 +204,7 @@ def play_games(
                 raise ValueError("the env has no agents after reset, so there is no game to play")
             act = begin(team, games, len(step.running))
             steps: list[dict[str, Any]] = []
-            while step.running.any() and len(steps) != cut:
+            while (running := int(np.count_nonzero(step.running))) and len(steps) != cut:
                 if len(steps) == limit:
                     raise ValueError(
                         f"a game did not end within {limit:,} steps; give the env a larger "
@@ -215,7 +214,7 @@ def play_games(
                     step = step._replace(state=step.observations.reshape(len(step.running), -1))
                 actions, kept = act(step), {"running": step.running}
                 after = lanes.step(actions)
-                games.source.steps += int(np.count_nonzero(step.running))
+                games.source.steps += running
                 if record:
                     fits("the recorded games (play fewer)", numbers * (len(steps) + 1))
                     kept = step._asdict() | {"actions": actions, "own_rewards": after.own_rewards}

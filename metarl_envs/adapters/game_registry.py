@@ -14,6 +14,7 @@ from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.adapters.game_table import batched
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import known_keys
+from metarl_envs.games.protocol import checked_game
 from metarl_envs.games.table import RULES as RULES
 
 _GAMES_TRIED, _STEPS_TRIED = 16, 64
@@ -47,7 +48,7 @@ class Forms:
         render_mode: str | None = None,
         **arguments: Any,
     ) -> VectorGame:
-        return batched(self.read(arguments), num_envs, autoreset_mode, render_mode)
+        return batched(checked_game(self.read(arguments)), num_envs, autoreset_mode, render_mode)
 
 
 GAMES: dict[str, Callable[..., ParallelGame]] = {

@@ -16,14 +16,7 @@ from metarl_envs.actions import choices
 from metarl_envs.adapters.autoreset import Mask, Observations
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.checks import whole
-from metarl_envs.games.protocol import (
-    State,
-    alphabets_of,
-    checked_game,
-    has_infos,
-    is_hashable,
-    observe_all,
-)
+from metarl_envs.games.protocol import State, alphabets_of, has_infos, is_hashable, observe_all
 from metarl_envs.limits import MAX_LANES
 
 _MOST_MOVES, _MOST_STEPS, _MOST_OBSERVED = 2**17, 64, 2**19
@@ -88,8 +81,8 @@ def batched(
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     render_mode: str | None = None,
 ) -> VectorGame:
-    """The quicker of a game's two batched forms."""
-    observed = len(checked_game(rules).agents) * max(rules.observation_sizes)
+    """The quicker of a game's two batched forms, for rules that have passed `checked_game`."""
+    observed = len(rules.agents) * max(rules.observation_sizes)
     small = whole("num_envs", num_envs, 1, MAX_LANES) * observed <= _LARGEST_BATCH
     tabled = small and _takes_turns_by_lot(rules) and tabulate(rules) is not None
     return (TabledGame if tabled else VectorGame)(rules, num_envs, autoreset_mode, render_mode)

@@ -47,7 +47,6 @@ class VectorGame(Described, AutoresetVectorEnv):
         observations = box(rules, len(counts), max(rules.observation_sizes))
         actions = spaces.MultiDiscrete(counts)
         super().__init__(num_envs, (observations, actions), rules.draw, autoreset_mode, render_mode)
-        self.single_state_space = state_space(rules)
         self._alphabets = alphabets_of(rules)
         self._imperfect = bool(self._alphabets.channel.noise or self._alphabets.channel.cost)
         self._shape, self._most = (self.num_envs, len(counts)), int(counts.max())
@@ -66,6 +65,10 @@ class VectorGame(Described, AutoresetVectorEnv):
         self._played: Any = None
         self._after: Any = None  # the state that it led to, even in a game that it ended
         self._rewards_by_agent: Any = np.zeros(self._shape[::-1])
+
+    @functools.cached_property
+    def single_state_space(self) -> spaces.Box:
+        return state_space(self.rules)
 
     def reset(self, **arguments: Any) -> tuple[Observations, dict[str, Any]]:
         observations, info = super().reset(**arguments)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_envs.arrays import Array, where
-from metarl_envs.checks import real, whole
+from metarl_envs.checks import known_keys, real, whole
 
 Agent = Any
 Indices = NDArray[np.int64]
@@ -62,6 +62,14 @@ def _by_agent(name: str, given: object) -> Mapping[Agent, Any]:
     if not isinstance(given, Mapping):
         raise TypeError(f"{name} must be a dict by agent, got {given!r}")
     return given
+
+
+def alphabet_sizes(env: Any, num_messages: int | Mapping[Agent, int]) -> dict[Agent, int]:
+    """`num_messages` by agent, from one number for all or from a dict."""
+    if not isinstance(num_messages, Mapping):
+        return dict.fromkeys(env.possible_agents, whole("num_messages", num_messages, 1))
+    known_keys("agent in num_messages", num_messages, env.possible_agents)
+    return dict(num_messages)
 
 
 class Alphabets:

@@ -11,14 +11,13 @@ from pettingzoo import ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from metarl_envs.actions import choice
-from metarl_envs.adapters.game_channel import alphabet_sizes
 from metarl_envs.adapters.game_copies import KnowsUnpickling
 from metarl_envs.adapters.game_vector import VectorGame
 from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.spaces import action_count, legal_actions, numbered_action, picture_scales
 from metarl_envs.checks import fits, known_keys
 from metarl_envs.games.added_channel import RulesWithChannel
-from metarl_envs.games.channel import Agent, Alphabets, Channel
+from metarl_envs.games.channel import Agent, Alphabets, Channel, alphabet_sizes
 from metarl_envs.streams import generator
 
 

@@ -7,6 +7,8 @@ from pettingzoo import ParallelEnv
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.utils import BaseParallelWrapper
 
+from metarl_agents.rl import channels
+from metarl_agents.rl.channels import channel_of
 from metarl_envs import (
     attributes_v0,
     levers_v0,
@@ -15,8 +17,6 @@ from metarl_envs import (
     switch_riddle_v0,
     traffic_junction_v0,
 )
-from metarl_envs.adapters import game_channel
-from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.games.channel import Channel
 from metarl_envs.wrappers import AddChannel
@@ -25,7 +25,7 @@ from metarl_envs.wrappers import AddChannel
 @pytest.fixture(autouse=True)
 def shorter_check(monkeypatch):
     """A refusal plays every step that it may."""
-    monkeypatch.setattr(game_channel, "_MOST_STEPS", 2048)
+    monkeypatch.setattr(channels, "_MOST_STEPS", 2048)
 
 
 class Seen(BaseParallelWrapper):

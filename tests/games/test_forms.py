@@ -12,8 +12,8 @@ from gymnasium.vector import AutoresetMode
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, state_test
 
 from metarl_agents.measures import Memoryless
+from metarl_agents.rl.channels import channel_of
 from metarl_envs import SwitchRules, lewis_v0, native_vector, switch_riddle_v0
-from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.adapters.game_registry import GAMES, RULES, Forms, register_game
 from metarl_envs.adapters.game_table import TabledGame
