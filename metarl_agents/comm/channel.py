@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from metarl_agents.rl import running
+from metarl_agents.rl.channels import channel_of
 from metarl_agents.rl.games import check_parallel
-from metarl_envs.adapters.game_channel import channel_of
 from metarl_envs.checks import whole
 from metarl_envs.games.channel import Channel
 from metarl_envs.limits import MAX_ACTIONS
