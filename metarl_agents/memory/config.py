@@ -140,7 +140,7 @@ class StepConfig(MemoryConfig):
             discount=0.99,
             gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
             learning_rate=0.6 / epochs / ((length + 4) * self.hidden_size) ** 0.5,
-            min_randomness=0.85 / horizon**0.5,
+            min_randomness=min(0.85 / horizon**0.5, 1.2 / length**0.15),
             epochs=epochs,
             minibatches=max(4, round(tasks * length / 1200 / epochs**0.5)),
         )
