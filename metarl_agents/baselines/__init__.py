@@ -94,7 +94,8 @@ class Baseline:
         if self.settings and not defaults:
             raise ValueError(f"{self.name} has no settings, got {', '.join(self.settings)}")
         known_keys(f"setting of {self.name}", self.settings, defaults)
-        return partial(builder, **{**defaults, **tuned_settings(suite, self.name), **self.settings})
+        tuned = tuned_settings(suite, self.name) if defaults else {}  # it reads a file
+        return partial(builder, **{**defaults, **tuned, **self.settings})
 
 
 def fitting(env: Any) -> list[str]:
