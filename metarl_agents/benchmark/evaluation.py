@@ -75,9 +75,9 @@ def request_for(
     count = suite.num_tasks
     if num_tasks is not None:
         count = whole(f"num_tasks for {suite.name}", num_tasks, 1, most)
-    record = (
-        one_of("record", record, ["states"]) if isinstance(record, str) else flag("record", record)
-    )
+    if isinstance(record, str) and record != "states":
+        raise ValueError(f'record must be True, False or "states", got {record!r}')
+    record = record if isinstance(record, str) else flag("record", record)
     return Request(split, count, whole("seed", seed, 0), record)
 
 
