@@ -54,4 +54,6 @@ def test_the_reference_lists_what_each_module_exports():
             continue
         module = import_module(name)
         assert all(hasattr(module, each) for each in names), name
-        assert names >= set(getattr(module, "__all__", ())) - {"MAX_PULLS"}, name
+        source = Path(module.__file__).read_text("utf-8") if hasattr(module, "__path__") else ""
+        exported = re.findall(r"import (\w+) as \1$", source, re.M)
+        assert names >= {*exported, *getattr(module, "__all__", ())} - {"MAX_PULLS"}, name

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
+
+import numpy as np
 
 from metarl_agents import identity
 from metarl_agents.benchmark.agents import describe, name_of
@@ -120,7 +123,21 @@ class Evaluation(Job):
         agent = self.name, self._fields, self._agent.held
         key = identity.checksum([agent, played, sizes, extent, library_versions()])
         self.resume_from(progress := ProgressFile(beside, key, inputs))
+        if inputs is not None and not self._repeats():
+            progress.remove()
+            self.parts, self.waiting = {}, list(self.plan.batches)
+            self.resume_from(progress := ProgressFile(beside, key, inputs))
+            progress.changes = ["a finished batch gives other returns now"]
         return progress
+
+    def _repeats(self) -> bool:
+        """Whether a stored batch plays as it did. Native code reads files that no one notes."""
+        for batch in [each for each in self.plan.batches if each.first in self.parts][:1]:
+            with suppress(Exception):  # playing reports the agent's faults
+                returns = self.plan.play(batch)["returns"]
+                return np.array_equal(returns, self.parts[batch.first]["returns"])
+            return False
+        return True
 
     def result(self) -> Result:
         """Once it has been played. Raises what went wrong, if anything did."""

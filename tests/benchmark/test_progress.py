@@ -41,7 +41,7 @@ class Mine:
         import progress_late
         parts = CONSTANT, AT_IMPORT, self.attribute, Layer().forward(), progress_late.choose()
         with open("weights.json") as file:
-            return sum(parts) + progress_package.helper.choose() + json.load(file)
+            return sum(parts) + int(os.environ["UNSEEN"]) + progress_package.helper.choose() + json.load(file)
     def observe(self, step): pass
 scope = dict(Mine=Mine)
 exec("class Sourceless(Mine):\\n    def observe(self, step): pass", scope)
@@ -53,6 +53,7 @@ Sourceless = scope["Sourceless"]
     "at_import.txt": "{at_import}",
 }
 PLACES = ("bonus", "constant", "layer", "attribute", "helper", "late", "weights", "at_import")
+PLACES += ("unseen",)
 TASKS = 12
 
 
@@ -77,6 +78,7 @@ def bench(tmp_path, monkeypatch, capsys):
         forget()
         with monkeypatch.context() as patch:
             patch.setattr(sys, "path", list(path))
+            patch.setenv("UNSEEN", str(values.get("unseen", 1)))
             if stop_at:
                 patch.setenv("STOP_AT", str(stop_at))
             words = f"bench progress_env.py:Pay progress_agent.py:{agent} --episodes 1 --json"
@@ -104,10 +106,10 @@ def test_an_edit_anywhere_gives_the_fresh_result(bench, place):
 def test_an_edit_of_comments_resumes(bench):
     bench({}, stop_at=8)
     assert bench({}, comment="# a remark\n\n") == [len(PLACES)] * TASKS
-    assert played() == TASKS - 7
+    assert played() == TASKS - 7 + 1  # one finished task is played again, as a check
 
 
-@pytest.mark.parametrize(("values", "replayed"), [({}, TASKS - 7), ({"late": 2}, TASKS)])
+@pytest.mark.parametrize(("values", "replayed"), [({}, TASKS - 7 + 1), ({"late": 2}, TASKS)])
 def test_a_copy_of_the_project_goes_by_its_own_files(bench, tmp_path, values, replayed):
     bench({}, stop_at=8)
     shutil.copytree(tmp_path / "project", tmp_path / "copy")

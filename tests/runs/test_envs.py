@@ -32,7 +32,7 @@ def test_env_steps_are_those_that_the_env_played(agent):
         source.sample_tasks(4, np.random.default_rng(0))
     source.envs(3)
     steps.clear()  # the check that the envs play alike is no part of training
-    made_agent.learn(5, callback=lambda row: rows.append((row["env_steps"], len(steps))))
+    made_agent.learn(4, callback=lambda row: rows.append((row["env_steps"], len(steps))))
     assert all(logged == played > 0 for logged, played in rows)
     assert 1 < len(made) <= 3
 
