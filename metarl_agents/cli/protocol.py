@@ -4,7 +4,6 @@ import io
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import tyro
@@ -22,14 +21,12 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.players import is_deterministic
 from metarl_agents.runs.environments import can_rebuild, source_of
 from metarl_agents.runs.settings import as_keywords
+from metarl_envs import SwitchRules
 from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import whole
 from metarl_envs.files import atomic_write, expanded
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.streams import generator
-
-EXPLAINERS = {"metarl/SwitchRiddle-v0": "metarl_agents.riddle.explanation:explain"}
-"""For a game over a clear channel, `explain(team, rules, max_leaves)`, with text() and figure()."""
 
 
 def protocol(
@@ -128,9 +125,11 @@ def _describe(
     team: Any, source: EnvSource, games: int, seed: int, max_leaves: int, picture: Path
 ) -> None:
     env, explained = source.env, False
-    explainer = source.is_native and is_deterministic(team) and EXPLAINERS.get(env.env_id)
-    if explainer and not (env.channel.noise or env.channel.cost):
-        explanation = resolve_name(explainer)(team, env.rules, max_leaves)
+    riddle = source.is_native and type(env.rules) is SwitchRules
+    if riddle and is_deterministic(team) and not (env.channel.noise or env.channel.cost):
+        from metarl_agents.riddle.explanation import explain  # scikit-learn is slow to import
+
+        explanation = explain(team, env.rules, max_leaves)
         _show(explanation.text(), explanation.figure(), "The tree is", picture)
         picture, explained = picture.with_stem(f"{picture.stem}-measures"), True
     try:

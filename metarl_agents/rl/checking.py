@@ -18,7 +18,7 @@ from gymnasium.wrappers import RecordEpisodeStatistics
 
 from metarl_agents import identity
 from metarl_agents.rl import running, tasks
-from metarl_agents.rl.game_lanes import GameLanes, game_spaces, random_actions
+from metarl_agents.rl.game_lanes import GameLanes, Wanted, game_spaces, random_actions
 from metarl_agents.rl.lanes import EnvLanes, Frame, Trial, rollout
 from metarl_agents.rl.seeding import seeded
 from metarl_agents.rl.spaces import Spaces
@@ -115,7 +115,7 @@ def _random_play(env: Any, trial: Trial, set_task: Any) -> Iterator[tuple[Any, .
     yield ()
     rng, start = np.random.default_rng(trial.seed), [Trial(trial.seed)]
     if hasattr(env, "possible_agents"):
-        games = GameLanes([env], team := game_spaces(env))
+        games = GameLanes([env], team := game_spaces(env), Wanted())
         step = games.reset(start)
         yield (step.observations,)
         while step.running.any():

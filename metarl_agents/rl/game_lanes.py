@@ -54,10 +54,8 @@ class Wanted(NamedTuple):
 class GameLanes:
     """Parallel envs. An agent plays while it is among `env.agents` and is not done."""
 
-    def __init__(
-        self, envs: Sequence[Any], spaces: Mapping[Any, Spaces], wanted: Wanted | None = None
-    ) -> None:
-        self._envs, self._spaces, self._wanted = envs, spaces, wanted or Wanted()
+    def __init__(self, envs: Sequence[Any], spaces: Mapping[Any, Spaces], wanted: Wanted) -> None:
+        self._envs, self._spaces, self._wanted = envs, spaces, wanted
         self._numbers = {agent: number for number, agent in enumerate(spaces)}
         self._decoders = {agent: _decoder(own) for agent, own in spaces.items()}
         self._size = max(each.input_size for each in spaces.values())
@@ -175,12 +173,12 @@ class BatchedGames:
         return GameStep(seen, playing, new, nobody, None, running, rewards, own, infos, state)
 
 
-def game_spaces(env: Any) -> dict[Any, Spaces]:
-    """Each of a Parallel env's possible agents, and its spaces."""
+def game_spaces(env: Any, *scaling: bool) -> dict[Any, Spaces]:
+    """Each of a Parallel env's possible agents, and its spaces. `scaling` is as for `Spaces`."""
     agents = list(getattr(env, "possible_agents", ()))
     if not agents:
         raise ValueError(f"a team needs the env's possible_agents, and {env} has none")
-    return {a: Spaces(env.observation_space(a), env.action_space(a)) for a in agents}
+    return {a: Spaces(env.observation_space(a), env.action_space(a), *scaling) for a in agents}
 
 
 def no_actions(spaces: Sequence[Spaces], games: int) -> NDArray[Any]:

@@ -17,8 +17,7 @@ from metarl_agents.rl.game_lanes import (
     GameStep,
     Wanted,
     game_spaces,
-    no_actions,
-    random_actions,
+    random_actions
 )
 from metarl_agents.rl.lanes import Trial
 from metarl_envs.checks import fits, whole
@@ -62,19 +61,14 @@ class Games:
         self.source = EnvSource.of(env)
         check_parallel(env := self.source.env)
         self.count, self._max_steps = whole("the number of games", count, 1, MAX_LANES), max_steps
-        self._spaces = {
-            agent: replace(spaces, scale_pictures=scale_pictures, scale_actions=scale_actions)
-            for agent, spaces in game_spaces(env).items()
-        }
+        self._spaces = game_spaces(env, scale_actions, scale_pictures)
         self.agents, self.spaces = list(self._spaces), list(self._spaces.values())
         for agent, spaces in self._spaces.items():
             whole(f"the number of actions of {agent}", spaces.joint_size, 1, MAX_ACTIONS)
-        self.numbers = [
-            0 if getattr(env, "anonymous", False) else n for n in range(len(self.agents))
-        ]
+        anonymous = getattr(env, "anonymous", False)
+        self.numbers = [0 if anonymous else number for number in range(len(self.agents))]
         """What each agent is told of its place in the team: nothing, in an `anonymous` game."""
         self.observation_size = max(spaces.input_size for spaces in self.spaces)
-        self.action_size = np.atleast_3d(no_actions(self.spaces, 0)).shape[2]
         everyone = len(self.agents) * self.observation_size
         fits(f"the observations of {count:,} games", count * everyone)
         states = None

@@ -125,11 +125,12 @@ def begin(team: Any, games: Games, count: int, **options: Any) -> Act:
 
     def act(step: GameStep) -> NDArray[Any]:
         actions = no_actions(games.spaces, count)
+        columns = np.atleast_3d(actions)
         for agent, responder in enumerate(responders):
             parts = step.observations[:, agent], step.playing[:, agent], step.new[:, agent]
             masks = None if step.masks is None else step.masks[:, agent]
             chosen, responders[agent] = responder.step(*parts, masks, step.running)
-            np.atleast_3d(actions)[:, agent, : chosen.shape[1]] = chosen
+            columns[:, agent, : chosen.shape[1]] = chosen
         return actions
 
     return act
