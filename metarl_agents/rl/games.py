@@ -17,7 +17,7 @@ from metarl_agents.rl.game_lanes import (
     GameStep,
     Wanted,
     game_spaces,
-    random_actions
+    random_actions,
 )
 from metarl_agents.rl.lanes import Trial
 from metarl_envs.checks import fits, whole
