@@ -57,7 +57,8 @@ class Batch:
         """Start a group of games that are played at once, as `play_games` asks."""
         policy, memories, last = self._policy, Memories(self._policy, count), None
         kept = games.count * len(games.agents) * _KEPT_PER_UNIT * policy.config.width
-        self._groups.append(steps := [])
+        steps: list[dict[str, Any]] = []
+        self._groups.append(steps)
 
         def act(step: GameStep) -> Any:
             nonlocal last

@@ -93,8 +93,7 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> dict[str, Any
     settings = {"batch_size": batch_size, "score_every": 25}
     settings["score_games"] = min(8 * batch_size, 2_048)
     if given.get("iterations") is None:
-        size = len(games.agents) * steps + games.observation_size / 16
-        settings["env_steps"] = round(min(100 * size**0.5, 3_000)) * batch_size * steps
+        settings["env_steps"] = 500 * batch_size * steps
     return settings | ({"critic_inputs": games.state_size} if games.state_size else {})
 
 

@@ -70,7 +70,7 @@ class Policy(nn.Module):
     @torch.no_grad()
     def initialise(self, rng: np.random.Generator, given: dict[str, Tensor] | None) -> None:
         """New weights; the user's modules get the state `given` again."""
-        gains = {self.head: 2.0, self.context: 0.5}
+        gains: dict[nn.Module, float] = {self.head: 2, self.context: 0.1}
         if "encoder" not in self.given:
             gains[self.embedding] = self.embedding.in_features**0.5 / 4
         users = {*self.given.modules(), *getattr(self, "extras", self.given).modules()}
@@ -81,9 +81,9 @@ class Policy(nn.Module):
                     weight.copy_(torch.from_numpy(rng.normal(0, scale, weight.shape)))
             elif isinstance(layer, nn.BatchNorm1d | nn.LayerNorm):
                 layer.reset_parameters()
-        # Choices start uniform. Messages do not, so that a listener has something to learn from.
-        for name, rows in zip(Outputs._fields, self.output.weight.split(self.sizes), strict=True):
-            rows *= 1 if name == "messages" else 0.05
+        # Actions start nearly uniform. Messages do not, so that listeners have something to learn.
+        columns = self.split(self.output.weight.mul_(0.3).T)
+        columns.messages.div_(0.3)
         self.given.load_state_dict(given or {})
 
     def kinds(self) -> Indices:

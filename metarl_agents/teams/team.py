@@ -96,10 +96,10 @@ class LinkedTeam(PolicyTeam):
     sends_vectors = True
 
     @property
-    def respond(self) -> Any:  # type: ignore[override]
+    def respond(self) -> Any:
         raise AttributeError("agents who pass vectors act together, by `act` or `begin`")
 
-    def _step(self, memory: Memory, places: Indices, agents: Indices, *rows: Any) -> Any:  # type: ignore[override]
+    def _step(self, memory: Memory, places: Indices, agents: Indices, *rows: Any) -> Any:
         """The rows are agents of one game. The link gets the others too, as absent."""
 
         def seated(given: Any, absent: bool) -> Any:

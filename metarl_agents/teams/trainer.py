@@ -106,7 +106,7 @@ class TeamPPO(TeamLearner):
         outputs = self.network.split(self.network.outputs(batch.rows(batch.states)))
         log_probs, entropies, greatest = self.likelihoods(batch, outputs)
         values = batch.spread(self.values(batch, outputs)).numpy(force=True)
-        offsets = scale.offsets(len(values))[:, None, None]
+        offsets = np.array(scale.means[: len(values)])[:, None, None]
         returns = lambda_returns(
             batch.played,
             offsets + scale.deviation * values.astype(float),

@@ -3,12 +3,7 @@ import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from metarl_agents.teams.commnet import CommNet
-from metarl_agents.teams.dial_ppo import DialPPO
-from metarl_agents.teams.ic3net import IC3Net
-from metarl_agents.teams.ippo import IPPO
-from metarl_agents.teams.mappo import MAPPO
-from metarl_agents.teams.tarmac import TarMAC
+from metarl_agents import IPPO, MAPPO, CommNet, DialPPO, IC3Net, TarMAC
 
 
 @pytest.fixture(params=[IPPO, MAPPO, DialPPO, CommNet, IC3Net, TarMAC], ids=lambda c: c.__name__)

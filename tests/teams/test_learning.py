@@ -6,13 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from metarl_agents import load
-from metarl_agents.teams.commnet import CommNet
-from metarl_agents.teams.dial_ppo import DialPPO
-from metarl_agents.teams.ic3net import IC3Net
-from metarl_agents.teams.ippo import IPPO
-from metarl_agents.teams.mappo import MAPPO
-from metarl_agents.teams.tarmac import TarMAC
+from metarl_agents import IPPO, MAPPO, CommNet, DialPPO, IC3Net, TarMAC, load
 from metarl_envs import lewis_v0
 
 QUICK = {"batch_size": 16, "width": 16, "score_games": 64, "iterations": 40, "learning_rate": 0.01}

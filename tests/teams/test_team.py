@@ -10,13 +10,9 @@ from gymnasium import spaces
 from pettingzoo.utils import BaseParallelWrapper
 from torch import nn
 
-from metarl_agents import evaluate, load, measures
+from metarl_agents import IPPO, MAPPO, CommNet, DialPPO, evaluate, load, measures
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import play_games
-from metarl_agents.teams.commnet import CommNet
-from metarl_agents.teams.dial_ppo import DialPPO
-from metarl_agents.teams.ippo import IPPO
-from metarl_agents.teams.mappo import MAPPO
 from metarl_envs import attributes_v0, levers_v0, switch_riddle_v0, traffic_junction_v0
 
 TINY = {"batch_size": 4, "width": 8, "score_games": 4, "iterations": 2}
