@@ -26,7 +26,7 @@ TINY = {"batch_size": 16, "width": 8, "score_games": 4, "iterations": 3}
 
 def batch_of(agent):
     batch = Batch(agent, np.random.default_rng(0))
-    agent.prepare(batch, ReturnScale())
+    agent.prepare(batch, ReturnScale().updated(batch.played, 1))
     return batch
 
 
@@ -130,7 +130,9 @@ def test_only_ic3nets_agents_go_by_their_own_rewards(kind, expected, swap):
             paid = {me: 1 + 3 * actions[you] - actions[me] for me, you in ("ab", "ba")}
             return seen, {agent: (pay + 1) / 2 for agent, pay in paid.items()}, *rest
 
-    agent = kind(Dilemma(), **TINY | {"iterations": 15}).learn()
+    agent = kind(
+        Dilemma(), learning_rate=0.01, **TINY | {"iterations": 15, "batch_size": 64}
+    ).learn()
     assert agent.summary()["greedy_return"] == expected
 
 
