@@ -120,7 +120,7 @@ def draw(folder, path):
         axes.set(title=name, xlabel="iteration", ylabel="return after one step")
         axes.spines[["top", "right"]].set_visible(False)
     axes.set_ylim(-60, 0)
-    axes.legend(title="median and range of seeds", frameon=False, loc="lower right")
+    figure.axes[0].legend(title="median and range of seeds", frameon=False, ncols=3)
     figure.savefig(path, dpi=90)
 
 
