@@ -58,7 +58,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_space_is_learned_and_played(learner, echo, kind):
     env = type("Kind", (echo,), KINDS[kind])()
-    agent = learner(env, **QUICK).learn()
+    agent = learner(env, **QUICK | {"iterations": 70, "score_every": 10}).learn()
     assert agent.summary()["greedy_return"] == play(agent.team(), env) == 3  # chance gives 1.5
 
 
