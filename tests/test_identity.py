@@ -262,7 +262,7 @@ def test_held_values_tell_apart(kind):
 
 def test_one_lambda_is_the_same_wherever_it_is_written():
     first = Holder(lambda reward: reward / 10)
-    second = [Holder(lambda reward: reward / 10)][0]  # noqa: RUF015
+    second = Holder(value=lambda reward: reward / 10)
     assert identity.held(first) == identity.held(second)
 
 

@@ -103,7 +103,7 @@ def definition(code: CodeType) -> str:
 
 
 @cache
-def assigned_in(cls: type, methods: tuple[str, ...]) -> frozenset[str]:
+def assigned_in(cls: Any, methods: tuple[str, ...]) -> frozenset[str]:
     """The attributes that these methods of a class and its bases assign, by their source."""
     names: set[str] = set()
     for method in (vars(base).get(name) for base in cls.__mro__ for name in methods):

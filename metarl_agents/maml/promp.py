@@ -48,7 +48,8 @@ class ProMP(MAML):
         config, blocks = self.config, in_blocks(batches)
 
         def loss(_: int) -> Tensor:
-            return -torch.stack([*map(self.objective, blocks)]).sum() / config.tasks
+            total: Tensor = torch.stack([*map(self.objective, blocks)]).sum() / config.tasks
+            return -total
 
         rate = config.learning_rate * config.learning_rate_decay**self.decay_progress
         self._ppo.parameters = self.meta.learned()

@@ -119,9 +119,10 @@ def _values(layer: Any) -> Checksums:
         *(_drawn_by_constructor(layer) if isinstance(layer, EzPickle) else ()),
     ]
     # Its task is no part of it, nor is its state, unless that is also an argument.
-    arguments = inspect.signature(type(layer).__init__).parameters.keys()
-    ignored += identity.assigned_in(type(layer), SETTERS)
-    ignored += identity.assigned_in(type(layer), ("reset", "step")) - arguments
+    cls: Any = type(layer)
+    arguments = inspect.signature(cls.__init__).parameters.keys()
+    ignored += identity.assigned_in(cls, SETTERS)
+    ignored += identity.assigned_in(cls, ("reset", "step")) - arguments
     ignored += [] if identity.is_users(type(layer)) else ["_ezpickle_kwargs"]
     values = {k: v for k, v in identity.held(layer).items() if k not in ignored}
     saved = vars(layer).get("_saved_kwargs")

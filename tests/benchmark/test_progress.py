@@ -41,7 +41,8 @@ class Mine:
         import progress_late
         parts = CONSTANT, AT_IMPORT, self.attribute, Layer().forward(), progress_late.choose()
         with open("weights.json") as file:
-            return sum(parts) + int(os.environ["UNSEEN"]) + progress_package.helper.choose() + json.load(file)
+            parts += (int(os.environ["UNSEEN"]),)
+            return sum(parts) + progress_package.helper.choose() + json.load(file)
     def observe(self, step): pass
 scope = dict(Mine=Mine)
 exec("class Sourceless(Mine):\\n    def observe(self, step): pass", scope)
