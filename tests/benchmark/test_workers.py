@@ -180,7 +180,10 @@ def test_a_command_that_is_stopped_keeps_its_results_and_resumes(command, number
         assert subprocess.run(program, capture_output=True, check=False).returncode == -number
     assert [record.agent for record in load_results("r.json")] == ["greedy"]
     status, output, _ = command(*BENCH, "--out", "r.json")
-    assert (status, Path("tasks.log").stat().st_size) == (0, 61)
+    assert (status, Path("tasks.log").stat().st_size) == (
+        0,
+        62,
+    )  # the one that was cut, and the check
     assert output == command(*BENCH)[1]
     assert (len(load_results("r.json")), list(Path().glob(".*.progress"))) == (2, [])
 
@@ -215,4 +218,4 @@ def test_a_save_that_fails_still_prints_and_can_be_made_good(command, monkeypatc
     assert (status, len(json.loads(output))) == (1, 2)
     assert "cannot save to r.json" in errors
     assert command(*BENCH, "--out", "r.json")[:2] == (0, output)
-    assert Path("tasks.log").stat().st_size == 60
+    assert Path("tasks.log").stat().st_size == 60 + 1  # one is played again, as a check

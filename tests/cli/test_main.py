@@ -34,7 +34,7 @@ def test_every_setting_is_a_flag_with_its_docstring(metarl, algorithm):
     for field in dataclasses.fields(ALGORITHMS[algorithm].config):
         assert f"--{field.name.replace('_', '-')}" in text
     assert "The torch device" in text
-    assert ("--num-agents" in text) == (algorithm in ("rial", "dial"))
+    assert ("--num-agents" in text) == (algorithm in ("rial", "dial", "ippo", "mappo"))
 
 
 @pytest.mark.parametrize(

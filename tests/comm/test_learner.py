@@ -126,8 +126,9 @@ def test_a_wrapper_takes_effect(learner):
 
 
 def test_a_non_finite_loss_leaves_the_last_good_state(learner):
-    agent = learner(Changed(RIDDLE(), reward=lambda paid: np.inf), **SMALL)
-    before = state(agent)
+    added = [0.0]
+    agent = learner(Changed(RIDDLE(), reward=lambda paid: paid + added[0]), **SMALL)
+    before, added[0] = state(agent), np.inf
     with pytest.raises((FloatingPointError, ValueError), match="finite"):
         agent.learn(1)
     assert state(agent) == before

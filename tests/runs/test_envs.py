@@ -233,10 +233,8 @@ def test_a_teams_running_statistics_resume_exactly(agent, files, tmp_path):
     for length in (2, 6):
         agent(Counting(agent.env())).learn(length, out=tmp_path / "parts")
     assert files(tmp_path / "parts") == files(tmp_path / "whole")
-    # The games that score the team in training count as steps, but leave the statistics alone.
-    assert (
-        3 * whole.metrics[3]["env_steps"] < whole.statistics()["paid.0.count"] < 3 * whole.env_steps
-    )
+    # The games that score the team count neither as steps nor in the statistics.
+    assert whole.statistics()["paid.0.count"] == pytest.approx(3 * whole.env_steps, abs=0.01)
 
 
 def test_an_agent_does_not_adapt_without_the_normaliser_of_its_observations(maml, mdp):
