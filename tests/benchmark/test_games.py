@@ -276,4 +276,12 @@ def test_a_game_with_box_actions_is_played_in_its_own_units():
     result = evaluate(member_of(lambda spec, seen: [2.5 + 9 * spec.index]), suite)
     assert result.mean == 10 * (2.5 + 6) / 2  # the second is clipped
     assert result.random == pytest.approx(40, abs=2)
-    assert evaluate("untrained", suite).mean == pytest.approx(40, abs=4)
+    env, team, played = Pushing(), suite.untrained(0).team(), []
+    observations, infos = env.reset(seed=0)
+    team.reset()
+    while env.agents:
+        actions = team.act(observations, infos)
+        played += [action[0] for action in actions.values()]
+        observations, *_, infos = env.step(actions)
+    assert 2 < min(played) <= max(played) < 6  # its outputs about 0 are inside the box, unclipped
+    assert evaluate("untrained", suite).mean == pytest.approx(sum(played) / 2)
