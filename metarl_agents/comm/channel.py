@@ -32,7 +32,9 @@ def channel_settings(config: Any, env: Any, given: Mapping[str, Any]) -> dict[st
             f"of {env}; give hears={{listener: {{speaker: column}}}}. RIAL needs only num_messages"
         )
     if getattr(env, "anonymous", False) and not given.get("share_parameters", True):
-        raise ValueError(f"the agents of {env} must not know their seats, so they share parameters")
+        raise ValueError(
+            f"the agents of {env} must not know their own numbers, so they share parameters"
+        )
     sizes = {str(agent): channel.num_messages.get(agent, 1) for agent in env.possible_agents}
     alike = max(channel.num_messages.values(), default=None)
     return {

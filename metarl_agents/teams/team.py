@@ -107,7 +107,7 @@ class LinkedTeam(PolicyTeam):
             everyone[0, agents] = given
             return everyone
 
-        (seen, playing, masks), seats = rows, np.arange(self.num_agents, dtype=np.int64)[None]
+        (seen, playing, masks), numbers = rows, np.arange(self.num_agents, dtype=np.int64)[None]
         masks = None if masks is None else seated(masks, True)
         given = seated(seen, False), seated(playing, False), masks
-        return self._play(memory, seats, seats, *given)[0, agents]
+        return self._play(memory, numbers, numbers, *given)[0, agents]
