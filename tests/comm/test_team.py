@@ -96,7 +96,7 @@ def test_the_agents_of_an_anonymous_game_are_not_told_their_seats():
     seen = env.reset(seed=0)[0][env.possible_agents[0]][None]
     states = [team.respond(seat, team.start(seat), seen)[1].hidden for seat in range(5)]
     assert len(np.unique(states, axis=0)) == 1
-    with pytest.raises(ValueError, match="must not know their seats"):
+    with pytest.raises(ValueError, match="must not know their own numbers"):
         RIAL(env, share_parameters=False)
 
 
