@@ -27,6 +27,7 @@ from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
 from metarl_envs import TabularDynamics, native_vector
 from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.adapters.game_spaces import ZERO_UNLESS_STATED
+from metarl_envs.adapters.native import is_untouched
 from metarl_envs.adapters.task_env import TaskEnv
 from metarl_envs.files import library_versions
 
@@ -60,7 +61,7 @@ def env_layers(env: Any) -> list[Any]:
 def valued_layers(env: Any) -> list[Any]:
     """Those whose attributes count. An untouched env of ours is all said by its arguments."""
     *outer, inner = env_layers(env)
-    return outer if native_vector(inner, 1) is not None else [*outer, inner]
+    return outer if is_untouched(inner) else [*outer, inner]
 
 
 def _labels(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,7 +184,7 @@ def describe_env(env: Any, made_with: Mapping[str, Any] | None = None) -> EnvRec
         for key in labels
         if "<" in str(labels[key])
     }
-    for layer in valued_layers(env):
+    for layer in outer if untouched else [*outer, inner]:
         for key, value in _values(layer).items():
             key = f"{type(layer).__name__}.{key}"
             checksums[key + "'" * sum(k.rstrip("'") == key for k in checksums)] = value
