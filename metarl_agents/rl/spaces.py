@@ -144,7 +144,7 @@ class Spaces:
         if self._range is not None:
             low, width = self._range
             actions = low + (actions + 1) * width / 2
-        return np.asarray(np.clip(actions, space.low, space.high), self._dtype)
+        return np.asarray(np.minimum(np.maximum(actions, space.low), space.high), self._dtype)
 
     def encode_actions(self, actions: Any) -> NDArray[Any]:
         """The inverse of `decode`, for members of the action space with any leading axes."""
