@@ -30,6 +30,7 @@ import tyro
 from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents.cli import main as metarl
+from metarl_agents.importing import import_object
 from metarl_envs import switch_riddle_v0
 
 HERE = shlex.quote(str(Path(__file__).resolve()))
@@ -133,6 +134,8 @@ def stage(files: dict[str, bytes]) -> str:
 
 def main(kills: int = 50, seed: int = 0, runs: tuple[str, ...] = tuple(RUNS)) -> int:
     """Exit with 1 if a resumed run differs in any byte, or under a fifth were inside a write."""
+    for file in (HERE, MINE):  # a run lists the loaded files, and all runs share this process's
+        import_object(f"{shlex.split(file)[0]}:__name__")
     rng = random.Random(seed)
     tally: Counter[str] = Counter()
     wrong = 0
