@@ -111,12 +111,12 @@ def _with_checksum(values: dict[str, Any]) -> dict[str, Any]:
     return {**body, "num_tasks": len(values["totals"]), "checksum": checksum}
 
 
-def _to_object(record: Record) -> dict[str, Any]:
+def to_object(record: Record) -> dict[str, Any]:
     values = {key: getattr(record, key) for key in _FIELDS} | {"settings": record.public_settings}
     return {"format": FORMAT, "format_version": FORMAT_VERSION, **_with_checksum(values)}
 
 
-def _from_object(data: Any) -> Record:
+def from_object(data: Any) -> Record:
     check_format(data, FORMAT, FORMAT_VERSION)
     absent = legacy.absent_keys(version := data["format_version"])
     kinds = {key: kind for key, kind in _FIELDS.items() if key not in absent}
@@ -140,7 +140,7 @@ def _as_text(objects: Iterable[Any]) -> str:
 
 def dumps(results: Iterable[Record]) -> str:
     """A results file's text, in ASCII, with one result a line."""
-    return _as_text(map(_to_object, results))
+    return _as_text(map(to_object, results))
 
 
 def _read(path: StrPath) -> dict[Record, Any]:
@@ -151,7 +151,7 @@ def _read(path: StrPath) -> dict[Record, Any]:
     records = {}
     for number, entry in enumerate(data, 1):
         with blaming(f"{path}, result {number}"):
-            records[_from_object(entry)] = entry
+            records[from_object(entry)] = entry
     return records
 
 
@@ -173,7 +173,7 @@ def save_results(path: StrPath, results: Record | Iterable[Record]) -> None:
     symbolic link is followed.
     """
     # As they read back, so that a name which the file must escape still equals itself.
-    new = {_from_object(entry): entry for entry in json.loads(dumps(as_list(results)))}
+    new = {from_object(entry): entry for entry in json.loads(dumps(as_list(results)))}
     target = expanded(path).resolve()
     with FileLock(target.with_name(f".{target.name}.lock")):
         stored = stored_results(target).items()

@@ -1,0 +1,16 @@
+"""Reproduce the manual's figures: python -m benchmarks {run,show,write,check}"""
+
+import os
+import sys
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before NumPy and torch load
+
+import tyro
+
+from benchmarks.runner.commands import check, run, show, write
+
+try:
+    commands = {command.__name__: command for command in (run, show, write, check)}
+    tyro.extras.subcommand_cli_from_dict(commands, description=__doc__)
+except ValueError as error:
+    sys.exit(f"error: {error}")

@@ -1,0 +1,1 @@
+"""Makes and stores the runs of benchmarks/tables, and writes the manual from them."""

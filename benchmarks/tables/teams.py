@@ -1,0 +1,121 @@
+"""The PPO teams. The battery's halves were fixed before any tuning, which uses the first alone."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from pettingzoo.utils import aec_to_parallel
+
+from benchmarks.runner import columns as c
+from benchmarks.runner.rows import Problem, Row, Table
+from metarl_agents.benchmark import GameSuite
+
+SEEDS = range(3)
+
+
+def mpe_game(name: str) -> Any:
+    """The same game as `parallel_env()` gives, sooner for want of its checking wrappers."""
+    return aec_to_parallel(import_module(f"mpe2.{name}").raw_env())
+
+
+def mpe(name: str, module: str, silent: float, **channel: Any) -> Problem:
+    suite = GameSuite(name, mpe_game, num_tasks=500, env_args={"name": module}, **channel)
+    return Problem(suite, floor=silent, best=-10, settings=channel, needs=("mpe2",))
+
+
+def mnist(name: str, env_id: str, silent: float) -> Problem:
+    """$MNIST is a folder of its standard files. "mean" is the score on held-out images."""
+    arguments = {"mnist": os.environ.get("MNIST"), "split": "test"}
+    suite = GameSuite(
+        name, env_id, num_tasks=10_000, env_args=arguments, train_args={"split": "train"}
+    )
+    return Problem(suite, score="greedy_return", floor=silent, needs=("$MNIST",))
+
+
+# A floor is the best known without messages. A best is the optimum or, where that is not known,
+# what a scripted team gets. "greedy_return" is on the training env, where a suite holds data out.
+JUNCTION = Problem("traffic-junction-easy-v0", floor=0.28)
+JUNCTION_MEDIUM = Problem("traffic-junction-medium-v0", floor=0.037)
+ATTRIBUTES = Problem("attributes-v0", score="greedy_return", floor=0.276)
+LEVERS = Problem(
+    GameSuite(
+        "levers-20", "metarl/Levers-v0", num_tasks=10_000, env_args={"pool": 20}, first_batch=500
+    ),
+    floor=0.6478,
+)
+HANABI = Problem("tiny-hanabi-v0", floor=8)
+PREDATOR_PREY = Problem("predator-prey-easy-v0", floor=14.52, best=4.7)
+COLOUR_DIGIT = Problem("colour-digit-v0", score="greedy_return", floor=0.036)
+MULTI_STEP = Problem("multi-step-digits-v0", score="greedy_return", floor=0.102)
+COLOUR_MNIST = mnist("colour-digit-mnist", "metarl/ColourDigit-v0", 0)
+MULTI_STEP_MNIST = mnist("multi-step-mnist", "metarl/MultiStepDigits-v0", 0.11)
+SPEAKER_LISTENER = mpe(
+    "speaker-listener",
+    "simple_speaker_listener_v4",
+    -17,
+    num_messages={"speaker_0": 3},
+    hears={"listener_0": {"speaker_0": 8}},
+)
+SIMPLE_REFERENCE = mpe(
+    "simple-reference",
+    "simple_reference_v3",
+    -19.3,
+    num_messages=10,
+    hears={"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}},
+)
+
+
+def with_muted(problem: Problem, team: str, seeds: Any = SEEDS, **settings: Any) -> Row:
+    muted = Row(problem, team, settings | {"mute": True})
+    return Row(problem, team, settings, seeds=seeds, beside={"muted": muted})
+
+
+COLUMNS = {
+    "game": c.problem,
+    "team": c.agent,
+    "seeds from 0": c.each(),
+    "muted": c.of("muted", c.each()),
+    "best known silent": lambda row: c.number(row.problem.floor),
+    "share of the gap": c.mean("share"),
+    "return": c.mean("greedy_return"),
+    "scrambled": c.mean("scrambled_return"),
+    "env steps": c.env_steps,
+    "most CPU s": c.cpu_seconds,
+}
+FOOTER = c.share_footer("game", "share of the gap")
+
+tuning = Table(
+    [
+        with_muted(JUNCTION, "ic3net"),
+        with_muted(ATTRIBUTES, "dial-ppo"),
+        with_muted(LEVERS, "commnet"),
+        Row(HANABI, "ippo", seeds=SEEDS),
+        with_muted(PREDATOR_PREY, "ic3net"),
+        with_muted(Problem("switch-3-v0", floor=351 / 729), "dial-ppo"),
+        with_muted(SPEAKER_LISTENER, "dial-ppo"),
+    ],
+    COLUMNS,
+    FOOTER,
+)
+held_out = Table(
+    [
+        with_muted(Problem("lewis-16-v0", floor=1 / 16), "dial-ppo"),
+        with_muted(Problem("lewis-8-bits-v0", floor=1 / 8), "dial-ppo"),
+        with_muted(COLOUR_DIGIT, "dial-ppo"),
+        with_muted(MULTI_STEP, "dial-ppo"),
+        with_muted(Problem("switch-4-v0", floor=0.561203), "dial-ppo"),
+        with_muted(JUNCTION_MEDIUM, "ic3net", seeds=[0]),
+        with_muted(SIMPLE_REFERENCE, "dial-ppo"),
+    ],
+    COLUMNS,
+    FOOTER,
+)
+language = Table(
+    [Row(ATTRIBUTES, "dial-ppo", seeds=SEEDS), Row(MULTI_STEP_MNIST, "dial-ppo", seeds=SEEDS)],
+    {
+        "game": c.problem,
+        "team": c.agent,
+        "in training": c.each(),
+        "held out": c.each("mean"),
+    },
+)
