@@ -43,9 +43,7 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_reference_lists_what_each_module_exports():
     listed = {}
-    rows = re.findall(
-        r"^\| `(\S+)` \| (.*?) \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.M
-    )
+    rows = re.findall(r"^- `(\S+)`: (.*)", (ROOT / "docs/reference.md").read_text("utf-8"), re.M)
     for module, names in rows:
         listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
     assert len(listed) > 10
