@@ -94,7 +94,7 @@ class Row:
     def results(self) -> list[Record]:
         """Ready to pool. Their own settings may hold checksums of the tables' code."""
         method = {"row": self.label}
-        return [replace(run.result, settings=method) for run in self.runs().values() if run.result]
+        return [replace(run.result, settings=method) for run in self.runs().values()]
 
     def value(self, run: StoredRun, key: str | None = None) -> float | None:
         """A stored score, or "share", "half_width", "env_steps", "iterations" or "cpu_seconds"."""

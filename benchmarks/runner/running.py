@@ -131,9 +131,7 @@ def _training(agent: Any) -> dict[str, Any]:
     return counts | {"metrics": metrics, "curves": [key for key in agent.curves if key in metrics]}
 
 
-def store(
-    row: Row, seed: int, scores: Mapping[str, Any], result: Record | None, **facts: Any
-) -> None:
+def store(row: Row, seed: int, scores: Mapping[str, Any], result: Record, **facts: Any) -> None:
     """`facts` are the other fields of a `StoredRun`."""
     estimates = {key: value for key, value in scores.items() if isinstance(value, Estimate)}
     means = {**scores, **{key: value.mean for key, value in estimates.items()}}
@@ -152,7 +150,7 @@ def store(
         "curves": [],
         **facts,
         "cpu_seconds": round(facts["cpu_seconds"], 2),
-        "result": result and _small(_without_paths(result, row)),
+        "result": _small(_without_paths(result, row)),
     }
     lines = (f'"{key}": {json.dumps(value, separators=(",", ":"))}' for key, value in data.items())
     row.path(seed).parent.mkdir(parents=True, exist_ok=True)

@@ -32,7 +32,7 @@ SETTINGS = Path(__file__).with_name("settings.json")
 
 
 def tuned_settings(suite: str, name: str) -> dict[str, float]:
-    """What benchmarks/tune_baselines.py chose for a baseline; empty where it tuned nothing."""
+    """What `python -m benchmarks tune` chose for a baseline or the control; often nothing."""
     return dict(read_json(SETTINGS)["suites"].get(suite, {}).get(name, {}))
 
 

@@ -12,6 +12,7 @@ from metarl_agents.benchmark.task_suites import TrialSuite as TrialSuite
 from metarl_agents.benchmark.teams import Scrambled as Scrambled
 from metarl_agents.report.formats import render as render
 from metarl_agents.report.page import html_report as html_report
+from metarl_agents.report.stored import load_stored as load_stored
 from metarl_agents.results.pooling import compare as compare
 from metarl_agents.results.pooling import over_seeds as over_seeds
 from metarl_agents.results.records import Record as Record

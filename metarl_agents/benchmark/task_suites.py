@@ -8,13 +8,13 @@ from typing import Any, ClassVar, NamedTuple, get_args
 
 import numpy as np
 
-from metarl_agents.baselines import Baseline
-from metarl_agents.benchmark import adaptation, control, references, trials
+from metarl_agents.baselines import Baseline, tuned_settings
+from metarl_agents.benchmark import adaptation, references, trials
 from metarl_agents.benchmark.digests import held_out
 from metarl_agents.benchmark.env_suite import Suite, in_words
 from metarl_agents.benchmark.estimates import task_estimates
 from metarl_agents.benchmark.meters import RETURN
-from metarl_agents.benchmark.plans import Arrays, Batch, Entrant, Plan, Request, batches
+from metarl_agents.benchmark.plans import UNTRAINED, Arrays, Batch, Entrant, Plan, Request, batches
 from metarl_agents.benchmark.recording import check_history, row_size, task_arrays
 from metarl_agents.benchmark.task_envs import SuiteEnvs
 from metarl_agents.interface import Learner, MakesPlayers, MakesTeam, meets
@@ -64,9 +64,8 @@ class TaskSuite(Suite):
 
     def untrained(self, seed: int) -> Any:
         """MAML with its defaults for the env; on a built-in suite, with one tuned step size."""
-        algorithm, env, tuned = ALGORITHMS["maml"], self.make_training_env(), control.step_sizes()
-        settings = {"inner_step_size": tuned[self.name]} if self.name in tuned else {}
-        config = algorithm.config.for_env(env, seed=seed, **settings)
+        algorithm, env = ALGORITHMS["maml"], self.make_training_env()
+        config = algorithm.config.for_env(env, seed=seed, **tuned_settings(self.name, UNTRAINED))
         return algorithm.make(EnvSource.of(env), config, {})
 
     def _tasks(self, source: EnvSource, request: Request) -> Any:

@@ -3,7 +3,7 @@
 import inspect
 
 from metarl_agents.baselines import BASELINES
-from metarl_agents.benchmark import control
+from metarl_agents.benchmark.plans import UNTRAINED
 from metarl_agents.benchmark.suites import SUITES
 from metarl_agents.registry import ALGORITHMS, installed_algorithms, shipped_agents
 from metarl_agents.runs.folder import CONFIG
@@ -29,7 +29,7 @@ def show() -> None:
         },
         "Baseline agents (metarl bench SUITE AGENT)": {
             **{name: baseline.description for name, baseline in BASELINES.items()},
-            control.NAME: control.DESCRIPTION,
+            UNTRAINED: "MAML's network before any training, with its best single inner step size",
         },
         "Trained agents (metarl bench SUITE AGENT, or load(name) in Python)": {
             name: f"{ALGORITHMS[record.algorithm].title} on {record.env.id}"

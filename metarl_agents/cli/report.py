@@ -16,9 +16,11 @@ from metarl_agents.registry import shipped_agents
 from metarl_agents.report.formats import Format, render
 from metarl_agents.report.labels import printable
 from metarl_agents.report.page import html_report
+from metarl_agents.report.stored import load_stored
 from metarl_agents.report.style import FigureFormat
 from metarl_agents.results.pooling import distinct
 from metarl_agents.results.storage import load_results
+from metarl_agents.results.stored import stored_problems
 from metarl_agents.results.trajectories import load_trajectories
 from metarl_agents.runs.folder import CONFIG, runs_under
 from metarl_agents.runs.sweep import MANIFEST
@@ -47,7 +49,7 @@ def report(
 
     Args:
         paths: Each a results file or trajectories from `metarl bench`, a run folder,
-            a shipped agent, or a folder of these.
+            a shipped agent, a folder of these, or a suite's name for our stored results on it.
         out: The page to write. By default report.html.
         title: Its heading.
         against: The agent that the others are compared with. By default the best.
@@ -64,9 +66,14 @@ def report(
         raise ValueError(f"--format {format} prints its tables; use > in place of --out")
     if env is not None:
         one_of("family", imported_id(env), DISTRIBUTIONS)
-    sources = {source.resolve(): source for path in paths for source in _sources(path)}.values()
+    suites = [path for path in paths if str(path) in stored_problems() and not path.exists()]
+    stored = [load_stored(str(suite)) for suite in dict.fromkeys(suites)]
+    found = (source for path in paths if path not in suites for source in _sources(path))
+    sources = {source.resolve(): source for source in found}.values()
     files = [source for source in sources if not source.is_dir()]
-    results = distinct(r for f in files if f.suffix != _RECORDING for r in load_results(f))
+    results = [result for each in stored for result in each.results]
+    results += [r for f in files if f.suffix != _RECORDING for r in load_results(f)]
+    results = distinct(results)
     if format != "html":
         if not results:
             raise ValueError(
@@ -76,6 +83,7 @@ def report(
         if figures is None:
             return
     runs = training_runs(source for source in sources if source.is_dir())
+    runs += [run for each in stored for run in each.runs]
     recorded = [load_trajectories(file) for file in files if file.suffix == _RECORDING]
     if not (results or runs or recorded):
         raise ValueError(f"there are no results in {', '.join(map(str, paths))}")
@@ -101,7 +109,8 @@ def _sources(name: Path) -> Iterator[Path]:
         shipped = shipped_agents()
         beside = sorted(str(file) for file in path.parent.glob("*.json"))[:20]
         beside += sorted(str(file.parent) for file in path.parent.glob(f"*/{CONFIG}"))[:20]
-        path = shipped[one_of("file, folder or shipped agent", str(name), [*beside, *shipped])]
+        names = [*beside, *shipped, *stored_problems()]
+        path = shipped[one_of("file, folder, shipped agent or suite", str(name), names)]
     if not path.is_dir() or (path / CONFIG).exists():
         yield path
         return

@@ -131,7 +131,9 @@ def _on_tasks(table: Table, digits: int) -> Iterator[str]:
         yield f"Lower is better for {first.measure}."
     uniform = _estimate(table.uniform, digits)
     if first.optimal is None or first.score is None:
-        yield f"No optimum is known, so there is no score or regret. Uniform play gets {uniform}."
+        yield "No optimum is known, so there is no score or regret."
+        if all(row.first.agent != "random" for row in table.rows):
+            yield f"Uniform play gets {uniform}."
     elif math.isnan(first.score):
         yield f"The score is undefined: uniform play ({uniform}) is as good as the optimum."
     elif first.kind == "riddle":

@@ -81,6 +81,9 @@ class Record:
     measures: dict[str, float] = field(default_factory=dict, repr=False)
     """Further figures of this run, such as those of a team's language."""
 
+    rounding = 0.0
+    """How far the entries of its arrays may have been moved, as a share of their range."""
+
     @property
     def public_settings(self) -> dict[str, Any]:
         """The settings that tables, errors and new files may show."""
@@ -109,13 +112,19 @@ class Record:
         """Whether `other` is this very result: the same agent, tasks, seeds and numbers."""
         facts = attrgetter("agent", "seed", "training_seed", "task_set", "num_tasks")
         agents = attrgetter("public_settings", "weights")
+        rounding = max(self.rounding, other.rounding)
+
+        def close(ours: Floats, theirs: Floats) -> bool:
+            slack = rounding * np.ptp(ours) if rounding and len(ours) else 0
+            return np.allclose(ours, theirs, _STORED_PRECISION, slack, equal_nan=True)
+
         return bool(
             self.mean == other.mean
             and facts(self) == facts(other)
             and (agents(self) == agents(other) or not other.settings)
             and self.curve.shape == other.curve.shape
-            and np.allclose(self.curve, other.curve, _STORED_PRECISION, 0, equal_nan=True)
-            and np.allclose(self.totals, other.totals, _STORED_PRECISION, 0, equal_nan=True)
+            and close(self.curve, other.curve)
+            and close(self.totals, other.totals)
         )
 
 

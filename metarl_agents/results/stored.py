@@ -40,8 +40,11 @@ class StoredRun:
     """Means over equal stretches of training, and the iteration and env steps at each one's end."""
     curves: list[str]
     """The metrics that show its progress, the main one first."""
-    result: Record | None
-    """None for a measurement that scores no agent."""
+    result: Record
+
+
+class _Packed(Record):
+    rounding = 1 / 255
 
 
 def unpacked(array: Any) -> Any:
@@ -55,6 +58,16 @@ def unpacked(array: Any) -> Any:
 def read_stored(path: Path) -> StoredRun:
     check_format(data := read_json(path), FORMAT, FORMAT_VERSION)
     del data["format"], data["format_version"]
-    if result := data["result"]:
-        data["result"] = from_object(result | {key: unpacked(result[key]) for key in ARRAYS})
-    return StoredRun(**data)
+    result = data.pop("result")
+    record = from_object(result | {key: unpacked(result[key]) for key in ARRAYS})
+    return StoredRun(**data, result=_Packed(**vars(record)))
+
+
+def stored_problems() -> list[str]:
+    return sorted(folder.name for folder in FOLDER.glob("*/"))
+
+
+def stored_runs(problem: str) -> list[StoredRun]:
+    """Those that were scored on its test tasks."""
+    runs = map(read_stored, sorted((FOLDER / problem).glob("*.json")))
+    return [run for run in runs if run.result.split == "test"]

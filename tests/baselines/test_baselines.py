@@ -4,20 +4,18 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
+from benchmarks.runner.tuning import tune
 from metarl_agents.baselines import BASELINES, SETTINGS, baseline, tuned_settings
 from metarl_agents.baselines.kinds import kinds_of_distribution
 from metarl_agents.benchmark import SUITES, TrialSuite, built_in_agents, compare, evaluate
 from metarl_agents.report.published import PUBLISHED
 from metarl_envs import DISTRIBUTIONS, TabularDynamics, register_distribution
 from metarl_envs.families.distributions import BernoulliBandit, GaussianBandit, TabularMDP
-
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 
 
 @dataclass(frozen=True)
@@ -150,7 +148,7 @@ def test_a_suite_gets_its_tuned_settings_unless_the_caller_gives_others():
 def test_every_whole_trial_suite_with_settings_to_tune_is_tuned():
     trials = {name for name, suite in SUITES.items() if isinstance(suite, TrialSuite)}
     trials = {name for name in trials if "bayes-index" in built_in_agents(name)}
-    assert set(json.loads(SETTINGS.read_text())["suites"]) == trials
+    assert all(tuned_settings(name, "bayes-index") for name in trials)
 
 
 def test_only_single_pulls_with_0_or_1_rewards_count_as_a_bandit():
@@ -203,17 +201,9 @@ print("torch" in sys.modules)
     assert python("-c", program).strip() == "False"
 
 
-def test_the_tuning_script_reproduces_the_shipped_settings(tmp_path):
-    suite, out = "bandit-k5-n10-v0", tmp_path / "settings.json"
-    python(BENCHMARKS / "tune_baselines.py", "--suites", suite, "--out", out)
+def test_tuning_reproduces_the_shipped_settings(tmp_path):
+    tune(("bandit-k5-n10-v0",), out := tmp_path / "settings.json")
     assert json.loads(out.read_text())["suites"] == json.loads(SETTINGS.read_text())["suites"]
-
-
-def test_the_tables_script_puts_our_figure_beside_the_papers():
-    suites = ("mdp-10-v0", "bandit-k5-n10-v0")
-    output = python(BENCHMARKS / "rl2_tables.py", "--num-tasks", 200, "--suites", *suites)
-    assert f"{evaluate('greedy', suites[0], num_tasks=200).mean:.1f} (134.8) ▲" in output
-    assert f"{evaluate('random', suites[1], num_tasks=200).mean:.2f} (5.0) |" in output
 
 
 @pytest.mark.parametrize(("name", "setting"), [("beb", "scale"), ("psrl", "prior_mean")])

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from benchmarks.runner import columns, commands, running
-from benchmarks.runner.rows import Problem, Row, Table
+from benchmarks.runner.rows import Problem, Row, Table, find_tables
 from metarl_agents import RL2
-from metarl_agents.benchmark import TrialSuite, compare, evaluate
+from metarl_agents.benchmark import SUITES, TrialSuite, built_in_agents, compare, evaluate
 from metarl_agents.results.stored import FOLDER, unpacked
 
 SUITE = TrialSuite("small-v0", "metarl/GaussianBandit-v0", episodes=4, num_tasks=200)
@@ -89,3 +89,9 @@ def test_packing_keeps_the_mean_and_small_whole_numbers():
     back = np.array(unpacked(running.pack(real)))
     assert back.mean() == pytest.approx(real.mean(), rel=1e-12)
     assert abs(back - real).max() < np.ptp(real) / 480
+
+
+def test_the_tables_of_baselines_have_every_one_that_fits():
+    declared = {row.name for table in find_tables(["baselines"]).values() for row in table.rows}
+    suites = [name for name in SUITES if not name.startswith(("ant-", "half-cheetah-"))]
+    assert declared >= {f"{suite}/{agent}" for suite in suites for agent in built_in_agents(suite)}
