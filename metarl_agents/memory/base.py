@@ -10,7 +10,7 @@ from torch import nn
 
 from metarl_agents.agent import Agent
 from metarl_agents.interface import Spec
-from metarl_agents.memory.acting import Clock, Decisions, Experience, TrialActor
+from metarl_agents.memory.acting import Clock, Decisions, Experience, SoloActor, TrialActor
 from metarl_agents.memory.config import MemoryConfig
 from metarl_agents.memory.networks import Policy
 from metarl_agents.memory.scales import Scales
@@ -112,7 +112,7 @@ class TrialAgent(Agent, Extendable):
         horizon = horizon_of(env) if isinstance(getattr(env, "unwrapped", None), TaskEnv) else None
         tasks = None if task is None else [task]
         with self.acting(env):
-            actor = self._actor(spaces, self.scales, episodes, horizon, rng, tasks)
+            actor = self._actor(spaces, self.scales, episodes, horizon, rng, tasks, kind=SoloActor)
         return SinglePlayer(actor, spaces, self.scales.masked, env, torch_threads)
 
     def player(
@@ -205,12 +205,13 @@ class TrialAgent(Agent, Extendable):
         rng: np.random.Generator,
         tasks: Sequence[Any] | None = None,
         record: bool = False,
+        kind: type[TrialActor] = TrialActor,
     ) -> TrialActor:
         # Only our own envs' limits are their episodes' lengths. Otherwise go by training's longest.
         if horizon is None or scales.shortest != scales.longest:
             horizon = scales.longest
         begin = partial(self._begin_trials, spaces, scales, episodes, horizon, tasks)
-        return TrialActor(self.policy, spaces, begin, rng, self.config.clear_memory, record)
+        return kind(self.policy, spaces, begin, rng, self.config.clear_memory, record)
 
     def _begin_trials(
         self, spaces: Spaces, scales: Scales, episodes: int, horizon: int, tasks: Any, rows: slice

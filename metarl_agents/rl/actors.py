@@ -31,7 +31,7 @@ class Actor(Protocol):
 class Player:
     """The batched agent of an actor, which it starts on `tasks`: their number, or a slice.
 
-    Arrays have one leading axis, with `lanes` rows for each task. The actor runs inside `context`.
+    Arrays have one leading axis, with `lanes` rows for each task. The actor acts inside `context`.
     """
 
     def __init__(
@@ -84,13 +84,14 @@ class Player:
             raise RuntimeError("observe takes the step that followed act, and there was none")
         # Decoding clips, so the sample itself is passed on where it was played.
         taken = self.sampled
-        if step.action is not None and (np.ravel(step.action) != self._proposed.ravel()).any():
+        if step.action is not None and np.count_nonzero(
+            np.ravel(step.action) != self._proposed.ravel()
+        ):
             taken = self.spaces.encode_actions(step.action).reshape(taken.shape)
         rewards = finite("a reward", np.array(step.reward, float)).reshape(self._shape)
         done = np.array(step.done, bool).reshape(self._shape)
         following = following.reshape(self.inputs.shape)
-        with self._context():
-            self.actor.observe(Step(self.inputs, taken, rewards, following, done))  # type: ignore[attr-defined]
+        self.actor.observe(Step(self.inputs, taken, rewards, following, done))  # type: ignore[attr-defined]
         self._acted = False
 
 
@@ -137,6 +138,6 @@ class SinglePlayer:
 
 
 def finite(what: str, values: NDArray[Any]) -> NDArray[Any]:
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # quicker than `all` on a few numbers
         raise FloatingPointError(f"the env gave {what} that is NaN or infinite")
     return values

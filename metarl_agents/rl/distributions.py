@@ -111,7 +111,8 @@ def thresholds(log_probs: NDArray[Any]) -> NDArray[np.float64]:
 
     Dividing by the total makes them exactly 1 before masked last actions, which no draw reaches.
     """
-    sums = np.exp(np.moveaxis(log_probs, -1, 0), dtype=np.float64, order="C").cumsum(0)
+    by_action = log_probs.transpose(-1, *range(log_probs.ndim - 1))
+    sums = np.exp(by_action, dtype=np.float64, order="C").cumsum(0)
     shares: NDArray[np.float64] = sums[:-1] / sums[-1]
     return shares
 

@@ -181,16 +181,22 @@ class NumpyNormal:
 
 def is_built_in_mlp(module: nn.Module) -> bool:
     """Whether `module` is one of these, of ReLU or tanh, with no subclass, hook or new part."""
-    hooks = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
     parts = list(module.modules())
     return bool(
         type(module) in (CategoricalMLPPolicy, MultiCategoricalMLPPolicy, NormalMLPPolicy)
         and module.nonlinearity in (torch.relu, F.relu, torch.tanh, F.tanh)
         and all(type(part) in (_Linear, nn.Linear) for part in parts[1:])
         and sum(part.bias is not None for part in parts[1:]) == module.num_layers == len(parts) - 1
-        and not any(getattr(nn.modules.module, f"_global_{name}") for name in hooks)
-        and not any(getattr(part, f"_{name}") for part in parts for name in hooks)
-        and not any({"forward", "_outputs"} & vars(part).keys() for part in parts)
+        and not has_hooks(module)
+        and not any("_outputs" in vars(part) for part in parts)
+    )
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """Whether any part of `module` has a hook, or a `forward` that is not its class's."""
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return any(getattr(nn.modules.module, f"_global{name}") for name in hooks) or any(
+        vars(part).get(name) for part in module.modules() for name in (*hooks, "forward")
     )
 
 

@@ -1,7 +1,7 @@
 """Where torch runs: on how many threads, and on which device."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -15,12 +15,13 @@ def torch_threads(count: int = 1) -> Iterator[None]:
     These networks are so small that waking a second thread costs more than it saves, and one
     thread adds numbers in the same order whatever the number of cores.
     """
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        torch.set_num_threads(whole("threads", count, 1, 1024))
-        if torch.empty(0).device.type != "cpu":  # the override slows every call, so only then
-            stack.enter_context(torch.device("cpu"))
-        yield
+    before = torch.get_num_threads()
+    torch.set_num_threads(whole("threads", count, 1, 1024))
+    try:  # the override of the device slows every call, so it is there only if needed
+        with nullcontext() if torch.empty(0).is_cpu else torch.device("cpu"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def check_device(device: str, name_only: bool = False) -> None:
