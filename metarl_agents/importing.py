@@ -1,13 +1,25 @@
-"""Importing what the user names as `MODULE:NAME`. Text from a stored file never comes here."""
+"""The user's code: importing what is named as `MODULE:NAME`, and saying where in it an error arose.
 
+Text from a stored file never comes here.
+"""
+
+import importlib
 import sys
 import traceback
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+
+import metarl_agents
+import metarl_envs
 from metarl_envs.checks import one_of
 from metarl_envs.files import expanded
+
+_CALLERS = tuple(
+    package.__path__[0] for package in (metarl_agents, metarl_envs, gymnasium, importlib)
+)
+"""Packages that may stand between ours and the user's code."""
 
 
 def import_object(text: str) -> Any:
@@ -24,9 +36,9 @@ def import_object(text: str) -> Any:
     if str(folder) not in sys.path:  # last, so that it hides no installed package
         sys.path.append(str(folder))
     try:
-        found = import_module(module)
+        found = importlib.import_module(module)
     except (Exception, SystemExit) as error:
-        raise ImportError(f"cannot import {source!r}: {_cause(error, folder)}") from error
+        raise ImportError(f"cannot import {source!r}: {cause_of(error)}") from error
     own, loaded = folder / f"{module}.py", getattr(found, "__file__", None)
     if own.is_file() and not (loaded and own.samefile(loaded)):
         raise ImportError(f"{own.name} has the name of another module, {found!r}; rename it")
@@ -44,10 +56,16 @@ def imported_id(text: str) -> str:
     return env_id
 
 
-def _cause(error: BaseException, folder: Path) -> str:
-    """The error, and the deepest line that led to it in a file of `folder`."""
+def cause_of(error: BaseException) -> str:
+    """The error, and the deepest line in the user's own file rather than in a library it called."""
     cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if (file := Path(frame.filename)).parent == folder:
-            return f"{cause} ({file.name}, line {frame.lineno}, in {frame.name})"
-    return cause
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith("<frozen")
+        and not any(map(Path(frame.filename).is_relative_to, _CALLERS))
+    ]
+    if not frames:
+        return cause
+    line = [frame for frame in frames if frame.filename == frames[0].filename][-1]
+    return f"{cause} ({Path(line.filename).name}, line {line.lineno}, in {line.name})"

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metarl_agents.benchmark.checked_env import legal, with_masks
-from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame, cause_of
+from metarl_agents.benchmark.failures import BrokenRule, EnvError, blame
 from metarl_agents.benchmark.meters import RETURN
 from metarl_agents.benchmark.plans import Arrays, Batch, Request
+from metarl_agents.importing import cause_of
 from metarl_agents.interface import MemberSpec
 from metarl_agents.measures.transcript import Transcript
 from metarl_agents.rl.envs import EnvSource

@@ -11,10 +11,11 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from metarl_agents.benchmark.failures import AgentError, cause_of
+from metarl_agents.benchmark.failures import AgentError
 from metarl_agents.benchmark.plans import Arrays, Batch, Plan
 from metarl_agents.benchmark.progress import ProgressFile
 from metarl_agents.executors import MAX_WORKERS, LocalWorkers, WorkerError, map_jobs, pack
+from metarl_agents.importing import cause_of
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.checks import whole
 

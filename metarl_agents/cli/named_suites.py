@@ -9,9 +9,8 @@ import gymnasium as gym
 
 from metarl_agents.benchmark import SUITES, AdaptationSuite, GameSuite, Suite, TrialSuite
 from metarl_agents.benchmark.env_suite import maker, name_of_env
-from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.suites import find_suite
-from metarl_agents.importing import import_object, imported_id
+from metarl_agents.importing import cause_of, import_object, imported_id
 from metarl_agents.rl.envs import EnvSource
 from metarl_envs.adapters.game_registry import GAMES
 from metarl_envs.checks import one_of

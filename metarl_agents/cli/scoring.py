@@ -11,12 +11,12 @@ from pathlib import Path
 
 from metarl_agents.benchmark import Result, Suite, save_results
 from metarl_agents.benchmark.evaluation import Evaluation
-from metarl_agents.benchmark.failures import cause_of
 from metarl_agents.benchmark.plans import Request
 from metarl_agents.benchmark.progress import ProgressFile
 from metarl_agents.benchmark.workers import Workers
 from metarl_agents.cli.entries import Entry
 from metarl_agents.identity import checksum, first_few
+from metarl_agents.importing import cause_of
 from metarl_agents.report.labels import printable
 
 
