@@ -24,8 +24,12 @@ _as_loaded: dict[str, tuple[Any, str | None]] = {}
 """By a module's name: its spec and its checksum, since its file may be edited while it runs."""
 
 
-def _hashed(text: object) -> str:
-    return hashlib.sha256(ascii(text).encode()).hexdigest()[:16]
+def hashed(*parts: object) -> str:
+    """The checksum of bytes as they are, and of other parts by their `repr`."""
+    total = hashlib.sha256()
+    for part in parts:
+        total.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return total.hexdigest()[:16]
 
 
 @cache
@@ -80,7 +84,7 @@ def _statements(source: str | bytes) -> str:
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
-        return _hashed(source)
+        return hashed(source)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [
@@ -88,7 +92,7 @@ def _statements(source: str | bytes) -> str:
                 for line in body
                 if not (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
             ]
-    return _hashed(ast.dump(tree))
+    return hashed(ast.dump(tree))
 
 
 @lru_cache(4096)
@@ -139,7 +143,7 @@ def class_sources(things: Iterable[Any]) -> str:
         with suppress(OSError, TypeError):
             if isinstance(code, type):
                 texts.append(_statements(textwrap.dedent(inspect.getsource(code))))
-    return _hashed(texts) if texts else ""
+    return hashed(texts) if texts else ""
 
 
 def users_modules() -> dict[str, ModuleType]:
@@ -173,7 +177,7 @@ def sources(things: Iterable[Any], always: bool = False) -> Checksums:
         loaded = _file_of(code.__module__)
         others = [_source_checksum(file) for file in _users_files(code) if file != loaded]
         name = f"{code.__module__}:{code.__qualname__}"
-        named[name] = _hashed(others) if all(others) else None
+        named[name] = hashed(others) if all(others) else None
     return {_SCRIPT: "", **loaded_sources(), **named} if named or always else {}
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Env, Space
 
-from metarl_agents.identity.code import Checksums, definition, is_users
+from metarl_agents.identity.code import Checksums, definition, hashed, is_users
 
 _SCALARS = (Number, str, bytes, np.generic, Enum, range, os.PathLike)
 _NO_VALUES = (type, ModuleType, Space)
@@ -35,10 +35,7 @@ def checksum(value: Any, holder: Any = None) -> str:
 
     With the `holder` of the value, an object also counts by its own attributes.
     """
-    total = hashlib.sha256()
-    for part in _parts(value, _DEEPEST, None if holder is None else {id(holder)}):
-        total.update(part if isinstance(part, bytes) else ascii(part).encode())
-    return total.hexdigest()[:16]
+    return hashed(*_parts(value, _DEEPEST, None if holder is None else {id(holder)}))
 
 
 def _parts(value: Any, depth: int, opened: set[int] | None) -> Iterator[Any]:
@@ -129,11 +126,11 @@ def contents(path: str | os.PathLike[str]) -> str | None:
             return None
     if sum(stat.st_size for _, stat in files) > _MOST_BYTES:
         return None
-    hashed = (
+    listed = (
         (file.relative_to(root).as_posix(), _file_checksum(file, stat.st_size, stat.st_ctime_ns))
         for file, stat in files
     )
-    return checksum(sorted(hashed)) if files else ""
+    return checksum(sorted(listed)) if files else ""
 
 
 @lru_cache(_MOST_FILES)
