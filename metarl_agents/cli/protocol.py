@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,9 @@ from metarl_envs.checks import whole
 from metarl_envs.files import atomic_write, expanded
 from metarl_envs.limits import MAX_LANES
 from metarl_envs.streams import generator
+
+_EXPLAINERS = {SwitchRules: "metarl_agents.riddle.explanation"}
+"""By a game's rules, the module whose `explain` fits a tree. Each is slow to import."""
 
 
 def protocol(
@@ -125,11 +129,9 @@ def _describe(
     team: Any, source: EnvSource, games: int, seed: int, max_leaves: int, picture: Path
 ) -> None:
     env, explained = source.env, False
-    riddle = source.is_native and type(env.rules) is SwitchRules
-    if riddle and is_deterministic(team) and not (env.channel.noise or env.channel.cost):
-        from metarl_agents.riddle.explanation import explain  # scikit-learn is slow to import
-
-        explanation = explain(team, env.rules, max_leaves)
+    explainer = _EXPLAINERS.get(type(env.rules)) if source.is_native else None
+    if explainer and is_deterministic(team) and not (env.channel.noise or env.channel.cost):
+        explanation = import_module(explainer).explain(team, env.rules, max_leaves)
         _show(explanation.text(), explanation.figure(), "The tree is", picture)
         picture, explained = picture.with_stem(f"{picture.stem}-measures"), True
     try:

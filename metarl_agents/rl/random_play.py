@@ -10,7 +10,6 @@ import numpy as np
 from metarl_agents.rl.game_lanes import random_actions
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import Act, play_games
-from metarl_envs import SwitchRules
 from metarl_envs.adapters.game_parallel import ParallelGame
 from metarl_envs.games.protocol import is_hashable
 from metarl_envs.streams import generator
@@ -27,10 +26,10 @@ class RandomTeam:
 
 
 def random_return(games: Games) -> float:
-    """Sampled, on a game of ours. In the riddle it is 0, for never telling, as in its paper."""
+    """The `floor_value` of a game of ours, if it declares one, or else sampled."""
     rules = games.source.env.rules
-    if isinstance(rules, SwitchRules):
-        return 0.0
+    if (declared := getattr(rules, "floor_value", None)) is not None:
+        return float(declared)
     return _sampled(rules) if is_hashable(rules) else _sampled.__wrapped__(rules)
 
 

@@ -34,6 +34,7 @@ class Game(Protocol):
     channel                 a `Channel`; the adapters apply its noise and cost
     optimal_value           the best expected return, and
     silent_value            the best without messages; None where unknown
+    floor_value             the return that training scores as 0; by default uniform play's
     outcomes()              every value of `draw`, all equally likely; gives exact scores
     draws_each_step         if true, `step` also gets fresh draws, after the actions
     mover(state)            the one agent whose action counts; `step` then gets that action alone

@@ -43,6 +43,8 @@ class SwitchRules:
     on_turn: ClassVar[str] = "is in the room"
     draws_each_step: ClassVar[bool] = True
     observation_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    floor_value: ClassVar[float] = 0.0
+    """Never telling, which is what the paper's scores count from."""
 
     def __post_init__(self) -> None:
         cycles = self.max_cycles
