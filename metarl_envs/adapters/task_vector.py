@@ -53,13 +53,15 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         self.set_tasks(self.sample_tasks(1, seed=task_seed))
         self._elapsed: PerLane = 0
         """One number while all the lanes are in step, as those of a fixed horizon stay."""
-        self._common_start: tuple[Any, Any] = None, None
+        self._common_start: tuple[Any, Any, Any] = None, None, None
+        """A first state that all lanes share: as a number, for each lane, and observed."""
         self._state = self._first_states(generator(0, "first frame"))
 
     def use(self, dynamics: Dynamics) -> None:
         """Before the first reset, take another env's dynamics, with any change made to them."""
         ask(self.dynamics, "close")
         self.dynamics, self._rules, self._borrowed = dynamics, for_all_lanes(dynamics), True
+        self._common_start = None, None, None
         self._draw, self._tables = getattr(dynamics, "draw", None), self._rules.tables(self._tasks)
 
     def set_tasks(self, tasks: TasksLike, mask: Mask | None = None) -> None:
@@ -152,11 +154,15 @@ class TaskVectorEnv(TaskAPI, AutoresetVectorEnv):
         if isinstance(start, np.ndarray):
             return start
         if start != self._common_start[0]:  # states are never changed in place, so it can be kept
-            self._common_start = start, np.full(self.num_envs, start)
+            states = np.full(self.num_envs, start)
+            self._common_start = start, states, self._rules.observe(states)
         return self._common_start[1]
 
     def _observe(self) -> Observations:
-        seen: Observations = self._rules.observe(self._state)
+        _, first, shown = self._common_start
+        seen: Observations = (
+            shown.copy() if self._state is first else self._rules.observe(self._state)
+        )
         return self._timed(seen, self._elapsed) if self.time_feature else seen
 
     _observe_ended = _observe

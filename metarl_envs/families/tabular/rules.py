@@ -113,7 +113,10 @@ class TabularDynamics:
         rewards, terminal = tables.rewards, tables.terminal
         mean = tables.means[pair] if rewards is None else rewards[pair * states + state]
         ended = terminal is not None and terminal[pair * states + state] > 0
-        return state, (luck < mean) * 1.0 if self.bernoulli else mean + luck, ended
+        if not self.bernoulli:
+            return state, mean + luck, ended
+        won = luck < mean
+        return state, won.astype(np.float64) if type(won) is np.ndarray else won * 1.0, ended
 
     @cached_property
     def _one_hot(self) -> NDArray[np.float32]:
