@@ -6,7 +6,6 @@ from pathlib import Path
 
 from metarl_agents.cli.request import Options, read_request
 from metarl_agents.cli.stopping import stoppable
-from metarl_agents.runs.description import describe_run
 from metarl_agents.runs.environments import source_of
 from metarl_agents.runs.folder import CHECKPOINT_SECONDS, PICTURE
 from metarl_agents.runs.modules import made
@@ -36,14 +35,11 @@ def train(arguments: list[str]) -> None:
     with closing(source.env), closing(source), stoppable(resumes=True):
         keywords = {"preset": options.preset, **request.settings, **request.modules}
         _, config, modules, limit = read_keywords(algorithm, source, keywords)
-        modules = made(modules, config.seed)
-        record = describe_run(algorithm, source, config, modules, request.env_args)
-        record = request.recorded(replace(record, stop_at_env_steps=limit))
         from metarl_agents.runs.loop import learn  # torch, once the input is known to be good
 
-        agent = algorithm.make(source, config, modules)
+        agent = algorithm.make(source, config, made(modules, config.seed))
         run = agent._run
-        run.follow(record)
+        run.record = record = request.recorded(replace(run.record, stop_at_env_steps=limit))
         learn(
             run,
             *record.limits,

@@ -36,6 +36,9 @@ class EnvSource:
     Several are used only if they play a task as the first does; `why_alone` says what was found.
     """
 
+    arguments: Mapping[str, Any] = {}
+    """Those that a command gave to the env's id or function. A foreign env need not tell them."""
+
     def __init__(self, given: Any, lanes: int | None = None, workers: int = 1) -> None:
         self.lanes = DEFAULT_LANES if lanes is None else whole("lanes", lanes, 1, MAX_ENVS)
         self.workers = whole("workers", workers, 1, MAX_WORKERS)
@@ -103,6 +106,14 @@ class EnvSource:
         sampled = tasks.sample_tasks(self.env, count, rng, split, apart)
         self._tasks = list(sampled[:_TESTED_TASKS]) if tasks.has_tasks(self.env) else []
         return sampled
+
+    def repeats_its_env(self) -> bool:
+        """Whether the function gives one and the same env, as `lambda: env` does. Plays nothing."""
+        try:
+            self._pool.local.take(min(self.lanes, 2))
+        except ValueError:
+            return True
+        return False
 
     def second(self) -> Any:
         """Another env of the function, unplayed and kept as a lane; None once any was used."""

@@ -214,16 +214,12 @@ def in_full(record: EnvRecord) -> EnvRecord:
 
 
 def describe_run(
-    algorithm: Algorithm,
-    source: EnvSource,
-    config: Any,
-    modules: Mapping[str, Any],
-    made_with: Mapping[str, Any] | None = None,
+    algorithm: Algorithm, source: EnvSource, config: Any, modules: Mapping[str, Any]
 ) -> RunRecord:
     """The record of a run that begins now."""
     if source.make is not None and not source.is_native and not isinstance(source.env, SpacesOnly):
         _leave_out_chance(source)
-    env = describe_env(source.env, made_with)
+    env = describe_env(source.env, source.arguments)
     objects = [*own_modules.layers_of(modules), *_rules(env_layers(source.env)[-1])]
     makers = []
     if not env.rebuildable:  # otherwise it is the same env, whichever function made it

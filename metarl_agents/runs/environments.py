@@ -62,11 +62,9 @@ def source_of(
         return EnvSource(env, lanes, workers)
     maker = GAMES.get(env, env) if isinstance(env, str) else env  # a worker may lack the id
     source = EnvSource(partial(make_env, maker, arguments), lanes, workers)
-    if not isinstance(env, str):
-        try:
-            source.envs(2)
-        except ValueError:  # it gives one and the same env, as `lambda: env` does
-            return EnvSource(source.env, lanes, workers)
+    if not isinstance(env, str) and source.repeats_its_env():
+        source = EnvSource(source.env, lanes, workers)
+    source.arguments = arguments
     return source
 
 

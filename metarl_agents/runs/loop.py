@@ -15,12 +15,13 @@ from metarl_agents.runs.folder import CHECKPOINT_SECONDS, RunFolder, claim
 from metarl_agents.runs.hardware import torch_threads
 from metarl_agents.runs.provenance import noted
 from metarl_agents.runs.run import Run
-from metarl_agents.runs.settings import LENGTHS, step_count
+from metarl_agents.runs.settings import LENGTHS, settings_of, step_count
 from metarl_agents.runs.snapshot import OtherRunError, Snapshot, check_continues, check_reusable
 from metarl_agents.runs.tracking import Callback, progress_bar, tensorboard_log
 from metarl_envs.checks import flag, real, whole
 from metarl_envs.extras import require_extra
 from metarl_envs.files import StrPath
+from metarl_envs.heap import keep_freed_memory
 
 _MOST_IDLE_ITERATIONS = 1_000
 
@@ -84,21 +85,7 @@ def catch_up(
     if stop_at is None and env_steps is None:
         with run.scoring():
             env_steps, stop_at = run.length()
-    if stop_at is not None and stored.iteration > stop_at:
-        raise _too_long(where, stored.iteration, "iterations", stop_at)
-    last_but_one = stored.metrics[-2:-1]
-    if env_steps is not None and any(row.get("env_steps", 0) >= env_steps for row in last_but_one):
-        raise _too_long(where, stored.env_steps, "env steps", env_steps)
-    held = stored.record.todays_settings(run.algorithm)
-    lengths = differences(
-        *({key: each.get(key) for key in LENGTHS} for each in (held, now.settings))
-    )
-    ends = (stored.iteration, stop_at), (stored.env_steps, env_steps)
-    if lengths and any(end is not None and done >= end for done, end in ends):
-        raise OtherRunError(
-            f"{where} holds a run that came this far on the schedules of another length "
-            f"({first_few(lengths)}); ask for more, or choose another folder"
-        )
+    _check_length(run, stored, stop_at, env_steps, where)
     if not stored.metrics.starts_with(run.metrics):
         raise FileExistsError(f"{where} holds a run that this agent is not part of")
     run.restore(stored)
@@ -118,11 +105,28 @@ def save(run: Run, path: StrPath, slim: bool) -> None:
         folder.write(snapshot)
 
 
-def _too_long(where: StrPath, held: int, unit: str, asked: int) -> FileExistsError:
-    return FileExistsError(
-        f"{where} already holds {held} {unit}, more than the {asked} asked for; "
-        "ask for more, or choose another folder"
-    )
+def _check_length(
+    run: Run, stored: Snapshot, stop_at: int | None, env_steps: int | None, where: StrPath
+) -> None:
+    """Refuse a stored run that is past a limit, or at one on the schedules of another length."""
+    held = stored.record.todays_settings(run.algorithm)
+    both = ({key: each.get(key) for key in LENGTHS} for each in (held, settings_of(run.config)))
+    lengths = differences(*both)
+    steps_before = next((row.get("env_steps", 0) for row in stored.metrics[-2:-1]), -1)
+    for unit, asked, last_but_one, last in (
+        ("iterations", stop_at, stored.iteration - 1, stored.iteration),
+        ("env steps", env_steps, steps_before, stored.env_steps),
+    ):
+        if asked is not None and last_but_one >= asked:
+            raise FileExistsError(
+                f"{where} already holds {last} {unit}, more than the {asked} asked for; "
+                "ask for more, or choose another folder"
+            )
+        if asked is not None and last >= asked and lengths:
+            raise OtherRunError(
+                f"{where} holds a run that came this far on the schedules of another length "
+                f"({first_few(lengths)}); ask for more, or choose another folder"
+            )
 
 
 def _check_budget_nears(run: Run, env_steps: int | None) -> None:
@@ -145,7 +149,7 @@ def _train(
     listeners: list[Callback],
     checkpoint_seconds: float,
 ) -> None:
-    def done() -> bool:
+    def done() -> bool:  # a subclass may have a `finished` of its own
         return run.reached(stop_at, env_steps) or run.agent.finished is True
 
     def keep() -> None:
@@ -219,6 +223,7 @@ def learn(
         if out is None:
             raise ValueError("tensorboard=True writes into the run folder, so it needs out=")
         require_extra("tensorboard", "tensorboard")
+    keep_freed_memory()
     with ExitStack() as stack:
         stack.enter_context(torch_threads(threads))
         folder = None if out is None else stack.enter_context(claim(out))

@@ -27,6 +27,7 @@ from metarl_agents.runs.settings import LENGTHS, settings_of
 from metarl_agents.runs.snapshot import OF_THE_RUN, Snapshot
 from metarl_agents.runs.spaces import SpacesOnly, describe_spaces
 from metarl_agents.runs.state import check_modules_saved, put_together, take_apart
+from metarl_agents.runs.statistics import lend_statistics
 
 _SLIM_ROWS = 200
 
@@ -45,7 +46,7 @@ class Run:
         self.default_limit: int | None = None
         """The env steps to train for, if they were given to an algorithm without that setting."""
         self.planned: RunRecord | None = None
-        """The record, if a command or a sweep has made it: a worker has not the user's files."""
+        """The record, if a sweep has made it: a worker has not the user's files."""
         self.busy = False
         self._modules, self._arguments = dict(modules), identity.Checksums()
         self._stored_statistics: running.State = {}
@@ -155,35 +156,14 @@ class Run:
 
     @contextmanager
     def acting(self, env: Any = None) -> Iterator[None]:
-        """Around the agent's play on an env of the caller's, which gets the run's statistics.
-
-        It has them afterwards too, so that an adapted policy sees what it was trained to see.
-        """
+        """Around the agent's play on an env of the caller's, which gets the run's statistics."""
         self.claim_modules()
         with torch_threads(), ExitStack() as stack:
             if isinstance(env, gym.Env):
                 stack.enter_context(self.in_play(env))
-            for each in self._holders_of_statistics(env):
-                ours, theirs = self.statistics(), running.read(each)
-                if not getattr(self.algorithm.trainer, "reads_rewards", False):  # any scale will do
-                    ours = {k: v for k, v in ours.items() if k in theirs or k.startswith("obs")}
-                running.write(each, theirs | ours)
-                stack.enter_context(running.kept(each))
+            reads_rewards = getattr(self.algorithm.trainer, "reads_rewards", False)
+            stack.enter_context(lend_statistics(self.statistics(), env, reads_rewards))
             yield
-
-    def _holders_of_statistics(self, env: Any) -> list[Any]:
-        if getattr(env, "has_statistics", False):  # the benchmark has given them
-            return []
-        if not isinstance(env, gym.vector.VectorEnv):
-            return [env] if isinstance(env, gym.Env) else []
-        if running.read(env) or not self.statistics():
-            return [env] if self.statistics() else []
-        if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv):
-            raise ValueError(
-                "the statistics of wrappers such as NormalizeObservation cannot be given to envs "
-                "in other processes; use a SyncVectorEnv"
-            )
-        return list(getattr(env.unwrapped, "envs", [env]))
 
     @contextmanager
     def calling(self, advance: bool = True) -> Iterator[Tally]:

@@ -68,7 +68,7 @@ def plan_sweep(
     env = default_env(algorithm) if env is None else env
     env = imported_id(env) if isinstance(env, str) else env
     plan = []
-    for varied, name in zip(combined, folder_names(out, combined), strict=True):
+    for varied, name in zip(combined, folder_names(combined), strict=True):
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
         arguments = {**env_args, **arguments}
         changed = {k: v for k, v in varied.items() if not k.startswith(_ENV)}
@@ -79,7 +79,7 @@ def plan_sweep(
         for seed in seeds:
             keywords = {"preset": preset, **shared, **changed, "seed": seed}
             _, config, modules, limit = read_keywords(algorithm, source, keywords)
-            record = record or describe_run(algorithm, source, config, made(modules, 0), arguments)
+            record = record or describe_run(algorithm, source, config, made(modules, 0))
             record = replace(record, settings=settings_of(config), stop_at_env_steps=limit)
             job = Job(
                 algorithm, record, source.make or source, Registration.of(source.env), modules

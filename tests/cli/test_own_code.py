@@ -15,6 +15,7 @@ from metarl_envs.adapters.game_registry import GAMES, RULES
 SOURCE = """
 from dataclasses import make_dataclass
 
+import gymnasium as gym
 from torch import nn
 
 from metarl_envs import DISTRIBUTIONS, lewis_v0, register_distribution, register_game
@@ -29,6 +30,22 @@ def new():
     return nn.Linear(10, 8)
 
 one = new()
+
+class Doors(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+
+    def sample_tasks(self, count):
+        return self.np_random.integers(2, size=count).tolist()
+
+    def set_task(self, task):
+        self.prize = task
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action == self.prize), True, False, {}
 """
 GAME, FAMILY = "own_code.py:mine/Talk-v0", "own_code.py:mine/Arms-v0"
 TINY = "--iterations 1 --batch-size 4 --width 8 --score-games 4"
@@ -68,6 +85,13 @@ def test_a_sweep_in_python_takes_such_an_id():
     with ThreadPoolExecutor(1) as executor:
         done = sweep("rl3", "runs", seeds=[0], env=FAMILY, iterations=1, tasks=4, executor=executor)
     assert not done.failed
+
+
+@pytest.mark.filterwarnings("error:.*played as one env")
+def test_an_env_that_has_no_task_until_it_is_given_one_trains_on_lanes(metarl):
+    done = metarl("train maml --env own_code.py:Doors --iterations 1 --tasks 2 --episodes 2")
+    assert done.status == 0, done.err
+    assert "played as one env" not in done.err
 
 
 def test_protocol_plays_a_registered_game_as_it_was_trained(metarl):
