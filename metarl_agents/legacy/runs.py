@@ -1,6 +1,6 @@
 """Run folders of formats 1 and 2 in today's terms. Each family of algorithms has its own file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -80,6 +80,11 @@ def upgrade_state(
     if family := _family(algorithm):
         return family.upgrade_state(agent, state, dict(settings), version)
     return state
+
+
+def named_without_digest(records: Iterable[Any]) -> bool:
+    """Whether a sweep's folder with these runs is of format 1, whose names never had one."""
+    return any(record.began_in_format == 1 for record in records)
 
 
 def refuse_removed(algorithm: Algorithm, names: set[str]) -> None:

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from metarl_agents.legacy.runs import named_without_digest
 from metarl_agents.runs.folder import CONFIG
 from metarl_agents.runs.modules import digest, label
+from metarl_agents.runs.record import read_record
 from metarl_agents.runs.settings import plain
 
 MAX_RUNS = 10_000
@@ -86,7 +88,7 @@ def seed_configs(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"seed-*/{CONFIG}"))
 
 
-def folder_names(combined: list[dict[str, Any]]) -> list[str]:
+def folder_names(out: Path, combined: list[dict[str, Any]]) -> list[str]:
     """Legal on every system, one level deep, and distinct even where case does not count.
 
     A name that would not tell its values apart from all others ends in a digest of them.
@@ -94,9 +96,12 @@ def folder_names(combined: list[dict[str, Any]]) -> list[str]:
     spelt = [{key: as_json(value) for key, value in varied.items()} for varied in combined]
     readable = [*map(_readable, spelt)]
     uses = Counter(readable)
+    existing = {path.name for path in out.iterdir()} if out.is_dir() else set()
 
     def name(varied: dict[str, Any], text: str) -> str:
         clear = len(text) <= _LONGEST_NAME and all(map(_speaks_for_itself, varied.values()))
+        if not clear and text in existing:
+            clear = named_without_digest(map(read_record, seed_configs(out / text)))
         if clear and uses[text] == 1:
             return text
         return f"{text[:_LONGEST_NAME]}~{digest(json.dumps(varied, sort_keys=True))}"

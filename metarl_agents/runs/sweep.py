@@ -68,7 +68,7 @@ def plan_sweep(
     env = default_env(algorithm) if env is None else env
     env = imported_id(env) if isinstance(env, str) else env
     plan = []
-    for varied, name in zip(combined, folder_names(combined), strict=True):
+    for varied, name in zip(combined, folder_names(out, combined), strict=True):
         arguments = {k.removeprefix(_ENV): v for k, v in varied.items() if k.startswith(_ENV)}
         arguments = {**env_args, **arguments}
         changed = {k: v for k, v in varied.items() if not k.startswith(_ENV)}
