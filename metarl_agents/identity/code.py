@@ -22,6 +22,8 @@ _SCRIPT = "__main__"
 
 _as_loaded: dict[str, tuple[Any, str | None]] = {}
 """By a module's name: its spec and its checksum, since its file may be edited while it runs."""
+_installed: dict[str, ModuleType] = {}
+"""The thousands of modules that have been found not to be the user's."""
 
 
 def hashed(*parts: object) -> str:
@@ -136,24 +138,32 @@ def _source_checksum(file: str | Path) -> str | None:
     return _statements(Path(file).read_bytes()) if Path(file).is_file() else None
 
 
+@lru_cache(4096)
+def _class_source(cls: type) -> str:
+    with suppress(OSError, TypeError):
+        return _statements(textwrap.dedent(inspect.getsource(cls)))
+    return ""
+
+
 def class_sources(things: Iterable[Any]) -> str:
     """One checksum of the user's classes alone. Results of other classes are not pooled."""
-    texts = []
-    for code in users_code(things):
-        with suppress(OSError, TypeError):
-            if isinstance(code, type):
-                texts.append(_statements(textwrap.dedent(inspect.getsource(code))))
+    classes = (code for code in users_code(things) if isinstance(code, type))
+    texts = [*filter(None, map(_class_source, classes))]
     return hashed(texts) if texts else ""
 
 
 def users_modules() -> dict[str, ModuleType]:
     """The loaded modules whose files lie outside the installed packages."""
-    return {
-        name: module
-        for name, module in list(sys.modules.items())
-        if isinstance(module, ModuleType) and name != "__mp_main__"
-        if isinstance(file := vars(module).get("__file__"), str) and _is_users_file(name, file)
-    }
+    found = {}
+    for name, module in sys.modules.copy().items():
+        if _installed.get(name) is module or not isinstance(module, ModuleType):
+            continue
+        if name != "__mp_main__" and isinstance(file := vars(module).get("__file__"), str):
+            if _is_users_file(name, file):
+                found[name] = module
+            elif name != _SCRIPT:  # a notebook's is given the file of each script that it runs
+                _installed[name] = module
+    return found
 
 
 def loaded_sources() -> Checksums:
