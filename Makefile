@@ -2,7 +2,10 @@
 PYTHON ?= python3
 PIP = -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-lowest test-libraries bench
+SOURCE = metarl_envs metarl_agents benchmarks
+LIBRARY_TESTS = test-other-libraries test-jax test-released test-pinning test-multi-agent
+
+.PHONY: demo test lint test-lowest test-libraries $(LIBRARY_TESTS) environments bench
 
 demo: .venv/ready
 	.venv/bin/metarl train maml --seed 0 --out runs/demo-mdp
@@ -10,8 +13,10 @@ demo: .venv/ready
 	.venv/bin/metarl bench mdp-adapt-v0 runs/demo-mdp untrained random oracle
 	.venv/bin/metarl bench lewis-8-v0 runs/demo-lewis scrambled
 
+# Compiled first, since where Python writes no bytecode each process of a test would do that again.
 test: .venv/ready-dev
-	.venv/bin/pytest -n auto --maxprocesses 4
+	.venv/bin/python -m compileall -q $(SOURCE)
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/ready-dev
 	.venv/bin/ruff check .
@@ -20,20 +25,33 @@ lint: .venv/ready-dev
 	.venv/bin/lint-imports
 
 test-lowest: .venv-lowest/ready
-	.venv-lowest/bin/pytest -n auto --maxprocesses 4
+	.venv-lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 
 # These libraries pin versions that the others, or the mujoco extra, cannot share.
 MULTI_AGENT = tests/libraries/test_multi_agent.py
 PINNING = tests/libraries/test_metaworld.py tests/libraries/test_rllib.py
 
-test-libraries: .venv/ready-dev .venv-libraries/ready .venv-multi-agent/ready .venv-pinning/ready \
-		.venv-jax/ready
-	.venv/bin/pytest -m libraries -n 2 tests/runs tests/released -k "not another_library"
-	.venv-libraries/bin/pytest -m libraries -n 2 tests/libraries tests/released \
+# One process each, the longest first: `make --jobs 2 test-libraries` keeps two cores busy.
+test-libraries: $(LIBRARY_TESTS)
+
+test-other-libraries: .venv-libraries/ready
+	.venv-libraries/bin/pytest -m libraries tests/libraries tests/released \
 		-k "not program_runs" $(addprefix --ignore ,$(MULTI_AGENT) $(PINNING))
-	.venv-multi-agent/bin/pytest -m libraries -n 2 $(MULTI_AGENT)
-	.venv-pinning/bin/pytest -m libraries -n 2 $(PINNING)
-	.venv-jax/bin/pytest -m libraries -n 2 tests/jax
+
+test-jax: .venv-jax/ready
+	.venv-jax/bin/pytest -m libraries tests/jax
+
+test-released: .venv/ready-dev
+	.venv/bin/pytest -m libraries tests/runs tests/released -k "not another_library"
+
+test-pinning: .venv-pinning/ready
+	.venv-pinning/bin/pytest -m libraries $(PINNING)
+
+test-multi-agent: .venv-multi-agent/ready
+	.venv-multi-agent/bin/pytest -m libraries $(MULTI_AGENT)
+
+environments: .venv/ready-dev .venv-lowest/ready .venv-libraries/ready .venv-multi-agent/ready \
+		.venv-pinning/ready .venv-jax/ready
 
 bench: .venv/ready-dev .venv-jax/ready
 	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python

@@ -4,6 +4,7 @@ from pettingzoo.utils import BaseParallelWrapper
 
 from metarl_agents import RIAL, Agent
 from metarl_agents.registry import ALGORITHMS
+from metarl_agents.rl.channels import channel_of
 from metarl_envs import switch_riddle_v0
 
 TINY_MDP = {"num_states": 3, "num_actions": 2, "horizon": 3}
@@ -11,6 +12,7 @@ TINY_MAML = {"iterations": 6, "tasks": 4, "episodes": 4, "hidden_sizes": (4,)}
 TINY_TEAM = {"iterations": 6, "width": 8, "batch_size": 4, "score_every": 5}
 TINY_MEMORY = {"iterations": 6, "tasks": 4, "trial_episodes": 2, "hidden_size": 4, "minibatches": 2}
 QUICK = {"cg_iterations": 1, "outer_steps": 2, "target_every": 4}
+_CHANNELS = {}
 
 
 class Paid(gym.RewardWrapper):
@@ -53,6 +55,21 @@ class Tiny:
 
     def __call__(self, env=None, **settings):
         return Agent(env or self.env(), algorithm=self.name, **self.settings | settings)
+
+
+@pytest.fixture(autouse=True)
+def channels_checked_once(monkeypatch):
+    """A wrapped riddle's channel takes longer to check than a tiny team does to train."""
+
+    def checked(env, *declared):
+        if type(env) not in (PaidTeam, BaseParallelWrapper) or "rules" not in vars(env.env):
+            return channel_of(env, *declared)
+        key = repr((type(env), env.env.rules, declared))
+        if key not in _CHANNELS:
+            _CHANNELS[key] = channel_of(env, *declared)
+        return _CHANNELS[key]
+
+    monkeypatch.setattr("metarl_agents.comm.channel.channel_of", checked)
 
 
 @pytest.fixture
