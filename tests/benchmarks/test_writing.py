@@ -1,10 +1,12 @@
 """The manual's tables and figures are those of the stored runs."""
 
+import json
+
 import pytest
 
 from benchmarks.runner import writing
 from benchmarks.runner.rows import find_tables
-from metarl_agents.results.stored import FOLDER, read_stored
+from metarl_agents.results.stored import FOLDER
 
 LAST_DAY = "<!--=switch-3-v0/last-day:.4f-->"
 
@@ -17,9 +19,10 @@ def test_a_page_says_what_the_data_says(page):
 def test_every_stored_run_is_one_that_a_table_declares():
     rows = [row for table in find_tables().values() for row in table.all_rows()]
     declared = {row.path(seed): (row.name, seed) for row in rows for seed in row.seeds}
-    for path in FOLDER.glob("*/*"):
-        run = read_stored(path)
-        assert declared.get(path) == (f"{run.problem}/{run.agent}", run.seed), path
+    for path in FOLDER.glob("*/*.json"):
+        run = json.loads(path.read_text("utf-8"))
+        assert declared.get(path) == (f"{run['problem']}/{run['agent']}", run["seed"]), path
+        assert run["scores"]["mean"] == run["result"]["mean"], path  # which has a checksum
 
 
 def test_only_what_stands_between_markers_is_rewritten(tmp_path):
