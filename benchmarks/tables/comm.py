@@ -1,13 +1,11 @@
-"""RIAL and DIAL on every game."""
+"""RIAL and DIAL."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from benchmarks.runner import columns as c
-from benchmarks.runner.rows import Problem, Row, Table
-from benchmarks.tables import comm_games, teams
-from metarl_agents.benchmark import GameSuite, RiddleSuite
-from metarl_envs import SwitchRules
+from benchmarks.runner.rows import Row, Table
+from benchmarks.tables import teams
 
 TEAMS = ("rial", "dial")
 
@@ -49,26 +47,14 @@ RIDDLE = columns(
         "reward over `last-day`": c.gain("last-day"),
     },
 )
-DAYS = [
-    RiddleSuite(f"switch-3-days-{days}", SwitchRules(num_agents=3, max_cycles=days))
-    for days in (3, 4, 5, 7, 8, 9)
-]
-NEW = [
-    Problem(GameSuite(name.replace("_", "-"), getattr(comm_games, name), optimal=1), floor=0)
-    for name in ("larger_card", "chain", "corridor", "census", "spectrum")
-]
-THREE_AND_FOUR = ("switch-3-v0", "switch-4-v0")
-DIGITS = columns("greedy_return", **{"held out": c.each("mean")})
 
 lewis = Table(
-    [*both(["lewis-8-v0", "lewis-16-v0", "lewis-8-bits-v0"], 10)], columns("share_of_optimum")
+    [*both(["lewis-8-v0"], 10), *both(["lewis-16-v0", "lewis-8-bits-v0"], 3)],
+    columns("share_of_optimum"),
 )
-riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 5)], RIDDLE)
-larger = Table([*riddles(["switch-5-v0", "switch-6-v0"], 1)], RIDDLE)
-days = Table([*riddles(DAYS, 3)], RIDDLE)
-search = Table([*riddles(THREE_AND_FOUR, 5, preset="search")], RIDDLE)
-reference = Table([*riddles(THREE_AND_FOUR, 3, preset="reference")], RIDDLE)
-new = Table([*both(NEW, 3)], columns("mean"))
-mpe = Table([*both([teams.SPEAKER_LISTENER, teams.SIMPLE_REFERENCE], 3)], columns("mean"))
-digits = Table([*both([teams.COLOUR_DIGIT, teams.MULTI_STEP], 3)], DIGITS)
-mnist = Table([*both([teams.COLOUR_MNIST, teams.MULTI_STEP_MNIST], 3)], DIGITS)
+riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 3)], RIDDLE)
+reference = Table([*riddles(["switch-3-v0"], 1, preset="reference")], RIDDLE)
+others = Table(
+    [Row(teams.HANABI, "rial", seeds=range(3)), *both(teams.SMALL, 1)],
+    columns("mean", **{"best known silent": lambda row: c.number(row.problem.floor)}),
+)

@@ -1,7 +1,4 @@
-"""Small games that were written after the defaults were fixed, as a user would write them.
-
-`python -m benchmarks run comm.new` trains on them. Each has an optimum of 1.
-"""
+"""Small games as a user would write them, on which no default was chosen. Each optimum is 1."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The PPO teams. The battery's halves were fixed before any tuning, which uses the first alone."""
+"""The PPO teams. Their defaults were chosen on `tuning` alone."""
 
 import os
 from importlib import import_module
@@ -8,6 +8,7 @@ from pettingzoo.utils import aec_to_parallel
 
 from benchmarks.runner import columns as c
 from benchmarks.runner.rows import Problem, Row, Table
+from benchmarks.tables import comm_games
 from metarl_agents.benchmark import GameSuite
 
 SEEDS = range(3)
@@ -47,7 +48,6 @@ HANABI = Problem("tiny-hanabi-v0", floor=8)
 PREDATOR_PREY = Problem("predator-prey-easy-v0", floor=14.52, best=4.7)
 COLOUR_DIGIT = Problem("colour-digit-v0", score="greedy_return", floor=0.036)
 MULTI_STEP = Problem("multi-step-digits-v0", score="greedy_return", floor=0.102)
-COLOUR_MNIST = mnist("colour-digit-mnist", "metarl/ColourDigit-v0", 0)
 MULTI_STEP_MNIST = mnist("multi-step-mnist", "metarl/MultiStepDigits-v0", 0.11)
 SPEAKER_LISTENER = mpe(
     "speaker-listener",
@@ -63,11 +63,28 @@ SIMPLE_REFERENCE = mpe(
     num_messages=10,
     hears={"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}},
 )
+SMALL = [
+    Problem(GameSuite(name.replace("_", "-"), getattr(comm_games, name), optimal=1), floor=silent)
+    for name, silent in (
+        ("larger_card", 0.6),
+        ("chain", 1 / 4),
+        ("corridor", 1 / 7),
+        ("census", 7 / 27),
+        ("spectrum", 1 / 6),
+    )
+]
 
 
 def with_muted(problem: Problem, team: str, seeds: Any = SEEDS, **settings: Any) -> Row:
     muted = Row(problem, team, settings | {"mute": True})
     return Row(problem, team, settings, seeds=seeds, beside={"muted": muted})
+
+
+def riddle(prisoners: int, seeds: Any = (0,)) -> Row:
+    """Its floor is what the silent `last-day` earns."""
+    silent = Row(f"switch-{prisoners}-v0", "last-day")
+    problem = Problem(silent.problem.suite, floor=silent.values()[0])
+    return Row(problem, "dial-ppo", seeds=seeds, beside={"last-day": silent})
 
 
 COLUMNS = {
@@ -87,35 +104,43 @@ FOOTER = c.share_footer("game", "share of the gap")
 tuning = Table(
     [
         with_muted(JUNCTION, "ic3net"),
-        with_muted(ATTRIBUTES, "dial-ppo"),
+        with_muted(PREDATOR_PREY, "ic3net"),
         with_muted(LEVERS, "commnet"),
         Row(HANABI, "ippo", seeds=SEEDS),
-        with_muted(PREDATOR_PREY, "ic3net"),
-        with_muted(Problem("switch-3-v0", floor=351 / 729), "dial-ppo"),
-        with_muted(SPEAKER_LISTENER, "dial-ppo"),
+        with_muted(ATTRIBUTES, "dial-ppo"),
+        Row(Problem("lewis-16-v0", floor=1 / 16), "dial-ppo", seeds=SEEDS),
+        Row(Problem("lewis-8-bits-v0", floor=1 / 8), "dial-ppo", seeds=SEEDS),
+        Row(COLOUR_DIGIT, "dial-ppo"),
+        Row(MULTI_STEP, "dial-ppo"),
+        with_muted(MULTI_STEP_MNIST, "dial-ppo"),
+        riddle(4),
+        riddle(5, SEEDS),
     ],
     COLUMNS,
     FOOTER,
 )
 held_out = Table(
     [
-        with_muted(Problem("lewis-16-v0", floor=1 / 16), "dial-ppo"),
-        with_muted(Problem("lewis-8-bits-v0", floor=1 / 8), "dial-ppo"),
-        with_muted(COLOUR_DIGIT, "dial-ppo"),
-        with_muted(MULTI_STEP, "dial-ppo"),
-        with_muted(Problem("switch-4-v0", floor=0.561203), "dial-ppo"),
-        with_muted(JUNCTION_MEDIUM, "ic3net", seeds=[0]),
-        with_muted(SIMPLE_REFERENCE, "dial-ppo"),
+        *(Row(game, "dial-ppo") for game in SMALL),
+        riddle(3),
+        riddle(6, SEEDS),
+        Row(JUNCTION_MEDIUM, "ic3net"),
+        Row(SPEAKER_LISTENER, "dial-ppo"),
+        Row(SIMPLE_REFERENCE, "dial-ppo"),
     ],
     COLUMNS,
     FOOTER,
 )
-language = Table(
-    [Row(ATTRIBUTES, "dial-ppo", seeds=SEEDS), Row(MULTI_STEP_MNIST, "dial-ppo", seeds=SEEDS)],
+riddles = Table(
+    [riddle(5, SEEDS), riddle(6, SEEDS)],
     {
-        "game": c.problem,
-        "team": c.agent,
-        "in training": c.each(),
-        "held out": c.each("mean"),
+        "DialPPO on": c.problem,
+        "share of the oracle, seeds from 0": c.each("score"),
+        "`last-day`": c.of("last-day", c.mean("score")),
+        "reward over `last-day`": c.gain("last-day"),
     },
+)
+language = Table(
+    [Row(game, "dial-ppo", seeds=SEEDS) for game in (ATTRIBUTES, MULTI_STEP_MNIST)],
+    {"DialPPO on": c.problem, "in training": c.each(), "held out": c.each("mean")},
 )

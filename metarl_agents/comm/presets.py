@@ -16,10 +16,24 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     games = Games(env, 1, given.get("max_steps"))
     steps = min(games.length(), games.max_steps)
     size = games.observation_size / 16
-    batch_size = given.get("batch_size") or round(_within(128 * (10 / steps) ** 2, 32, 128))
-    epochs = round(_within(1000 * (len(games.agents) * steps + size) ** 0.5, 2_000, 10_000), -1)
-    settings: Settings = {
-        "iterations": int(epochs),
+    agents, brevity = len(games.agents), min(4 / steps, 1)
+    epochs = 1000 * (agents * steps + size) ** 0.5
+    own: Settings
+    if algorithm == "RIAL":  # With no gradient to lead to a convention, it needs more games.
+        batch = _within(64 * agents * min(10 / steps, 1) ** 2, 32, 256)
+        epochs = _within(2 * epochs, 2_000, max(125_000 / steps, 5_000))
+        own = {
+            "previous_action": True,
+            "trace_decay": round(min((steps / 50) ** 1.5, 0.7), 4),
+            "signalling": round(_within(steps / 25, 0.15, 1), 3),
+            "crowding": round(brevity, 3),
+        }
+    else:
+        batch, epochs = _within(128 * (10 / steps) ** 2, 32, 128), _within(epochs, 2_000, 10_000)
+        own = {"signalling": float(f"{0.5 * brevity**2 / (1 + size) ** 0.5:.3g}")}
+    batch_size = given.get("batch_size") or round(batch)
+    return own | {
+        "iterations": int(round(epochs, -1)),
         "restarts": 0 if given.get("selection") == "last" else None,
         "batch_size": batch_size,
         "score_games": min(16 * batch_size, 2_048),
@@ -27,13 +41,6 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
         "discount": round(1 - min((steps / 80) ** 2, 2.5 / steps), 4),
         "learning_rate": round(3e-3 / (1 + size) ** 0.2, 5),
     }
-    brevity = min(4 / steps, 1)
-    if algorithm == "RIAL":
-        return settings | {
-            "signalling": round(_within(steps / 25, 0.15, 1), 3),
-            "crowding": round(brevity, 3),
-        }
-    return settings | {"signalling": float(f"{0.5 * brevity**2 / (1 + size) ** 0.5:.3g}")}
 
 
 def _within(value: float, low: float, high: float) -> float:

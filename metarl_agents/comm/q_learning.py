@@ -30,10 +30,12 @@ class QLearner(TeamLearner):
     config: QConfig
     adam_beta: ClassVar[float]
     """Adam's first, its momentum."""
+    helped_epochs: ClassVar[float] = np.inf
+    """The help to speak fades over half of what follows the restarts, or about this many epochs."""
     annealing = 0.0
     """Rises from 0 to 1 over the last four fifths of what follows the restarts."""
     bonus_weight = _early = 0.0
-    """Of the help to speak: 1 in a restart, unless it is quiet, and 0 halfway through the rest."""
+    """Of the help to speak: 1 in a restart, unless it is quiet, and then falling to 0."""
     training_only = (*TeamLearner.training_only, "target", "optimizer")
 
     def build(self, env: EnvSource, encoder: nn.Module | None = None) -> None:
@@ -78,7 +80,8 @@ class QLearner(TeamLearner):
         """Play a batch of games, and take one gradient step on its loss."""
         config, refinement = self.config, self.restarts.refinement(self.progress)
         self.annealing = max(1.25 * refinement - 0.25, 0) if config.optimizer == "adam" else 0.0
-        self._early = 0 if self.restarts.quiet else max(1 - 2 * refinement, 0)
+        pace = max(2, self.iteration / (self.progress or 1) / self.helped_epochs)
+        self._early = 0 if self.restarts.quiet else max(1 - pace * refinement, 0)
         self.bonus_weight = self._early if self.layout.num_messages > 1 else 0
 
         users = [

@@ -107,7 +107,7 @@ class Restarts:
                 learner.playing(learner.network), learner.games, self._config
             )
             if exact is not None:
-                return exact >= optimum
+                return exact >= optimum or math.isclose(exact, optimum)
         # Else every scored game must earn the most that any has. A silent team may yet find words.
         lowest, highest = self.extremes
         sure = lowest < highest and max(spread, abs(highest - mean)) <= 1e-6 * (highest - lowest)

@@ -32,6 +32,7 @@ class RIAL(QLearner):
     Config = RIALConfig
     config: RIALConfig
     adam_beta = 0.5
+    helped_epochs = 1_250  # the bonus biases its Q-values, which take long to recover
 
     def act(
         self, turn: Turn, histories: Histories, last: Move | None, rng: np.random.Generator
@@ -75,7 +76,7 @@ class RIAL(QLearner):
         explored |= q_message < highest(q.messages, batch.legal_messages)
         y = self.targets(batch, values, explored)
 
-        # Not in the paper, and with a weight that fades from 1 to 0 in the first half of a run:
+        # Not in the paper, and with a weight that fades from 1 to 0 early in a run:
         # a speaker's reward is lowered by log(1 + its other histories that have the same word), and
         # it gains by H(mean π) − mean H(π) over the games, where π is the softmax of its messages.
         bonus: Tensor | float = 0.0

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from metarl_agents.comm.layout import Floats, Indices, Turn
+from metarl_agents.rl.distributions import NEVER
 from metarl_agents.rl.extras import Steps
 from metarl_agents.rl.game_lanes import GameStep
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import Act
+from metarl_agents.teams.credit import sequence_information
 from metarl_agents.teams.team import Memories
 from metarl_envs.checks import fits
 
@@ -68,7 +70,8 @@ class Batch:
             states = memories.advance(turn, step.new, self._trainer.observe(turn, last))
             noise = self._noise(turn)
             with torch.no_grad():
-                choices = policy.choose(turn, policy.outputs(states) + policy.tensor(noise))
+                outputs = policy.step_outputs(turn, states, self._trainer.sureness)
+                choices = policy.choose(turn, outputs + policy.tensor(noise))
             drawn = turn._replace(alphabet=turn.legal_messages(choices.actions), masks=None)
             last = Move(drawn, states, noise, choices.messages)
             steps.append({name: getattr(drawn, name) for name in _OF_TURN} | choices._asdict())
@@ -100,6 +103,11 @@ class Batch:
         """The inverse of `rows`, with zeros where nobody acted."""
         empty = rows.new_zeros(*self.states.shape[:3], *rows.shape[1:])
         return empty.flatten(0, 2).index_copy(0, self._at, rows).view_as(empty)
+
+    def information(self, logits: Tensor) -> Tensor:
+        """The `sequence_information` of message logits (steps, games, agents, messages)."""
+        shares = logits.where(self._policy.tensor(self.arrays["alphabet"]), NEVER).softmax(-1)
+        return sequence_information(shares, self.arrays["speaking"])
 
     def steps(self) -> Steps:
         """What `extra_loss` gets."""

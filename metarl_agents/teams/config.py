@@ -19,7 +19,7 @@ class TeamPPOConfig(TeamConfig):
     """Units in the embedding, in the GRU and in the output MLP."""
     epochs: int = 2
     """Gradient steps on each batch. Each is on all of its games."""
-    learning_rate: float = 3e-3
+    learning_rate: float = 6e-3
     """Adam's step size. It falls to a tenth over the run."""
     clip: float = 0.2
     """How far PPO lets the ratio of new to old probabilities move from 1."""
@@ -31,8 +31,8 @@ class TeamPPOConfig(TeamConfig):
     """The share of an agent's reward that is its own. The rest is the team's."""
     randomness: float = 0.8
     """The share of the greatest entropy below which an entropy bonus sets in. It falls to 0."""
-    signalling: float = 1.0
-    """Weight of a bonus for symbols that tell a speaker's games apart. It fades out."""
+    signalling: float = 0.5
+    """Weight of a bonus for symbols that tell the games apart. It fades out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,11 +89,12 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> dict[str, Any
     """One recipe for every game. Only the batch and the run's length follow from its sizes."""
     games = Games(env, 1, given.get("max_steps"), state=algorithm == "MAPPO")
     steps = min(games.length(), games.max_steps)
-    batch_size = given.get("batch_size") or round(min(max(1536 / steps, 16), 256))
-    settings = {"batch_size": batch_size, "score_every": 25}
+    rows = steps * len(games.agents)
+    batch_size = given.get("batch_size") or round(min(max(4096 / rows, 16), 256))
+    settings = {"batch_size": batch_size, "score_every": 50}
     settings["score_games"] = min(8 * batch_size, 2_048)
     if given.get("iterations") is None:
-        settings["env_steps"] = 500 * batch_size * steps
+        settings["env_steps"] = 1500 * batch_size * steps
     return settings | ({"critic_inputs": games.state_size} if games.state_size else {})
 
 

@@ -41,11 +41,12 @@ def lambda_returns(
 
 
 def sequence_information(shares: Tensor, speaking: Mask) -> Tensor:
-    """How well all that a speaker has said so far tells its games apart, in nats.
+    """How well all that a team has said so far tells its games apart, in nats for each symbol.
 
-    `shares` (steps, games, agents, messages) are the chances p of each symbol. The chance that an
-    agent says the same in games i and j is K[i, j] = Π ⟨pᵢ, pⱼ⟩, over the steps so far. This is the
-    mean of −log(meanⱼ K[i, j] / K[i, i]) wherever it speaks. Repeating a symbol adds nothing to it.
+    `shares` (steps, games, agents, messages) are the chances p of each symbol. The chance that the
+    team says the same in games i and j is K[i, j] = Π ⟨pᵢ, pⱼ⟩, over its agents and the steps so
+    far. Each step with speech earns −log(meanⱼ K[i, j] / √K[i, i]). Repeating what anyone has said
+    adds nothing. Under the root, doubt earns half as much as a sure difference, and not nothing.
     """
     speaking = speaking[:, :_MOST_COMPARED]
     steps, agents = (np.flatnonzero(speaking.any(axes)) for axes in ((1, 2), (0, 1)))
@@ -55,6 +56,6 @@ def sequence_information(shares: Tensor, speaking: Mask) -> Tensor:
     shares = shares[steps, :_MOST_COMPARED][:, :, agents].transpose(1, 2)
     # Silence counts as one more symbol.
     shares = torch.cat([shares * speaks[..., None], 1 - speaks[..., None]], -1)
-    same = (shares @ shares.mT + 1e-6).log().cumsum(0)
-    apart = same.diagonal(0, -2, -1) - same.logsumexp(-1) + math.log(same.shape[-1])
-    return (apart * speaks).sum() / speaks.sum()
+    same = (shares @ shares.mT + 1e-6).log().sum(1).cumsum(0)
+    apart = same.diagonal(0, -2, -1) / 2 - same.logsumexp(-1) + math.log(same.shape[-1])
+    return (apart * speaks.amax(1)).sum() / speaks.sum()

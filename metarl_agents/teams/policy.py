@@ -64,7 +64,8 @@ class Policy(nn.Module):
         self.norm, self.cell = nn.LayerNorm(width), nn.GRUCell(width, width)
         self.link = None if config.mute else link
         self.hearing = None if self.link is None else nn.Linear(width, width)
-        self.head, self.output = nn.Linear(width, width), nn.Linear(width, sum(self.sizes))
+        self.head, self.head_norm = nn.Linear(width, width), nn.BatchNorm1d(width, eps=0.01)
+        self.output = nn.Linear(width, sum(self.sizes))
         self.hidden_size = width if self.link is None else 2 * width
 
     @torch.no_grad()
@@ -156,8 +157,13 @@ class Policy(nn.Module):
 
     def outputs(self, states: Tensor) -> Tensor:
         """(..., size): what `split` takes apart."""
-        outputs: Tensor = self.output(self.head(states).relu())
+        hidden = self.head_norm(self.head(states.flatten(0, -2))).relu()
+        outputs: Tensor = self.output(hidden.view(states.shape))
         return outputs
+
+    def step_outputs(self, turn: Turn, states: Tensor, sureness: float | None = None) -> Tensor:
+        """The `outputs` from which one step's choices are made. Training gives a `sureness`."""
+        return self.outputs(states)
 
     def split(self, outputs: Tensor) -> Outputs:
         return Outputs(*outputs.split_with_sizes(self.sizes, -1))

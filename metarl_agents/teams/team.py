@@ -60,7 +60,9 @@ class PolicyTeam(Team):
         def act(step: GameStep) -> Any:
             turn = memories.turn(step)
             states = memories.advance(turn, step.new, send=send)
-            return memories.env_actions(turn, policy.choose(turn, policy.outputs(states)))
+            return memories.env_actions(
+                turn, policy.choose(turn, policy.step_outputs(turn, states))
+            )
 
         return act
 
@@ -84,7 +86,7 @@ class PolicyTeam(Team):
         policy, gates = self._network, memory.previous[places]
         turn = policy.layout.turn(memory.step, agents, seen, gates, playing, masks)
         states, after = policy(turn, torch.from_numpy(memory.hidden[places]))
-        choices = policy.choose(turn, policy.outputs(states))
+        choices = policy.choose(turn, policy.step_outputs(turn, states))
         memory.hidden[places] = after.numpy()
         memory.previous[places, 0] = np.where(turn.acting, choices.gates, gates[..., 0])
         return policy.env_actions(turn, choices)

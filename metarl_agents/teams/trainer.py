@@ -22,7 +22,7 @@ from metarl_agents.rl.envs import EnvSource
 from metarl_agents.rl.ppo import PPO, clipped_surrogate
 from metarl_agents.teams.batch import Batch, Move
 from metarl_agents.teams.config import TeamPPOConfig
-from metarl_agents.teams.credit import lambda_returns, sequence_information
+from metarl_agents.teams.credit import lambda_returns
 from metarl_agents.teams.policy import Outputs, Policy
 from metarl_agents.teams.team import LinkedTeam, PolicyTeam
 
@@ -79,6 +79,11 @@ class TeamPPO(TeamLearner):
         """The deviation of `Box` actions in training, where [-1, 1] spans their bounds."""
         return 0.1 + 0.5 * self.config.randomness * self.remaining
 
+    @property
+    def sureness(self) -> float:
+        """The deviation of message logits over the games, in a policy that standardises them."""
+        return float(6 / 3**self.remaining)
+
     def epoch(self, rng: np.random.Generator) -> dict[str, float]:
         config, users = self.config, (self.extras, self.network.given)
         with training(self.network, users, config.batch_size), np.errstate(invalid="ignore"):
@@ -86,10 +91,11 @@ class TeamPPO(TeamLearner):
             scale = self.scale.updated(batch.played, config.discount)
             randomness = self.prepare(batch, scale)
 
-            # The entropy bonus sets in only as far as the policy is less random than it should be.
+            # The entropy bonus sets in as far as an agent, at a step, is less random than it should
+            # be. One bonus for all would let an agent's noise make up for another's sureness.
             quiet = self.restarts.quiet
             floor = config.randomness * (1.25 * self.remaining - 0.25) * (0.5 if quiet else 1)
-            self.entropy_weight = _ENTROPY_GAIN * max(floor - randomness, 0)
+            self.entropy_weight = _ENTROPY_GAIN * (floor - batch.rows("randomness")).clamp(min=0)
             self.signalling_weight = (
                 (not quiet) * config.signalling * max(2 * self.remaining - 1, 0)
             )
@@ -101,7 +107,10 @@ class TeamPPO(TeamLearner):
 
     @torch.no_grad()
     def prepare(self, batch: Batch, scale: ReturnScale) -> float:
-        """Add `log_probs`, `targets` and `advantages`; give the entropy over its greatest value."""
+        """Add `log_probs`, `targets`, `advantages` and `randomness`, and give the last for all.
+
+        That is the entropy over its greatest value, for each step and agent over the games.
+        """
         arrays = batch.arrays
         outputs = self.network.split(self.network.outputs(batch.rows(batch.states)))
         log_probs, entropies, greatest = self.likelihoods(batch, outputs)
@@ -118,7 +127,9 @@ class TeamPPO(TeamLearner):
         mean, deviation = (gains.mean(), gains.std() + 1e-6) if len(gains) else (0, 1)
         arrays["advantages"] = (targets - values - mean) / deviation * arrays["choosing"]
         arrays |= {"targets": targets, "log_probs": batch.spread(log_probs).numpy(force=True)}
-        return float((entropies.sum() + 1e-9) / (greatest.sum() + 1e-9))
+        entropy, most = (batch.spread(part).sum(1, True) + 1e-9 for part in (entropies, greatest))
+        arrays["randomness"] = np.broadcast_to((entropy / most).numpy(force=True), values.shape)
+        return float(entropy.sum() / most.sum())
 
     def loss(self, batch: Batch) -> Tensor:
         """What a gradient step lowers. Tensors have a row for each step that an agent took."""
@@ -128,13 +139,14 @@ class TeamPPO(TeamLearner):
         gains = clipped_surrogate(log_ratios, batch.rows("advantages"), self.config.clip)
         errors = (self.values(batch, outputs) - batch.rows("targets")).square()
         loss = (_VALUE_WEIGHT * errors - gains - self.entropy_weight * entropies).mean()
-        if self.signalling_weight and (speaking := batch.arrays["speaking"]).any():
-            logits = batch.spread(outputs.messages)
-            shares = logits.where(self.network.tensor(batch.arrays["alphabet"]), NEVER).softmax(-1)
-            sureness = outputs.messages[batch.rows("speaking")].var(1).mean()
-            bonus = sequence_information(shares, speaking) - _SURENESS_COST * sureness
-            loss = loss - self.signalling_weight * bonus
+        if self.signalling_weight and batch.arrays["speaking"].any():
+            loss = loss - self.signalling_weight * self.signalling(batch, outputs.messages)
         return loss + self.extra_loss(batch.steps()) if self.has_extra_loss else loss
+
+    def signalling(self, batch: Batch, logits: Tensor) -> Tensor:
+        """The bonus for speaking, from the logits (rows, messages)."""
+        cost = _SURENESS_COST * logits[batch.rows("speaking")].var(1).mean()
+        return batch.information(batch.spread(logits)) - cost
 
     def likelihoods(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, Tensor, Tensor]:
         """(rows,) each: log π of what was chosen, π's entropy, and the most that this could be.

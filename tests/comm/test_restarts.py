@@ -72,3 +72,18 @@ def test_without_a_stated_optimum_a_run_stops_once_every_game_is_won(mute):
     agent = RIAL(env, mute=mute, iterations=60, score_every=5, learning_rate=0.01, **SMALL).learn()
     assert (agent.iteration < 60) == agent.solved == (not mute)
     assert (agent.summary()["greedy_return"] == 1) == (not mute)
+
+
+def test_a_run_stops_at_an_optimum_that_only_rounding_hides(monkeypatch):
+    monkeypatch.setattr(restarts.scoring, "exact_return", lambda *_: 1 - 2e-16)
+    agent = RIAL(lewis_v0.parallel_env(), **SMALL)
+    scores = {"greedy_return": 1.0, "oracle_return": 1.0}
+    assert agent.restarts.compare(agent, scores, 0.1)
+    assert agent.solved
+
+
+def test_rials_help_to_speak_ends_sooner_in_a_long_run(monkeypatch):
+    monkeypatch.setattr(RIAL, "helped_epochs", 4)
+    agent = RIAL(lewis_v0.parallel_env(), iterations=40, **SMALL)
+    helped = [agent.learn(1).bonus_weight for _ in range(6)]
+    assert helped == pytest.approx([1, 0.75, 0.5, 0.25, 0, 0])

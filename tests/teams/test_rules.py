@@ -187,3 +187,30 @@ def test_a_repeated_symbol_earns_no_bonus(second, bits):
     shares = torch.eye(2)[torch.tensor([[0, 0, 1, 1], second])][:, :, None]
     information = sequence_information(shares, np.ones((2, 4, 1), bool))
     assert information.item() == pytest.approx(bits * np.log(2), abs=1e-4)
+
+
+@pytest.mark.parametrize(("second", "bits"), [([0, 0, 1, 1], 1 / 2), ([0, 1, 0, 1], 2 / 2)])
+def test_what_a_teammate_says_too_earns_no_bonus(second, bits):
+    shares = torch.eye(2)[torch.tensor([[0, 0, 1, 1], second]).T][None]
+    information = sequence_information(shares, np.ones((1, 4, 2), bool))
+    assert information.item() == pytest.approx(bits * np.log(2), abs=1e-4)
+
+
+def test_a_speaker_in_doubt_earns_half_of_one_whose_words_are_sure():
+    information = sequence_information(torch.full((1, 4, 1, 2), 0.5), np.ones((1, 4, 1), bool))
+    assert information.item() == pytest.approx(np.log(2) / 2, abs=1e-4)
+
+
+def test_only_an_agent_who_is_too_sure_gets_an_entropy_bonus():
+    agent = IPPO(lewis_v0.parallel_env(), **TINY)
+    agent.network.split(agent.network.output.bias.data).actions[0] = 20  # the listener's
+    speaker, listener = agent.learn(1).entropy_weight.view(-1, 2).T
+    assert speaker.max() < 0.2
+    assert listener.min() > 1.5
+
+
+def test_dial_ppos_speaker_cannot_favour_one_word():
+    agent = DialPPO(lewis_v0.parallel_env(), **TINY | {"batch_size": 256, "learning_rate": 0})
+    agent.network.split(agent.network.output.bias.data).messages[0] = 2
+    arrays = batch_of(agent.learn(30)).arrays
+    assert (arrays["messages"][arrays["speaking"]] == 0).mean() < 0.4
