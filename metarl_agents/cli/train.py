@@ -1,8 +1,10 @@
 """`metarl train`."""
 
+from collections.abc import Collection
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from metarl_agents.cli.request import Options, read_request
 from metarl_agents.cli.stopping import stoppable
@@ -24,6 +26,18 @@ class TrainOptions(Options):
     """The time between checkpoints."""
     threads: int = 1
     """Torch threads. More than one pays only for large networks."""
+
+
+def _say_chosen(config: Any, given: Collection[str]) -> None:
+    """The settings that were neither given nor left at their plain defaults."""
+    values = ((field, getattr(config, field.name)) for field in fields(config))
+    chosen = [
+        f"{field.name}={value}"
+        for field, value in values
+        if field.name not in given and value != field.default and isinstance(value, int | float)
+    ]
+    if chosen:
+        print(f"The preset chose for this env: {', '.join(chosen)}")
 
 
 def train(arguments: list[str]) -> None:
@@ -60,6 +74,7 @@ def train(arguments: list[str]) -> None:
     width = max(map(len, scores), default=0)
     for name, value in scores.items():
         print(f"  {name:<{width}}  {'-' if value is None else format(value, '.6g')}")
+    _say_chosen(config, keywords)
     for note in run.record.resumed:
         changes = "; ".join([*note["changes"], *note.get("edits", ())])
         print(f"At iteration {note['iteration']} it was resumed, though {changes}.")

@@ -143,6 +143,8 @@ def plot_training(
         curves = [run.points(key, clock) for run in method.runs]
         lines[label] = _over_seeds(ax, curves, colour[hue], stroke, label)
         lines[label].set_zorder(3 - len(lines) / 100)  # the first on top
+    if len(groups) == 1:
+        _mark_restarts(ax, max(trained, key=lambda run: run.last(clock) or 0), clock)
     shared = "return" if all("return" in key for key in keys) else ""
     style.dress(ax, _words(clock), _words(keys[0]) if len(keys) == 1 else shared)
     style.whole_ticks(ax)
@@ -150,6 +152,18 @@ def plot_training(
     if legend:
         style.add_legend(ax, lines)
     return lines
+
+
+def _mark_restarts(ax: Axes, run: TrainingRun, clock: Clock) -> None:
+    """Fade and divide the trainings from new weights, whose drops would look like collapses."""
+    edges = run.columns[clock][np.flatnonzero(np.diff(run.columns.get("restart", [])) > 0)]
+    if len(edges):
+        upright = ax.get_xaxis_transform()
+        ax.axvspan(0, edges[-1], color="white", alpha=0.6, linewidth=0, zorder=4)
+        ax.vlines(edges, 0, 1, "0.6", ":", transform=upright, linewidth=0.8, zorder=4.1)
+        ax.text(
+            edges[-1], 0.02, "restarts ", color="0.4", ha="right", transform=upright, zorder=4.2
+        )
 
 
 def _words(key: str) -> str:

@@ -36,6 +36,9 @@ def test_train_leaves_a_run_a_picture_and_a_summary_beside_the_optimum(metarl):
     done = metarl(line)
     assert done.status == 0
     assert "after 3 iterations" in done.out
+    chosen = done.out.splitlines()[-2]
+    assert "chose for this env: num_messages=4, " in chosen
+    assert not any(name in chosen for name in ("iterations", "seed", "width"))
     oracle = next(row for row in done.out.splitlines() if "oracle" in row)
     assert float(oracle.split()[-1]) == 0.5  # two days: the second visitor differs half the time
     assert Path("mes essais/été/curve.png").read_bytes().startswith(b"\x89PNG")

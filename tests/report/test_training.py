@@ -79,3 +79,10 @@ def test_any_metric_can_be_drawn(ax):
         figures.plot_training(ax, run(), "los")
     with pytest.raises(ValueError, match="no training to draw"):
         figures.plot_training(ax, [])
+
+
+@pytest.mark.parametrize(("restarts", "edges"), [([0, 0, 1, 2, 2], [2, 3]), ([0] * 5, [])])
+def test_restarts_are_divided_from_what_follows_them(ax, restarts, edges):
+    columns = {"iteration": np.arange(1.0, 6), "return": np.ones(5), "restart": np.array(restarts)}
+    figures.plot_training(ax, [TrainingRun("a", "a", columns, ("return",))])
+    assert [line[0, 0] for lines in ax.collections for line in lines.get_segments()] == edges
