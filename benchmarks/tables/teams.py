@@ -106,7 +106,7 @@ tuning = Table(
         with_muted(JUNCTION, "ic3net"),
         with_muted(PREDATOR_PREY, "ic3net"),
         with_muted(LEVERS, "commnet"),
-        Row(HANABI, "ippo", seeds=SEEDS),
+        Row(HANABI, "ippo"),
         with_muted(ATTRIBUTES, "dial-ppo"),
         Row(Problem("lewis-16-v0", floor=1 / 16), "dial-ppo", seeds=SEEDS),
         Row(Problem("lewis-8-bits-v0", floor=1 / 8), "dial-ppo", seeds=SEEDS),

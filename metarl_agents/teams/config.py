@@ -19,7 +19,7 @@ class TeamPPOConfig(TeamConfig):
     """Units in the embedding, in the GRU and in the output MLP."""
     epochs: int = 2
     """Gradient steps on each batch. Each is on all of its games."""
-    learning_rate: float = 6e-3
+    learning_rate: float = 3e-3
     """Adam's step size. It falls to a tenth over the run."""
     clip: float = 0.2
     """How far PPO lets the ratio of new to old probabilities move from 1."""
@@ -59,6 +59,8 @@ class DialPPOConfig(TeamPPOConfig):
     algorithm = "DialPPO"
     needs_hears = True
 
+    learning_rate: float = 6e-3
+    """Adam's step size. It falls to a tenth over the run."""
     temperature: float = 1.0
     """Of the Gumbel-softmax that listeners get in training. It falls to a third over the run."""
 
@@ -90,7 +92,7 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> dict[str, Any
     games = Games(env, 1, given.get("max_steps"), state=algorithm == "MAPPO")
     steps = min(games.length(), games.max_steps)
     rows = steps * len(games.agents)
-    batch_size = given.get("batch_size") or round(min(max(4096 / rows, 16), 256))
+    batch_size = given.get("batch_size") or round(min(max(6144 / rows, 16), 256))
     settings = {"batch_size": batch_size, "score_every": 50}
     settings["score_games"] = min(8 * batch_size, 2_048)
     if given.get("iterations") is None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from metarl_agents.comm.delivery import deliver
 from metarl_agents.comm.layout import Mask, Turn
@@ -28,6 +28,7 @@ class DialPolicy(Policy):
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
+        self.head_norm = nn.BatchNorm1d(self.config.width, eps=0.01)
         self.speech = Standardiser(_STEPS, len(self.layout.agents), self.layout.num_messages)
 
     def initialise(self, rng: np.random.Generator, given: dict[str, Tensor] | None) -> None:

@@ -64,8 +64,8 @@ class Policy(nn.Module):
         self.norm, self.cell = nn.LayerNorm(width), nn.GRUCell(width, width)
         self.link = None if config.mute else link
         self.hearing = None if self.link is None else nn.Linear(width, width)
-        self.head, self.head_norm = nn.Linear(width, width), nn.BatchNorm1d(width, eps=0.01)
-        self.output = nn.Linear(width, sum(self.sizes))
+        self.head, self.output = nn.Linear(width, width), nn.Linear(width, sum(self.sizes))
+        self.head_norm: nn.Module = nn.Identity()
         self.hidden_size = width if self.link is None else 2 * width
 
     @torch.no_grad()
