@@ -7,8 +7,6 @@ from matplotlib.figure import Figure
 from metarl_agents import MAML, RL2, RL3, evaluate, figures
 from metarl_agents.benchmark import render
 
-TASKS = 200  # in an iteration of each agent, with ten episodes on every task
-
 
 def main(
     env_steps: int = 1_000_000,
@@ -17,15 +15,14 @@ def main(
     out: str = "equal-budget.png",
 ) -> list:
     env = gym.make("metarl_envs:metarl/TabularMDP-v0")
-    shared = {"tasks": TASKS, "env_steps": env_steps}
     # MAML takes its gradient step halfway through the trial. The others adapt at every step.
     methods = {
-        "MAML": (MAML, {"episodes": 5, "inner_steps": 1}),
+        "MAML": (MAML, {"tasks": 200, "episodes": 5, "inner_steps": 1}),
         "RL²": (RL2, {"trial_episodes": 10}),
         "RL³": (RL3, {"trial_episodes": 10}),
     }
     agents = {
-        name: [kind(env, seed=seed, **shared, **settings).learn() for seed in seeds]
+        name: [kind(env, seed=seed, env_steps=env_steps, **settings).learn() for seed in seeds]
         for name, (kind, settings) in methods.items()
     }
     results = [

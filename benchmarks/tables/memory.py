@@ -1,8 +1,8 @@
 """RL² and its relatives. Defaults are chosen on the battery's first half alone."""
 
-from benchmarks import memory_problems
 from benchmarks.runner import columns as c
 from benchmarks.runner.rows import Problem, Row, Table
+from benchmarks.tables import _memory_problems as memory_problems
 from metarl_agents.benchmark import SUITES
 
 SEEDS = range(3)

@@ -30,9 +30,12 @@ def upgrade_state(
         parts[depth] = names.get(parts[depth], parts[depth])
         return ".".join(parts)
 
-    return {
-        "policy": {renamed(key, 0): value for key, value in state["policy"].items()},
-        "extras": {},
-        "optimiser": {renamed(key, 1): value for key, value in state.get("optimiser", {}).items()},
-        "scales": state["scales"],
-    }
+    policy = {renamed(key, 0): value for key, value in state["policy"].items()}
+    optimiser = {renamed(key, 1): value for key, value in state.get("optimiser", {}).items()}
+    if not agent.spaces.choices:  # Today's network has more inputs, whose weights start at 0.
+        from torch.nn.functional import pad  # settings are read without torch
+
+        for part, prefix in (policy, ""), (optimiser, "mean."), (optimiser, "square."):
+            if (key := f"{prefix}embedding.weight") in part:
+                part[key] = pad(part[key], (0, agent.policy.seen_size))
+    return {"policy": policy, "extras": {}, "optimiser": optimiser, "scales": state["scales"]}

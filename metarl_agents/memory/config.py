@@ -75,8 +75,13 @@ class MemoryConfig(RunConfig, ABC):
         check_fields(self, _WHOLE_NUMBERS, _REAL_NUMBERS)
 
     @abstractmethod
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
-        """For episodes of at most `horizon` steps, and trials of `length` steps on average."""
+    def automatic(
+        self, horizon: int, length: float, spaces: Spaces, decay: float
+    ) -> Hyperparameters:
+        """For episodes of at most `horizon` steps, and trials of `length` steps on average.
+
+        `decay` falls from 1 to near 0 over the run.
+        """
 
     @abstractmethod
     def run_length(self, length: float, spaces: Spaces) -> int:
@@ -86,14 +91,21 @@ class MemoryConfig(RunConfig, ABC):
     def numbers_per_step(self, spaces: Spaces) -> float:
         """About how many numbers training holds at once, for each step of a batch."""
 
-    def hyperparameters(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
+    def planned_steps(self, length: float, spaces: Spaces) -> int:
+        """What batches are sized for: a run shorter than the default takes smaller ones."""
+        steps = self.run_length(length, spaces)
+        return min(steps, self.env_steps) if self.env_steps and not self.decay_iterations else steps
+
+    def hyperparameters(
+        self, horizon: int, length: float, spaces: Spaces, decay: float
+    ) -> Hyperparameters:
         """Those that were given, and `automatic` ones for the rest."""
         given = {
             name: vars(self)[name]
             for name in Hyperparameters._fields
             if vars(self)[name] is not None
         }
-        return self.automatic(horizon, length, spaces)._replace(**given)
+        return self.automatic(horizon, length, spaces, decay)._replace(**given)
 
     @classmethod
     def for_env(cls, env: Any, preset: str = "default", **overrides: Any) -> Self:
@@ -123,7 +135,7 @@ def _width(spaces: Spaces) -> float:
 class StepConfig(MemoryConfig):
     """The defaults of the networks that read the steps themselves, and not RL³'s counts.
 
-    The formulas are not derived: they were tuned on the first half of benchmarks/memory_battery.py.
+    The formulas are not derived: they were tuned on the first half of docs/memory.md's battery.
     Ten episodes of ten steps in a 10 x 5 MDP get 4M env steps, 128 trials a batch, 1.3 epochs of 9
     minibatches, a learning rate of 0.007 and a hidden size of 48.
     """
@@ -132,13 +144,22 @@ class StepConfig(MemoryConfig):
         super().__post_init__()
         whole("memory_size", self.memory_size, 1, MAX_WIDTH)
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
+    def automatic(
+        self, horizon: int, length: float, spaces: Spaces, decay: float
+    ) -> Hyperparameters:
         epochs = 0.9 + horizon**0.5 / 8
-        tasks = self.tasks or round(8 + 6 * self.run_length(length, spaces) ** 0.5 / length)
+        tasks = self.tasks or round(8 + 6 * self.planned_steps(length, spaces) ** 0.5 / length)
+        gae_lambda = 1 - min(0.7 / horizon**0.5, 2.2 / length**0.5)
+        if spaces.choices:
+            # Short credit learns soonest, but only long credit shows what exploring is worth.
+            discount = 1 - 1 / max(length, 100)
+            gae_lambda = 1 - max((1 - gae_lambda) * decay**2, min(1 - gae_lambda, 3 / length))
+        else:  # one step's noise changes little, and would be lost among later rewards
+            discount, gae_lambda = 0.98, min(gae_lambda, 0.9)
         return Hyperparameters(
             tasks=tasks,
-            discount=0.99,
-            gae_lambda=1 - min(0.7 / horizon**0.5, 2.2 / length**0.5),
+            discount=discount,
+            gae_lambda=gae_lambda,
             learning_rate=0.6 / epochs / ((length + 4) * self.hidden_size) ** 0.5,
             min_randomness=min(0.85 / horizon**0.5, 1.2 / length**0.15),
             epochs=epochs,
@@ -157,7 +178,7 @@ class StepConfig(MemoryConfig):
 
     @classmethod
     def for_spaces(cls, spaces: Spaces) -> dict[str, Any]:
-        return {"hidden_size": 4 * round(3.4 * _width(spaces) ** 0.5)}
+        return {"hidden_size": 4 * round(3.4 * _width(spaces) ** 0.5)} if spaces.choices else {}
 
 
 @dataclass(frozen=True)
@@ -184,15 +205,20 @@ class RL2Config(StepConfig):
 class VariBADConfig(StepConfig):
     """VariBAD's settings."""
 
-    belief_size: int = 5
-    """How many numbers stand for a task."""
+    memory_size: int = 64
+    """Units of the recurrent encoder, unless a memory is given."""
+    belief_size: int = 32
+    """How many numbers stand for a task. The paper has 5."""
     kl_weight: float = 0.1
     """Weight in the ELBO of each belief's divergence from the one before."""
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
-        # The belief moves under the policy's feet, so both take smaller steps.
-        hyper = super().automatic(horizon, length, spaces)
-        return hyper._replace(learning_rate=0.4 * hyper.learning_rate)
+    def automatic(
+        self, horizon: int, length: float, spaces: Spaces, decay: float
+    ) -> Hyperparameters:
+        # The belief moves under the policy's feet, so both take smaller steps. And it is learned
+        # from the policy's own trials, which must go on exploring until it has been.
+        hyper = super().automatic(horizon, length, spaces, decay)
+        return hyper._replace(learning_rate=0.4 * hyper.learning_rate, min_randomness=0.6)
 
 
 @dataclass(frozen=True)
@@ -212,13 +238,15 @@ class RL3Config(MemoryConfig):
     memory_size: int = 0
     """Units of an LSTM beside the counts, unless a memory is given. With 0 there is none."""
 
-    def automatic(self, horizon: int, length: float, spaces: Spaces) -> Hyperparameters:
+    def automatic(
+        self, horizon: int, length: float, spaces: Spaces, decay: float
+    ) -> Hyperparameters:
         return Hyperparameters(
-            tasks=max(8, round(3200 / length**0.5)),
+            tasks=max(8, round(self.planned_steps(length, spaces) / 50 / length)),
             discount=1.0,
             # A critic this small underrates what exploring reveals, so rewards must speak for it.
-            gae_lambda=1 - 1 / (3 * horizon + 7),
-            learning_rate=0.015,
+            gae_lambda=1 - min(1 / (3 * horizon + 7), 3 / length),
+            learning_rate=0.1 / (length + 40) ** 0.5,
             min_randomness=0.0,
             epochs=1,
             minibatches=16,

@@ -79,7 +79,7 @@ class FeedForward(StepPolicy):
         super().__init__(spaces, width, rng, encoder)
         self.memory = None
         self.task_embedding = nn.Parameter(torch.zeros(0, width, dtype=torch.float32))
-        self.hidden = mlp(self.seen_size + 1 + width, width, rng)
+        self.hidden = mlp(self.first_layer(self.seen_size + 1 + width, width, rng), rng)
 
     def forward(
         self, inputs: tuple[Tensor, ...], memory: Any = None, cleared: Tensor | None = None

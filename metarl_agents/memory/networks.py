@@ -1,5 +1,6 @@
 """What the policies share: the way they are called, and a memory that can be replaced."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -23,12 +24,24 @@ class Policy(nn.Module):
     encoder: nn.Module | None
     log_std: Tensor | None
     inverse_temperature: Tensor
-    """Multiplies the logits. It grows as training ends, since PPO is slow to give up noise."""
+    """It grows as training ends, since PPO is slow to give up noise."""
     state_size: int
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("inverse_temperature", torch.ones((), dtype=torch.float32))
+
+    @torch.no_grad()
+    def set_inverse_temperature(self, value: float) -> None:
+        """It multiplies logits. A Box's deviation is divided instead, and learned on from there."""
+        if self.log_std is not None:
+            self.log_std -= (value / self.inverse_temperature).log()
+        self.inverse_temperature.fill_(value)
+
+    def exploration(self) -> tuple[Tensor | None, Sequence[float]]:
+        """The parameter that says how much it explores, and values to try, from the most down."""
+        # Sparse rewards are only found with much noise, which a robot pays for and falls over from.
+        return self.log_std, np.log([1.0, 0.5]).tolist()
 
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, states: Tensor) -> Tensor:
         """The critic. It is apart from `forward` so that acting does not pay for it."""
@@ -50,17 +63,31 @@ class StepPolicy(Policy):
         if encoder is not None:
             self.seen_size = encoder_size(encoder, spaces.input_size)
             self.encoder = without_noise(encoder)
-        self.step_size = self.seen_size + 2 * spaces.output_size + 4
+        self.step_size = self.seen_size * (1 if spaces.choices else 2) + 2 * spaces.output_size + 4
         self.actor = Linear(state_size, spaces.output_size, rng, gain=0.01)
         self.critic = Linear(state_size, 1, rng, gain=0.01)
         start = torch.zeros(spaces.output_size, dtype=torch.float32)
         self.log_std = None if spaces.choices else nn.Parameter(start)
+
+    def first_layer(self, inputs: int, width: int, rng: np.random.Generator) -> Linear:
+        """With discrete actions most inputs are one-hot, so each weight has a deviation of 1/2."""
+        return Linear(inputs, width, rng, gain=(inputs / 4) ** 0.5 if self.log_std is None else 1.2)
 
     def encode(self, observations: Tensor) -> Tensor:
         if self.encoder is None:
             return observations
         features: Tensor = self.encoder(observations.flatten(0, 1))
         return features.reshape(*observations.shape[:2], -1)
+
+    def whole_step(self, seen: Tensor, last_steps: Tensor, times: Tensor) -> Tensor:
+        """Side by side. With Box actions, also the reward times the observation.
+
+        Its mean is the slope of the reward, which in control says most about the task.
+        """
+        parts = [seen, last_steps, times]
+        if self.log_std is not None:
+            parts.append(seen * last_steps[..., self.actor.out_features, None])
+        return torch.cat(parts, dim=-1)
 
     def outputs(self, states: Tensor) -> Tensor:
         outputs: Tensor = self.actor(states)
@@ -101,10 +128,11 @@ class PaperPolicy(StepPolicy):
         return self.actor(states), states, memory
 
 
-def mlp(inputs: int, width: int, rng: np.random.Generator) -> nn.Sequential:
-    """Two layers, of which the second is normalised."""
+def mlp(first: Linear, rng: np.random.Generator) -> nn.Sequential:
+    """A layer and one more of its width, which is normalised."""
+    width = first.out_features
     return nn.Sequential(
-        Linear(inputs, width, rng, gain=(inputs / 4) ** 0.5),
+        first,
         nn.ReLU(),
         Linear(width, width, rng, gain=1.4),
         nn.LayerNorm(width, elementwise_affine=False),

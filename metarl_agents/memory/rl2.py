@@ -68,7 +68,7 @@ class LastStep:
         if self._spaces.choices:
             self._actions[:] = 0
             columns = step.action.reshape(len(self._actions), -1) + self._starts
-            np.put_along_axis(self._actions, columns, 1, axis=1)
+            self._actions[np.arange(len(columns))[:, None], columns] = 1
         else:  # as the env took it, within its bounds
             self._actions[:] = self._spaces.encode_actions(self._spaces.decode(step.action))
             self._actions.clip(-BOUND, BOUND, out=self._actions)
@@ -98,9 +98,7 @@ class RL2Policy(StepPolicy):
         super().__init__(spaces, width, rng, encoder)
         self.memory = LSTM(width, config.memory_size, rng) if memory is None else memory
         embedded_size, recalled_size = prepare_memory(self.memory, width)
-        # Most inputs are one-hot, so the weights keep a deviation of 1/2 however many there are.
-        gain = (self.step_size / 4) ** 0.5
-        self.embedding = Linear(self.step_size, embedded_size, rng, gain)
+        self.embedding = self.first_layer(self.step_size, embedded_size, rng)
         self.associative = None
         if config.slots:
             self.associative = Associative(
@@ -116,7 +114,7 @@ class RL2Policy(StepPolicy):
         observations, last_steps, times = inputs
         recurrent, table = memory or (None, None)
         seen = self.encode(observations)
-        embedded = self.embedding(torch.cat([seen, last_steps, times], dim=-1)).relu()
+        embedded = self.embedding(self.whole_step(seen, last_steps, times)).relu()
         recalled, recurrent = recall(self.memory, embedded, recurrent, cleared)
         parts = [embedded, recalled]
         if self.associative is not None:
@@ -155,16 +153,18 @@ class RL2(TrialAgent):
         # Statistics of all play so far. The first call plays a few trials to measure them.
         config, scales = self.config, self.measured_scales()
         self.rng = rng = generator(config.seed, "trials", self.iteration)
-        hyper = config.hyperparameters(scales.longest, scales.trial_length, self.spaces)
+        span = config.decay_iterations
+        decay = max(1 - (self.iteration / span if span else self.progress), 0.03)
+        hyper = config.hyperparameters(scales.longest, scales.trial_length, self.spaces, decay)
         self.check_size(hyper.tasks, scales.trial_length)
         tasks = self.envs.sample_tasks(hyper.tasks, rng)
+        if not self.scales.steps:
+            self.choose_exploration(tasks, scales)
         played, decisions = self.play(tasks, scales, rng)
 
         scales = scales.including(played)
         batch = self.make_batch(tasks, played, decisions, scales, hyper)
 
-        span = config.decay_iterations
-        decay = max(1 - (self.iteration / span if span else self.progress), 0.03)
         # The entropy bonus is the shortfall from a floor that falls with the learning rate. A
         # fixed one stalls sparse rewards, or else lets dense ones end exploration too soon.
         randomness = self.randomness(batch)
@@ -175,9 +175,26 @@ class RL2(TrialAgent):
         self.ppo.step(self.loss, minibatches, decay * hyper.learning_rate)
 
         self.scales = scales  # only now, so that a step that fails changes nothing
-        # The logits are multiplied by 1 at first and by 3.2 in the end (a tuned schedule).
-        self.policy.inverse_temperature.fill_(decay ** (-1 / 3))
+        self.policy.set_inverse_temperature(decay ** (-1 / 3))  # from 1 to 3.2; a tuned schedule
         return {**mean_returns(played), "randomness": randomness}
+
+    @torch.no_grad()
+    def choose_exploration(self, tasks: Sequence[Any], scales: Scales) -> None:
+        """Start by exploring much, unless less clearly earns more on the same tasks and draws.
+
+        PPO's steps are local: from a wrong amount, they settle on never or on always exploring.
+        """
+        parameter, values = self.policy.exploration()
+        if parameter is None or not parameter.requires_grad:
+            return
+        returns = []
+        for value in values:
+            parameter.fill_(value)
+            played, _ = self.play(tasks, scales, generator(self.config.seed, "exploration"))
+            returns.append(played.returns())
+        gains = np.array(returns) - returns[0]
+        errors = gains.std(axis=1) / len(tasks) ** 0.5
+        parameter.fill_(values[np.argmax(gains.mean(axis=1) - 3 * errors)])
 
     @torch.no_grad()
     def make_batch(

@@ -139,8 +139,8 @@ class RL3Policy(Policy):
         self.embedding = Linear(_FEATURES, width, rng, gain=1.4)
         self.context = Linear(shared, width, rng, gain=0.7)
         self.actor = Linear(width, 1, rng, gain=0.01)
-        self.sharpness = nn.Parameter(torch.zeros((), dtype=torch.float32))
-        # From 0, noise does the exploring, and the gradient towards a bonus is slight.
+        # Sharp from the start, so that the optimism and not the noise does the exploring.
+        self.sharpness = nn.Parameter(torch.tensor(0.7, dtype=torch.float32))
         self.optimism = nn.Parameter(torch.tensor(0.5, dtype=torch.float32))
         self.critic = nn.Sequential(
             Linear(3 * _FEATURES + shared, _CRITIC_WIDTH, rng, gain=1.0),
@@ -168,6 +168,9 @@ class RL3Policy(Policy):
             axes = range(len(choices))
             logits = torch.cat([joint.movedim(n, 0).flatten(1, -3).logsumexp(1) for n in axes])
         return logits.movedim(0, 2), shared, memory
+
+    def exploration(self) -> tuple[Tensor, Sequence[float]]:
+        return self.optimism, [0.7 * 0.8**n for n in range(6)]
 
     def values(self, inputs: tuple[Tensor, ...], outputs: Tensor, states: Tensor) -> Tensor:
         """From the features of the likely action, and their highest and mean over all."""

@@ -42,6 +42,10 @@ class Scales:
         return self.steps / self.trials
 
     @property
+    def reward_unit(self) -> float:
+        return float(self.reward_square**0.5) or abs(self.reward_centre) or 1.0
+
+    @property
     def reward_offset(self) -> float:
         """What can be taken from every reward without changing which policy is best."""
         return self.reward_centre if self.shortest == self.longest else 0.0
@@ -87,8 +91,7 @@ class Scales:
         """Rewards, each earned over `steps`, as a network reads them. 0 until some are measured."""
         if not self.steps:
             return np.zeros(np.shape(rewards), np.float32)
-        unit = self.reward_square**0.5 or abs(self.reward_centre) or 1.0
-        scaled = (np.asarray(rewards, np.float64) - steps * self.reward_centre) / unit
+        scaled = (np.asarray(rewards, np.float64) - steps * self.reward_centre) / self.reward_unit
         return scaled.clip(-BOUND, BOUND).astype(np.float32)
 
     def observations(self, observations: NDArray[np.float32]) -> NDArray[np.float32]:

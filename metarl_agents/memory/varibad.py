@@ -11,10 +11,12 @@ from typing import Any, cast
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from metarl_agents.memory.acting import Decisions
+from metarl_agents.interface import Step
+from metarl_agents.memory.acting import Clock, Decisions
 from metarl_agents.memory.batches import Batch
 from metarl_agents.memory.config import VariBADConfig
 from metarl_agents.memory.networks import Policy, StepPolicy, mlp, prepare_memory, recall
@@ -22,6 +24,10 @@ from metarl_agents.memory.rl2 import RL2
 from metarl_agents.rl.layers import LSTM, Linear
 from metarl_agents.rl.rollouts import Episodes
 from metarl_agents.rl.spaces import Spaces
+from metarl_envs.streams import generator
+
+_SAMPLES = 64
+"""Of a belief, in `expected_rewards`."""
 
 
 class VariBADPolicy(StepPolicy):
@@ -44,24 +50,26 @@ class VariBADPolicy(StepPolicy):
         self.state_size = width + 2 * size
         self.memory = LSTM(width, config.memory_size, rng) if memory is None else memory
         embedded, recalled = prepare_memory(self.memory, width)
-        self.embedding = Linear(self.step_size, embedded, rng, gain=(self.step_size / 4) ** 0.5)
+        self.embedding = self.first_layer(self.step_size, embedded, rng)
         self.belief = Linear(recalled, 2 * size, rng, gain=3.0)
         with torch.no_grad():  # Narrow beliefs at first, or the decoder learns to ignore them.
             self.belief.weight[size:] /= 30
             self.belief.bias[size:] = -1
         self.register_buffer("belief_centre", self.belief.bias.detach().clone())
         self.register_buffer("belief_unit", torch.ones(2 * size, dtype=torch.float32))
-        self.hidden = mlp(self.seen_size + 3 + 2 * size, width, rng)
+        self.hidden = mlp(self.first_layer(self.seen_size + 3 + 2 * size, width, rng), rng)
         # The decoder: reward = decode_task(a sample of the belief) · decode_step(s, a, s′)
-        self.decode_task = nn.Sequential(mlp(size, width, rng), Linear(width, width, rng, gain=0.1))
-        self.decode_step = mlp(2 * self.seen_size + spaces.output_size + 1, width, rng)
+        task_features = mlp(Linear(size, width, rng, gain=1.1), rng)
+        self.decode_task = nn.Sequential(task_features, Linear(width, width, rng, gain=0.1))
+        step_size = 2 * self.seen_size + spaces.output_size + 1
+        self.decode_step = mlp(self.first_layer(step_size, width, rng), rng)
 
     def forward(
         self, inputs: tuple[Tensor, ...], memory: Any = None, cleared: Tensor | None = None
     ) -> tuple[Tensor, Tensor, Any]:
         observations, last_steps, times = inputs
         seen = self.encode(observations)
-        embedded = self.embedding(torch.cat([seen, last_steps, times], dim=-1)).relu()
+        embedded = self.embedding(self.whole_step(seen, last_steps, times)).relu()
         recalled, memory = recall(self.memory, embedded, memory, cleared)
         belief = self.belief(recalled)
         standard = (belief.detach() - self.belief_centre) / self.belief_unit
@@ -101,6 +109,37 @@ class VariBAD(RL2):
         batch = super().make_batch(tasks, played, decisions, *rest)
         self._beliefs = decisions.states[..., self.config.hidden_size :][batch.alive]
         return batch
+
+    @torch.no_grad()
+    def expected_rewards(self, states: ArrayLike, steps: Step) -> NDArray[np.float64]:
+        """What each belief expects each step to pay, (beliefs, steps), by the decoder.
+
+        It learned from the steps that the policy chose, so it is optimistic about untried ones.
+
+        Args:
+            states: Rows of a history that was kept with `record="states"`.
+            steps: A batch of steps, played or not. Their rewards are not read. After an
+                episode's end, the next observation is the first of the next episode.
+        """
+        policy, spaces, device = cast(VariBADPolicy, self.policy), self.spaces, self.config.device
+        rows = torch.as_tensor(np.asarray(states, np.float32), device=device)
+        if rows.shape[1:] != (self.state_size,):
+            raise ValueError(f"states must be (beliefs, {self.state_size}), got {(*rows.shape,)}")
+        means, log_stds = rows[:, self.config.hidden_size :].chunk(2, dim=-1)
+        shape = (_SAMPLES, 1, means.shape[1])
+        noise = means.new_tensor(generator(self.config.seed, "beliefs").standard_normal(shape))
+        tasks = policy.decode_task(means + log_stds.exp() * noise).mean(0)
+
+        actions, scales = spaces.encode_actions(steps.action), self.measured_scales()
+        clock = Clock(len(actions), 2, 2)
+        experience = self.make_experience(spaces, scales, clock, None)
+        before = experience.inputs(spaces.encode(steps.observation), None)
+        experience.add(Step(None, actions, np.zeros(clock.trials), None, steps.done))
+        clock.tick(np.asarray(steps.done, np.bool_))
+        after = experience.inputs(spaces.encode(steps.next_observation), None)
+        inputs = tuple(means.new_tensor(np.stack(pair)) for pair in zip(before, after, strict=True))
+        standardised = (tasks @ policy.transitions(inputs)[0][0].T).numpy(force=True)
+        return scales.reward_centre + scales.reward_unit * standardised.astype(np.float64)
 
     def further_losses(self, batch: Batch, states: Tensor) -> Tensor | float:
         return self.belief_loss(batch, states) + super().further_losses(batch, states)

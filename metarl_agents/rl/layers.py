@@ -1,6 +1,7 @@
 """Layers whose first weights come from a NumPy generator, and the check of a user's encoder."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +40,14 @@ class LSTM(nn.LSTM):
         with torch.no_grad():
             for name, start in starts.items():
                 weights[name].copy_(torch.from_numpy(start))
+
+    def forward(self, inputs: Tensor, state: Any = None) -> Any:  # type: ignore[override]
+        if len(inputs) > 1 or state is None:
+            return super().forward(inputs, state)
+        # One step, as in acting. The fused kernel would first repack all the weights.
+        weights = (self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0)
+        hidden, cell = torch.lstm_cell(inputs[0], (state[0][0], state[1][0]), *weights)
+        return hidden[None], (hidden[None], cell[None])
 
     def reset_parameters(self) -> None:
         pass

@@ -3,6 +3,7 @@
 import runpy
 from pathlib import Path
 
+import pytest
 import torch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -28,3 +29,14 @@ def test_gradient_and_memory_are_compared_at_one_budget(tmp_path, capsys):
     assert all(40_000 <= result.env_steps < 45_000 for result in results)
     assert "RL³" in capsys.readouterr().out
     assert (tmp_path / "figure.png").stat().st_size
+
+
+def test_the_belief_is_drawn_beside_the_exact_posterior(tmp_path):
+    main = runpy.run_path(str(EXAMPLES / "varibad_belief.py"))["main"]
+    beliefs = main(tmp_path / "belief.png", iterations=1, tasks=8)
+    assert (tmp_path / "belief.png").stat().st_size
+    assert all(learned.shape == exact.shape for learned, exact in beliefs.values())
+    arms, chances = beliefs["arm"][1], (beliefs["cell"][1] + 0.1) / 1.1
+    assert sorted(abs(arms[1] - arms[0])) == pytest.approx([0, 0, 0, 0, 1 / 6])
+    assert sorted(chances[0]) == pytest.approx([0] * 4 + [1 / 21] * 21)
+    assert (chances[-1] > 1e-9).sum() < 21

@@ -14,6 +14,9 @@ from metarl_agents import RL2, RL3, evaluate
 INT32 = {"dtype": np.int32} if "dtype" in signature(spaces.Discrete).parameters else {}
 """Gymnasium 1.1's `Discrete` has only int64."""
 
+FIRST_BATCHES = {RL2: 1, RL3: 7}
+"""Before training: one measures the env, and RL³ tries six amounts of optimism."""
+
 
 def last_return(kind, env, **settings):
     """Of the fourth episode, late in training."""
@@ -110,7 +113,8 @@ def test_it_finds_the_arm_that_pays(kind, arms, make):
 def test_an_env_that_cannot_be_copied_is_played_itself(kind, arms):
     env = lambda_that_reads_an_env_that_cannot_be_copied(arms)
     with pytest.warns(UserWarning, match="played as one env"):
-        assert kind(env, trial_episodes=2, tasks=5).learn(2).env_steps == 3 * 5 * 2
+        agent = kind(env, trial_episodes=2, tasks=5).learn(2)
+    assert agent.env_steps == (FIRST_BATCHES[kind] + 2) * 5 * 2
 
 
 def test_the_control_with_its_memory_cleared_cannot_adapt(kind, arms):
@@ -178,12 +182,13 @@ def test_an_episode_of_any_declared_length_is_played_out(kind, arms):
         kind(Endless(), max_steps=20, tasks=2, trial_episodes=1).learn(1)
     limited = gym.wrappers.TimeLimit(Endless(), 1_100)
     agent = kind(limited, tasks=1, trial_episodes=1, hidden_size=4).learn(1)
-    assert agent.env_steps == 2 * 1_100
+    assert agent.env_steps == (FIRST_BATCHES[kind] + 1) * 1_100
 
 
 def test_training_improves_on_the_estimates_that_rl3_starts_from():
     env = gym.make("metarl/BernoulliBandit-v0")
     agent = RL3(env, tasks=256, iterations=10)
+    agent.policy.sharpness.data.zero_()  # or it would start at the optimum
     before = evaluate(agent.learn(1), "bandit-k5-n10-v0", num_tasks=2000)
     after = evaluate(agent.learn(9), "bandit-k5-n10-v0", num_tasks=2000)
     assert after.ci95[0] > max(before.mean, 6.3)  # Thompson sampling earns 5.85

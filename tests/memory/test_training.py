@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch import nn
 
-from metarl_agents import RL2, load
+from metarl_agents import RL2, RL3, load
 from metarl_agents.memory.scales import Scales
 from metarl_agents.rl import Episodes
 
@@ -165,11 +165,12 @@ def test_no_float64_goes_to_the_device(tiny, monkeypatch):
 
 
 def test_schedules_follow_the_length_in_env_steps(tiny, monkeypatch):
-    agent, rates = tiny(env_steps=36 * 11, learning_rate=0.01), []
+    agent, rates = tiny(env_steps=36 * 20, learning_rate=0.01), []
     monkeypatch.setattr(agent.ppo, "step", lambda loss, batches, rate: rates.append(rate))
     agent.learn()
-    # The first iteration also plays the 36 steps that measure the env.
-    assert rates == pytest.approx([0.01, *(0.01 * (1 - done / 11) for done in range(2, 11))])
+    # The first iteration also plays a batch that measures the env, and RL³ six to set its optimism.
+    later = range(8 if isinstance(agent, RL3) else 2, 20)
+    assert rates == pytest.approx([0.01, *(0.01 * (1 - done / 20) for done in later)])
 
 
 def test_lengths_are_measured_whether_or_not_the_env_states_them(kind, arms):

@@ -1,9 +1,13 @@
 """VariBAD's rule against a plain loop, and that it learns."""
 
+import numpy as np
+import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from metarl_agents import VariBAD
+from metarl_agents import VariBAD, evaluate
+from metarl_agents.benchmark import TrialSuite
+from metarl_agents.interface import Step
 
 
 def first_batch(agent, monkeypatch):
@@ -48,6 +52,16 @@ def test_only_the_elbo_trains_the_belief(arms, monkeypatch):
     assert reached(agent.loss(batch)) == [False, False, True]
 
 
-def test_it_finds_the_arm_that_pays(arms):
+def test_it_finds_the_arm_that_pays_and_its_belief_recalls_what_each_paid(arms):
     agent = VariBAD(arms, trial_episodes=4, tasks=48, iterations=50).learn()
     assert agent.metrics[-1]["last_episode_return"] > 0.8  # without a belief, 1/3
+    played = evaluate(agent, TrialSuite("arms-v0", arms, episodes=4, num_tasks=60), record="states")
+    played, seen = played.trajectories, np.ones((3, 1), np.float32)
+    pulls = Step(seen, np.arange(3), None, seen, np.ones(3, bool))
+    first, last = (agent.expected_rewards(played.states[:, step], pulls) for step in (0, -1))
+    assert np.ptp(first) < 0.2
+    tried = np.take_along_axis(last, played.actions[:, :-1], axis=1)
+    for paid in (0, 1):
+        assert tried[played.rewards[:, :-1] == paid].mean() == pytest.approx(paid, abs=0.25)
+    with pytest.raises(ValueError, match="states must be"):
+        agent.expected_rewards(played.states, pulls)

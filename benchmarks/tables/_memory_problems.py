@@ -1,4 +1,4 @@
-"""The problems of memory_battery.py, in two halves. Defaults are chosen on the first alone."""
+"""The battery of memory.py, in two halves. Defaults are chosen on the first."""
 
 import math
 from functools import partial
