@@ -89,7 +89,7 @@ navigation = Table(
 others = Table(
     [
         *(with_untrained(suite, "maml") for suite in OTHERS),
-        with_untrained("half-cheetah-dir-adapt-v0", "maml", [0], env_steps=2_000_000),
+        with_untrained("half-cheetah-dir-adapt-v0", "maml", [0]),
     ],
     columns(),
 )

@@ -2,32 +2,45 @@
 
 from benchmarks.runner import columns as c
 from benchmarks.runner.rows import Problem, Row, Table
-from benchmarks.tables import _memory_problems as memory_problems
+from benchmarks.tables._memory_problems import HELD_OUT, TUNING
 from metarl_agents.benchmark import SUITES
 
 SEEDS = range(3)
 POPGYM = ("position-cartpole", "repeat-previous")
-COLUMNS = {
-    "problem": c.problem,
-    "agent": c.agent,
-    "seeds from 0": c.each(),
-    "±": c.over(max, "half_width", ".2g"),
-    "for comparison": None,
-    "the paper": c.published("RL²"),
-    "env steps": c.env_steps,
-    "most CPU s": c.cpu_seconds,
-}
+ROBOTS = ("half-cheetah-dir-v0", "ant-dir-v0", "ant-goal-v0")
+WITHOUT_MEMORY = {"t-maze": "0", "walked-t-maze": "0.5", "keypad": "60", "catapult": "−22.5"}
+"""The best possible, by the problem's rules."""
+COST = {"env steps": c.env_steps, "most CPU s": c.cpu_seconds}
+
+
+def with_trivial(problem: Problem, agent: str = "rl2", text: str = "", **settings: object) -> Row:
+    """Beside the better of random play and standing still. A robot gets one seed."""
+    robot = problem.suite.name.startswith(("half-cheetah", "ant"))
+    trivial = Row(problem, "still" if robot else "random")
+    cells = {"best without memory": text}
+    seeds = [0] if robot else SEEDS
+    return Row(problem, agent, settings, seeds=seeds, text=cells, beside={"trivial": trivial})
 
 
 def half(problems: dict) -> Table:
     rows = [
-        Row(Problem(make(), needs=("popgym",) * (name in POPGYM)), "rl2", seeds=SEEDS)
+        with_trivial(
+            Problem(make(), needs=("popgym",) * (name in POPGYM)), text=WITHOUT_MEMORY.get(name, "")
+        )
         for name, make in problems.items()
     ]
-    return Table(rows, COLUMNS)
+    columns = {
+        "RL² on": c.problem,
+        "seeds from 0": c.each(),
+        "±": c.over(max, "half_width", ".2f"),
+        "trivial": c.of("trivial", c.each()),
+        "best without memory": None,
+        "the paper": c.published("RL²"),
+    }
+    return Table(rows, columns | COST)
 
 
-tuning, held_out = half(memory_problems.TUNING), half(memory_problems.HELD_OUT)
+tuning, held_out = half(TUNING), half(HELD_OUT)
 
 rl3 = Table(
     [
@@ -40,7 +53,7 @@ rl3 = Table(
         "seeds from 0": c.each(),
         "`bayes-index`": c.of("index", c.each()),
         "difference": c.gain("index", "+.2f"),
-        "most CPU s": c.cpu_seconds,
+        **COST,
     },
 )
 
@@ -50,26 +63,34 @@ AGENTS = (
     ("multi-task-ppo", {}),
     ("multi-task-ppo", {"sees_task": True}),
 )
+BUDGETS = {
+    "varibad-grid-v0": {},
+    "semi-circle-v0": {},
+    "half-cheetah-vel-v0": {"env_steps": 2_000_000},
+}
 controls = Table(
     [
-        Row(suite, agent, settings, seeds=SEEDS)
-        for suite in ("varibad-grid-v0", "semi-circle-v0", "half-cheetah-vel-v0")
+        with_trivial(Problem(suite), agent, **settings, **budget)
+        for suite, budget in BUDGETS.items()
         for agent, settings in AGENTS
     ],
-    {key: COLUMNS[key] for key in COLUMNS if key not in ("for comparison", "the paper")},
+    {
+        "suite": c.problem,
+        "agent": c.agent,
+        "seeds from 0": c.each(),
+        "±": c.over(max, "half_width", ".2f"),
+        "trivial": c.of("trivial", c.each()),
+        **COST,
+    },
 )
 
 mujoco = Table(
-    [
-        Row(suite, "rl2", beside={"still": Row(suite, "still")})
-        for suite in ("half-cheetah-dir-v0", "half-cheetah-vel-v0", "ant-dir-v0", "ant-goal-v0")
-    ],
+    [with_trivial(Problem(suite)) for suite in ROBOTS],
     {
         "RL² on": c.problem,
-        "return": c.each(form=".0f"),
-        "`still`": c.of("still", c.each(form=".0f")),
-        "gain": c.gain("still", "+.0f"),
-        "env steps": c.env_steps,
-        "CPU s": c.cpu_seconds,
+        "return": c.pooled(".0f"),
+        "`still`": c.of("trivial", c.each(form=".0f")),
+        "gain": c.gain("trivial", "+.0f"),
+        **COST,
     },
 )

@@ -194,7 +194,7 @@ class RL2(TrialAgent):
             returns.append(played.returns())
         gains = np.array(returns) - returns[0]
         errors = gains.std(axis=1) / len(tasks) ** 0.5
-        parameter.fill_(values[np.argmax(gains.mean(axis=1) - 3 * errors)])
+        parameter.fill_(values[int(np.argmax(gains.mean(axis=1) - 3 * errors))])
 
     @torch.no_grad()
     def make_batch(

@@ -139,7 +139,7 @@ class VariBAD(RL2):
         after = experience.inputs(spaces.encode(steps.next_observation), None)
         inputs = tuple(means.new_tensor(np.stack(pair)) for pair in zip(before, after, strict=True))
         standardised = (tasks @ policy.transitions(inputs)[0][0].T).numpy(force=True)
-        return scales.reward_centre + scales.reward_unit * standardised.astype(np.float64)
+        return np.asarray(scales.reward_centre + scales.reward_unit * standardised, np.float64)
 
     def further_losses(self, batch: Batch, states: Tensor) -> Tensor | float:
         return self.belief_loss(batch, states) + super().further_losses(batch, states)

@@ -45,7 +45,7 @@ class LSTM(nn.LSTM):
         if len(inputs) > 1 or state is None:
             return super().forward(inputs, state)
         # One step, as in acting. The fused kernel would first repack all the weights.
-        weights = (self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0)
+        weights: Any = (self.weight_ih_l0, self.weight_hh_l0, self.bias_ih_l0, self.bias_hh_l0)
         hidden, cell = torch.lstm_cell(inputs[0], (state[0][0], state[1][0]), *weights)
         return hidden[None], (hidden[None], cell[None])
 
