@@ -142,5 +142,6 @@ riddles = Table(
 )
 language = Table(
     [Row(game, "dial-ppo", seeds=SEEDS) for game in (ATTRIBUTES, MULTI_STEP_MNIST)],
-    {"DialPPO on": c.problem, "in training": c.each(), "held out": c.each("mean")},
+    {"DialPPO on": c.problem, "in training": c.each(), "held out": c.each("mean")}
+    | {key: c.mean(key, ".2f") for key in ("topsim", "posdis", "bosdis")},
 )
