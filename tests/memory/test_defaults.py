@@ -29,6 +29,12 @@ def test_a_box_starts_with_less_noise_only_if_that_earns_more(arms, paid, deviat
     assert agent.metrics[0]["randomness"] == pytest.approx(deviation)
 
 
+def test_a_gain_within_the_noise_does_not_lessen_exploring(arms):
+    env = dial(arms, lambda a: math.sin(1000 * a) * (abs(a) < 1))
+    agents = [RL2(env, seed=seed, **STILL).learn(1) for seed in range(6)]
+    assert [agent.metrics[0]["randomness"] for agent in agents] == [1] * 6
+
+
 def test_a_frozen_deviation_is_not_chosen(arms):
     agent = RL2(dial(arms, lambda a: -abs(a)), **STILL)
     agent.policy.log_std.requires_grad_(False)
