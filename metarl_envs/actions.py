@@ -28,7 +28,7 @@ def choice(action: Any, count: int, name: str = "action") -> int:
 def choices(actions: Any, count: int, shape: tuple[int, ...]) -> NDArray[np.int64]:
     """A batch of discrete actions."""
     given = indices = actions
-    if type(given) is not np.ndarray or given.dtype != _INT64 or given.shape != shape:
+    if type(given) is not np.ndarray or given.dtype is not _INT64 or given.shape != shape:
         given = _shaped(actions, shape)
         if given.dtype.kind not in "iu":
             raise ValueError(

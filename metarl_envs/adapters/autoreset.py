@@ -18,6 +18,7 @@ from metarl_envs.checks import fits, one_of, whole
 from metarl_envs.heap import keep_freed_memory
 from metarl_envs.limits import MAX_LANES
 
+_SAME_STEP = AutoresetMode.SAME_STEP  # looking a member up takes as long as copying an array
 _MANY_LANES = 1024
 """From here, a step's arrays are so large that faulting them in again can halve its speed."""
 
@@ -162,7 +163,7 @@ class AutoresetVectorEnv(VectorEnv[Any, Any, Any], ABC):
             ended = terminated | truncated
             if not np.count_nonzero(ended):
                 ended = None
-        if ended is None or self.autoreset_mode is not AutoresetMode.SAME_STEP:
+        if ended is None or self.autoreset_mode is not _SAME_STEP:
             self._ended = ended
             return self._shown(), rewards, terminated, truncated, {}
         info = {

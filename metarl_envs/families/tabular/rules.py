@@ -102,7 +102,7 @@ class TabularDynamics:
     ) -> tuple[PerLane, PerLane, PerLane]:
         states, actions = self.num_states, self.num_actions
         if states == 1:
-            (luck,), pair = noise, task * actions + action
+            (luck,), pair = noise, tables.first_pairs(task) + action
         else:
             luck, column, coin = noise
             pair = (task * states + state) * actions + action

@@ -33,6 +33,14 @@ class Tables:
         self.rewards = self._flat(arrays.get("rewards_next"))
         self.terminal = self._flat(arrays.get("terminal"))
         self.starts = arrays.get("start")
+        self._pairs = transitions.shape[1] * transitions.shape[2]
+        self._task = self._first_pairs = None
+
+    def first_pairs(self, task: PerLane) -> PerLane:
+        """Where each lane's task begins in `means`. An env gives one array until tasks change."""
+        if task is not self._task:
+            self._task, self._first_pairs = task, task * self._pairs
+        return self._first_pairs
 
     def follow(self, before: "Tables") -> None:
         """If as many tasks before these were played for long, expect the same again."""
