@@ -54,7 +54,7 @@ environments: .venv/ready-dev .venv-lowest/ready .venv-libraries/ready .venv-mul
 		.venv-pinning/ready .venv-jax/ready
 
 bench: .venv/ready-dev .venv-jax/ready
-	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python
+	.venv/bin/python -m benchmarks.speed --jax-python .venv-jax/bin/python --save
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -3,15 +3,23 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 import metarl_agents
 from benchmarks.speed.env_cases import BANDIT, MDP, Case, case, counted
 from benchmarks.speed.timing import Work
-from metarl_envs import switch_riddle_v0
+from metarl_agents.interface import Step
+from metarl_envs import (
+    TabularDynamics,
+    register_distribution,
+    switch_riddle_v0,
+    traffic_junction_v0,
+)
 
 NAVIGATION = "metarl/Navigation2D-v0"
 
@@ -23,7 +31,7 @@ def _learning(agent: Any, iterations: int) -> Work:
 def maml(env_id: str, sizes: dict[str, int], wrapped: bool = False, **settings: Any) -> Work:
     env = gym.make(env_id, **sizes)
     env = gym.wrappers.TransformReward(env, float) if wrapped else env
-    return _learning(metarl_agents.MAML(env, **settings), 5)
+    return _learning(metarl_agents.MAML(env, **settings), 1 if env_id == NAVIGATION else 5)
 
 
 def maml_own_network() -> Work:
@@ -35,14 +43,63 @@ def maml_own_network() -> Work:
     return maml(MDP, {}, preset="reference", policy=Own(10, 5, (100, 100)))
 
 
-def memory(name: str, env_id: str, episodes: int) -> Work:
-    agent = getattr(metarl_agents, name)(gym.make(env_id), trial_episodes=episodes)
-
+def _env_steps(agent: Any) -> Work:
     def iteration() -> int:
         before = agent.env_steps
         return int(agent.learn(1).env_steps - before)
 
     return iteration
+
+
+def memory(name: str, env_id: str, episodes: int) -> Work:
+    return _env_steps(getattr(metarl_agents, name)(gym.make(env_id), trial_episodes=episodes))
+
+
+def team(name: str, **settings: Any) -> Work:
+    return _env_steps(getattr(metarl_agents, name)(traffic_junction_v0.parallel_env(), **settings))
+
+
+def trial(name: str) -> Work:
+    """A new agent plays ten MDP episodes. Its `observe` and the env's step are timed too."""
+    env = gym.make(MDP)
+    trained = getattr(metarl_agents, name)(env, trial_episodes=10, tasks=16).learn(1)
+
+    def play() -> None:
+        agent = trained.agent(env)
+        for _ in range(10):
+            seen, done = env.reset()[0], False
+            while not done:
+                after, reward, done, *_ = env.step(action := agent.act(seen))
+                agent.observe(Step(seen, action, reward, after, done))
+                seen = after
+
+    return counted(play, 100)
+
+
+@dataclass(frozen=True)
+class TwoArms:
+    """gymnax's bandit, whose arms pay with chances 0.1 and 0.9."""
+
+    def dynamics(self) -> TabularDynamics:
+        return TabularDynamics(1, 2, horizon=1, bernoulli=True)
+
+    def sample(self, rng: np.random.Generator, count: int) -> dict[str, Any]:
+        good = rng.integers(2, size=(count, 1, 1)) == np.arange(2)
+        return {"transitions": np.ones((*good.shape, 1)), "rewards_mean": 0.1 + 0.8 * good}
+
+
+def two_arms() -> Work:
+    """As `jax_ppo.three_runs`: seeds 0 to 2, each until a batch earns 87 in 100 pulls."""
+    register_distribution("mine/TwoArms-v0", TwoArms)
+
+    def three_runs() -> None:
+        for seed in range(3):
+            agent = metarl_agents.RL2(gym.make("mine/TwoArms-v0"), trial_episodes=100, seed=seed)
+            while agent.learn(1).metrics[-1]["trial_return"] < 87:
+                if agent.progress == 1:
+                    raise RuntimeError(f"seed {seed} has not reached 87")
+
+    return counted(three_runs, 3)
 
 
 def comm(name: str, count: int, wrapped: bool = False, **settings: Any) -> Work:
@@ -94,6 +151,11 @@ def evaluating(agent: Any, episodes: int, tasks: int) -> Work:
     return counted(call, 10 * episodes * tasks)
 
 
+def recording() -> Work:
+    call = partial(metarl_agents.evaluate, "psrl", "mdp-10-v0", num_tasks=1000, record=True)
+    return counted(call, 100_000)
+
+
 def sb3(lanes: int, riddle: bool = False) -> Work:
     from metarl_envs.sb3 import BatchedVecEnv
 
@@ -131,6 +193,11 @@ def cases() -> Iterator[Case]:
     for name in ("RL2", "RL3"):
         for label, env_id, episodes in (("10 pulls", BANDIT, 10), ("10 MDP episodes", MDP, 10)):
             yield case(f"{name} default, {label}", "steps", memory, name, env_id, episodes)
+        yield case(f"agent().act, {name}", "steps", trial, name)
+    yield case("RL2 default, two arms to 87", "runs", two_arms)
+    for name in ("IPPO", "IC3Net"):
+        yield case(f"{name} default, junction easy", "steps", team, name)
+    yield case("IC3Net at its sizes", "steps", team, "IC3Net", width=128, batch_size=25, epochs=1)
     for name in ("RIAL", "DIAL"):
         for preset in ("reference", "default"):
             for count in (3, 4):
@@ -146,6 +213,7 @@ def cases() -> Iterator[Case]:
         size = f"{tasks} tasks of {episodes} episodes"
         yield case(f"evaluate plain, {size}", "steps", evaluating, FirstAction, episodes, tasks)
         yield case(f"evaluate batched, {size}", "steps", evaluating, "random", episodes, tasks)
+    yield case("evaluate psrl, recorded", "steps", recording)
     for module in ("gymnasium", "metarl_envs"):
         yield case(f"import {module}", "starts", starting, "-c", f"import {module}")
     for command in ("--help", "list"):

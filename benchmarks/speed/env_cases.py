@@ -63,9 +63,9 @@ def single(env_id: str, **arguments: Any) -> Work:
     return work
 
 
-def _batched(envs: Any, mode: AutoresetMode) -> Work:
+def _batched(envs: Any, mode: AutoresetMode, count: int = STEPS) -> Work:
     envs.reset(seed=0)
-    batches = _random_actions(envs.action_space)
+    batches = _random_actions(envs.action_space, count)
 
     def work() -> int:
         steps = len(batches) * envs.num_envs
@@ -89,7 +89,11 @@ def vector(
 ) -> Work:
     envs: Any = gym.make_vec(env_id, lanes, autoreset_mode=mode, **arguments)
     envs.unwrapped.set_tasks(envs.unwrapped.sample_tasks(tasks or lanes))
-    return _batched(envs, mode)
+    return _batched(envs, mode, 100 if "trial_episodes" in arguments else STEPS)  # whole trials
+
+
+def synchronous(env_id: str, lanes: int) -> Work:
+    return _batched(gym.make_vec(env_id, lanes, "sync"), AutoresetMode.NEXT_STEP)
 
 
 def games(lanes: int, mode: AutoresetMode = AutoresetMode.SAME_STEP, **arguments: Any) -> Work:
@@ -175,6 +179,7 @@ def cases() -> Iterator[Case]:
         sizes = (1, 32, 1024, 16384, 65536) if env_id in (MDP, BANDIT) else (64 if robot else 1024,)
         for lanes in sizes:
             yield case(f"make_vec {env_id} {lanes}", "steps", vector, env_id, lanes)
+    yield case("SyncVectorEnv HalfCheetah-v5 64", "steps", synchronous, "HalfCheetah-v5", 64)
     for states in (1024, 4096):
         yield case(
             f"gym.make, {states} states, 15 actions",

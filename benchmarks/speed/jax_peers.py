@@ -1,25 +1,25 @@
-"""Steps a second of JaxMARL, gymnax and our JAX envs. Run as a script by a Python with the extra.
-
-It prints JSON, and on standard error a table of the rates inside `lax.scan`.
-"""
+"""Rates of JaxMARL, gymnax and our JAX envs, as JSON. Its argument is that of `--only`."""
 
 import json
+import re
 import sys
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any
 
 import gymnax
 import jax
 import jaxmarl
-from timing import rate
 
 import metarl_envs.jax
+from benchmarks.speed import jax_ppo
+from benchmarks.speed.timing import Work, rate
 
 STEPS = 50
 
+Ways = dict[str, Work]
 
-def rates(reset: Callable[..., Any], step: Callable[..., Any], actions: Any, lanes: int) -> Any:
+
+def ways(reset: Callable[..., Any], step: Callable[..., Any], actions: Any, lanes: int) -> Ways:
     """`step` includes autoreset. Actions are drawn beforehand, as they are for our envs."""
     key = jax.random.key(0)
     _, state = jax.vmap(reset)(jax.random.split(key, lanes))
@@ -48,16 +48,16 @@ def rates(reset: Callable[..., Any], step: Callable[..., Any], actions: Any, lan
         jax.block_until_ready(many(start))
         return STEPS * lanes
 
-    return {"stepped": rate(stepped), "scanned": rate(scanned)}
+    return {"stepped": stepped, "scanned": scanned}
 
 
-def game_rates(env: Any, lanes: int) -> Any:
+def game_ways(env: Any, lanes: int) -> Ways:
     draws = jax.random.randint(jax.random.key(1), (env.num_agents, STEPS, lanes), 0, 3)
-    return rates(env.reset, env.step, dict(zip(env.agents, draws, strict=True)), lanes)
+    return ways(env.reset, env.step, dict(zip(env.agents, draws, strict=True)), lanes)
 
 
-def bandit_rates(env: Any, params: Any, lanes: int) -> Any:
-    return rates(
+def bandit_ways(env: Any, params: Any, lanes: int) -> Ways:
+    return ways(
         lambda key: env.reset(key, params),
         lambda key, state, action: env.step(key, state, action, params),
         jax.random.randint(jax.random.key(1), (STEPS, lanes), 0, 2),
@@ -65,27 +65,30 @@ def bandit_rates(env: Any, params: Any, lanes: int) -> Any:
     )
 
 
-def main() -> None:
-    report: dict[str, Any] = {name: version(name) for name in ("jax", "jaxmarl", "gymnax")}
+def main(only: str) -> None:
     riddles = jaxmarl.make("switch_riddle"), metarl_envs.jax.make_game("metarl/SwitchRiddle-v0")
     their_bandit = gymnax.make("BernoulliBandit-misc")
-    bandit = metarl_envs.jax.make("metarl/BernoulliBandit-v0")
     # gymnax's bandit is a trial of 100 pulls on a new task, and shows the last action and reward.
     trials = metarl_envs.jax.make("metarl/BernoulliBandit-v0", num_arms=2, trial_episodes=100)
-    print("| In `lax.scan` | Lanes | Ours | The peer's |\n|---|--:|--:|--:|", file=sys.stderr)
+    report = {}
+
+    def note(name: str, unit: str, prepare: Callable[..., Ways], *given: Any) -> None:
+        """Ours are timed in `lax.scan`; a peer in both ways."""
+        works = prepare(*given) if re.search(only, name) else {}
+        for way, work in works.items():
+            if not name.startswith("JAX "):
+                report[f"{name}, {way}"] = rate(work), unit
+            elif way == "scanned":
+                report[name] = rate(work), unit
+
     for lanes in (1, 32, 1024, 16384):
-        report[f"JaxMARL {lanes}"] = game_rates(riddles[0], lanes)
-        report[f"gymnax {lanes}"] = bandit_rates(*their_bandit, lanes)
-        for work, ours, peer in (
-            ("riddle", game_rates(riddles[1], lanes), "JaxMARL"),
-            ("bandit", bandit_rates(*bandit, lanes), "gymnax"),
-            ("bandit trials", bandit_rates(*trials, lanes), "gymnax"),
-        ):
-            pair = (ours["scanned"], report[f"{peer} {lanes}"]["scanned"])
-            cells = [work, f"{lanes:,}", *(f"{speed / 1e6:.3g}M" for speed in pair)]
-            print(f"| {' | '.join(cells)} |", file=sys.stderr)
+        note(f"gymnax {lanes}", "steps", bandit_ways, *their_bandit, lanes)
+        note(f"JaxMARL {lanes}", "days", game_ways, riddles[0], lanes)
+    note("JAX riddle 1024", "days", game_ways, riddles[1], 1024)
+    note("JAX bandit trials 1024", "steps", bandit_ways, *trials, 1024)
+    note("JAX PPO, two arms to 87", "runs", lambda: {"scanned": jax_ppo.three_runs})
     print(json.dumps(report))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

@@ -1,12 +1,7 @@
-"""The peer of rl2_speed.py: recurrent PPO on gymnax's bandit, each iteration one compiled call.
+"""A peer of RL²: recurrent PPO on gymnax's bandit, with each iteration one compiled call.
 
-    .venv-jax/bin/python benchmarks/rl2_speed_jax.py [SEED ...]
-
-The layers, batch, minibatches, discount, λ and step size are those that RL² takes here.
+It has one LSTM of 32 units, and no associative memory.
 """
-
-import sys
-import time
 
 import gymnax
 import jax
@@ -14,6 +9,7 @@ import jax.numpy as jnp
 import optax
 
 TARGET, TRIALS, PULLS, WIDTH, MINIBATCHES = 87, 160, 100, 32, 4
+MOST_BATCHES = 600
 DISCOUNT, LAMBDA, CLIP = 0.99, 0.78, 0.2
 ENV, RULES = gymnax.make("BernoulliBandit-misc")
 ADAM = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(0.015, b2=0.99))
@@ -101,15 +97,13 @@ def iteration(weights, moments, key):
     return *jax.lax.scan(descend, (weights, moments), parts)[0], rewards.sum(0).mean()
 
 
-if __name__ == "__main__":
-    start, key = time.process_time(), jax.random.key(100)
-    jax.block_until_ready(iteration(weights := first_weights(key), ADAM.init(weights), key))
-    print(f"compiling, once: {time.process_time() - start:.1f} s")
-    for seed in map(int, sys.argv[1:] or "012"):
-        start, key, score, batches = time.process_time(), jax.random.key(seed), 0, 0
-        weights = first_weights(key)
-        moments = ADAM.init(weights)
-        while score < TARGET and batches < 600:
-            batches += 1
-            weights, moments, score = iteration(weights, moments, jax.random.fold_in(key, batches))
-        print(f"seed {seed}: {time.process_time() - start:.1f} s, {batches} batches, {score:.1f}")
+def three_runs():
+    """Train seeds 0 to 2, each until a batch's mean return is at the target."""
+    for seed in range(3):
+        weights = first_weights(key := jax.random.key(seed))
+        moments, score, batch = ADAM.init(weights), 0, 0
+        while score < TARGET:
+            if (batch := batch + 1) > MOST_BATCHES:
+                raise RuntimeError(f"seed {seed} has not reached {TARGET}")
+            weights, moments, score = iteration(weights, moments, jax.random.fold_in(key, batch))
+    return 3
