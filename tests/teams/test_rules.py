@@ -112,6 +112,19 @@ def test_nothing_is_heard_of_an_agent_who_closed_its_gate(swap):
     assert (said[1].any(-1).numpy() == ~closed).all()
 
 
+def test_a_link_gets_nothing_of_a_car_that_has_left():
+    absent = []
+
+    class Overhearing(nn.Module):
+        def forward(self, states, present):
+            absent.append(states[~present].detach())
+            return states
+
+    batch_of(CommNet(traffic_junction_v0.parallel_env(), link=Overhearing(), **TINY))
+    assert len(torch.cat(absent))
+    assert not torch.cat(absent).any()
+
+
 def test_ic3nets_gate_learns_by_the_policy_gradient(swap):
     agent = IC3Net(swap(), **TINY)
     before = agent.network.split(agent.network.output.bias).gates.tolist()

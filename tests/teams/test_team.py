@@ -57,6 +57,12 @@ def test_agents_who_pass_vectors_are_not_mixed_with_another_team(swap):
         measures.cross_play(teams, swap())
 
 
+def test_a_loaded_team_trains_on_as_if_it_had_not_paused(learner, tmp_path):
+    agent = learner(lewis_v0.parallel_env(), batch_size=8, width=8, iterations=9).learn(3)
+    agent.save(tmp_path / "run")
+    assert load(tmp_path / "run").learn(2).metrics[-1] == agent.learn(2).metrics[-1]
+
+
 def test_mappo_opens_without_the_env_whose_state_it_saw(swap, play, tmp_path):
     class Stated(swap):
         state_space = spaces.Discrete(7)
