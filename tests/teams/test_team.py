@@ -13,7 +13,7 @@ from torch import nn
 from metarl_agents import IPPO, MAPPO, CommNet, DialPPO, evaluate, load, measures
 from metarl_agents.rl.games import Games
 from metarl_agents.rl.players import play_games
-from metarl_envs import attributes_v0, levers_v0, switch_riddle_v0, traffic_junction_v0
+from metarl_envs import attributes_v0, levers_v0, lewis_v0, switch_riddle_v0, traffic_junction_v0
 
 TINY = {"batch_size": 4, "width": 8, "score_games": 4, "iterations": 2}
 
