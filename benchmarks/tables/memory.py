@@ -66,7 +66,7 @@ AGENTS = (
 BUDGETS = {
     "varibad-grid-v0": {},
     "semi-circle-v0": {},
-    "half-cheetah-vel-v0": {"env_steps": 2_000_000},
+    "half-cheetah-vel-v0": {"env_steps": 1_000_000},
 }
 controls = Table(
     [
