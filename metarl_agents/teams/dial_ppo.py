@@ -53,7 +53,7 @@ class DialPPO(IPPO):
 
     Config = DialPPOConfig
     config: DialPPOConfig
-    network: DialPolicy
+    network: DialPolicy  # type: ignore[assignment]
     policy_class = DialPolicy
     messages_are_actions = False
 
