@@ -53,6 +53,9 @@ lewis = Table(
     columns("share_of_optimum"),
 )
 riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 3)], RIDDLE)
+more_prisoners = Table(
+    [row for row in riddles(["switch-5-v0", "switch-6-v0"], 1) if row.agent == "dial"], RIDDLE
+)
 reference = Table([*riddles(["switch-3-v0"], 1, preset="reference")], RIDDLE)
 others = Table(
     [Row(teams.HANABI, "rial", seeds=range(3)), *both(teams.SMALL, 1)],
