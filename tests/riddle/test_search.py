@@ -24,7 +24,7 @@ def test_the_search_finds_an_optimal_protocol_and_stops(learner):
 
 def test_refining_returns_to_the_best_team_unless_it_gains():
     env, settings = switch_riddle_v0.parallel_env(), {"score_every": 1, "learning_rate": 0.2}
-    agent = RIAL(env, restarts=1, iterations=5, **SMALL | settings).learn(4)
+    agent = RIAL(env, seed=1, restarts=1, iterations=5, **SMALL | settings).learn(4)
     for _ in range(12):
         scores = [row["greedy_return"] for row in agent.learn(1).metrics]
         assert float(env.exact_value(Team(agent.network))) == max(scores)
