@@ -3,10 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch import nn
-from torch.distributions import Categorical
-
 from benchmarks.runner import columns as c
 from benchmarks.runner.rows import Problem, Row, Table
 from benchmarks.runner.running import by_update
@@ -14,33 +10,6 @@ from metarl_agents.benchmark import evaluate
 
 SEEDS = range(3)
 FAMILY = ("maml", "meta-sgd", "anil", "cavia", "promp")
-
-
-class Layers(nn.Sequential):
-    def forward(self, observations):
-        return Categorical(logits=super().forward(observations))
-
-
-class Waves(nn.Module):
-    """Plain parameters at a large scale, and a sine."""
-
-    def __init__(self):
-        super().__init__()
-        self.embedding = nn.Parameter(3 * torch.randn(10, 30))
-        self.read = nn.Parameter(2 * torch.randn(30, 5))
-
-    def forward(self, states):
-        return Categorical(logits=(states @ self.embedding).sin() @ self.read)
-
-
-def convolution():
-    first = nn.Unflatten(1, (1, 10)), nn.Conv1d(1, 4, 3, padding=1), nn.LeakyReLU(), nn.Flatten()
-    return Layers(*first, nn.Linear(40, 5))
-
-
-def batch_norm():
-    first = nn.Linear(10, 48), nn.BatchNorm1d(48), nn.Mish(), nn.Dropout(0.2)
-    return Layers(*first, nn.Linear(48, 24), nn.SiLU(), nn.Linear(24, 5))
 
 
 def later_steps(agent: Any, suite: Any) -> dict[str, Any]:
@@ -62,7 +31,7 @@ def columns(**more: Any) -> dict[str, Any]:
         "after one step, seeds from 0": c.each(),
         **more,
         "untrained": c.of("untrained", c.mean()),
-        "gain": c.gain("untrained", "+.2f"),
+        "gain": c.gain("untrained", "+.3f"),
         "env steps": c.env_steps,
         "most CPU s": c.cpu_seconds,
     }
@@ -72,19 +41,11 @@ MDP, NAVIGATION = Problem("mdp-adapt-v0", extra=later_steps), "navigation-adapt-
 OTHERS = ("garnet-adapt-v0", "grid-adapt-v0", "bandit-adapt-v0", "gaussian-bandit-adapt-v0")
 
 mdp = Table(
-    [
-        *(with_untrained(MDP, agent) for agent in FAMILY),
-        *(with_untrained(MDP, "maml", policy=each) for each in (Waves, convolution, batch_norm)),
-        with_untrained(MDP, "maml", preset="reference"),
-    ],
+    [with_untrained(MDP, agent) for agent in FAMILY],
     columns(two=c.mean("later_2"), three=c.mean("later_3")),
 )
 navigation = Table(
-    [
-        *(with_untrained(NAVIGATION, agent) for agent in FAMILY),
-        with_untrained(NAVIGATION, "maml", inner_steps=2, step_decay=0.02),
-    ],
-    columns(two=c.mean("after_2"), three=c.mean("after_3")),
+    [with_untrained(NAVIGATION, "maml")], columns(two=c.mean("after_2"), three=c.mean("after_3"))
 )
 others = Table(
     [

@@ -5,7 +5,11 @@ from benchmarks.runner.rows import Problem, Row, Table
 from benchmarks.tables._memory_problems import HELD_OUT, TUNING
 from metarl_agents.benchmark import SUITES
 
-SEEDS = range(3)
+THREE_SEEDS = {
+    *("bandit-k5-n10", "bandit-k5-n100", "mdp-10", "varibad-grid", "key-to-door", "t-maze"),
+    *("pendulum", "position-cartpole", "repeat-previous"),
+}
+"""RL² has seeds 0 to 2 on these. Every other row has seed 0 alone."""
 POPGYM = ("position-cartpole", "repeat-previous")
 ROBOTS = ("half-cheetah-dir-v0", "ant-dir-v0", "ant-goal-v0")
 WITHOUT_MEMORY = {"t-maze": "0", "walked-t-maze": "0.5", "keypad": "60", "catapult": "−22.5"}
@@ -14,11 +18,11 @@ COST = {"env steps": c.env_steps, "most CPU s": c.cpu_seconds}
 
 
 def with_trivial(problem: Problem, agent: str = "rl2", text: str = "", **settings: object) -> Row:
-    """Beside the better of random play and standing still. A robot gets one seed."""
+    """Beside the better of random play and standing still."""
     robot = problem.suite.name.startswith(("half-cheetah", "ant"))
     trivial = Row(problem, "still" if robot else "random")
     cells = {"best without memory": text}
-    seeds = [0] if robot else SEEDS
+    seeds = range(3 if agent == "rl2" and problem.suite.name[:-3] in THREE_SEEDS else 1)
     return Row(problem, agent, settings, seeds=seeds, text=cells, beside={"trivial": trivial})
 
 
@@ -44,13 +48,13 @@ tuning, held_out = half(TUNING), half(HELD_OUT)
 
 rl3 = Table(
     [
-        Row(name, "rl3", seeds=SEEDS, beside={"index": Row(name, "bayes-index")})
+        Row(name, "rl3", beside={"index": Row(name, "bayes-index")})
         for name in SUITES
-        if name.startswith(("mdp-", "bandit-")) and "adapt" not in name
+        if name.startswith(("mdp-10-", "bandit-k"))
     ],
     {
         "RL³ on": c.problem,
-        "seeds from 0": c.each(),
+        "seed 0": c.each(),
         "`bayes-index`": c.of("index", c.each()),
         "difference": c.gain("index", "+.2f"),
         **COST,
@@ -66,7 +70,7 @@ AGENTS = (
 BUDGETS = {
     "varibad-grid-v0": {},
     "semi-circle-v0": {},
-    "half-cheetah-vel-v0": {"env_steps": 1_000_000},
+    "half-cheetah-vel-v0": {"env_steps": 500_000},
 }
 controls = Table(
     [
