@@ -67,15 +67,10 @@ AGENTS = (
     ("multi-task-ppo", {}),
     ("multi-task-ppo", {"sees_task": True}),
 )
-BUDGETS = {
-    "varibad-grid-v0": {},
-    "semi-circle-v0": {},
-    "half-cheetah-vel-v0": {"env_steps": 500_000},
-}
 controls = Table(
     [
-        with_trivial(Problem(suite), agent, **settings, **budget)
-        for suite, budget in BUDGETS.items()
+        with_trivial(Problem(suite), agent, **settings)
+        for suite in ("varibad-grid-v0", "semi-circle-v0")
         for agent, settings in AGENTS
     ],
     {
