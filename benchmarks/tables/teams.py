@@ -49,13 +49,6 @@ PREDATOR_PREY = Problem("predator-prey-easy-v0", floor=14.52, best=4.7)
 COLOUR_DIGIT = Problem("colour-digit-v0", score="greedy_return", floor=0.036)
 MULTI_STEP = Problem("multi-step-digits-v0", score="greedy_return", floor=0.102)
 MULTI_STEP_MNIST = mnist("multi-step-mnist", "metarl/MultiStepDigits-v0", 0.11)
-SPEAKER_LISTENER = mpe(
-    "speaker-listener",
-    "simple_speaker_listener_v4",
-    -17,
-    num_messages={"speaker_0": 3},
-    hears={"listener_0": {"speaker_0": 8}},
-)
 SIMPLE_REFERENCE = mpe(
     "simple-reference",
     "simple_reference_v3",
@@ -80,11 +73,11 @@ def with_muted(problem: Problem, team: str, seeds: Any = SEEDS, **settings: Any)
     return Row(problem, team, settings, seeds=seeds, beside={"muted": muted})
 
 
-def riddle(prisoners: int, seeds: Any = (0,)) -> Row:
+def riddle(prisoners: int) -> Row:
     """Its floor is what the silent `last-day` earns."""
     silent = Row(f"switch-{prisoners}-v0", "last-day")
     problem = Problem(silent.problem.suite, floor=silent.values()[0])
-    return Row(problem, "dial-ppo", seeds=seeds, beside={"last-day": silent})
+    return Row(problem, "dial-ppo", beside={"last-day": silent})
 
 
 COLUMNS = {
@@ -114,7 +107,7 @@ tuning = Table(
         Row(MULTI_STEP, "dial-ppo"),
         with_muted(MULTI_STEP_MNIST, "dial-ppo"),
         riddle(4),
-        riddle(5, SEEDS),
+        riddle(5),
     ],
     COLUMNS,
     FOOTER,
@@ -123,22 +116,12 @@ held_out = Table(
     [
         *(Row(game, "dial-ppo") for game in SMALL),
         riddle(3),
-        riddle(6, SEEDS),
+        riddle(6),
         Row(JUNCTION_MEDIUM, "ic3net"),
-        Row(SPEAKER_LISTENER, "dial-ppo"),
         Row(SIMPLE_REFERENCE, "dial-ppo"),
     ],
     COLUMNS,
     FOOTER,
-)
-riddles = Table(
-    [riddle(5, SEEDS), riddle(6, SEEDS)],
-    {
-        "DialPPO on": c.problem,
-        "share of the oracle, seeds from 0": c.each("score"),
-        "`last-day`": c.of("last-day", c.mean("score")),
-        "reward over `last-day`": c.gain("last-day"),
-    },
 )
 language = Table(
     [Row(game, "dial-ppo", seeds=SEEDS) for game in (ATTRIBUTES, MULTI_STEP_MNIST)],
