@@ -69,8 +69,12 @@ AGENTS = (
 )
 controls = Table(
     [
-        with_trivial(Problem(suite), agent, **settings)
-        for suite in ("varibad-grid-v0", "semi-circle-v0")
+        with_trivial(Problem(suite), agent, **settings, **budget)
+        for suite, budget in (
+            ("varibad-grid-v0", {}),
+            ("semi-circle-v0", {}),
+            ("half-cheetah-vel-v0", {"env_steps": 1_000_000}),
+        )
         for agent, settings in AGENTS
     ],
     {
