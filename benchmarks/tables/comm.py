@@ -52,7 +52,7 @@ lewis = Table(
     [*both(["lewis-8-v0"], 10), *both(["lewis-16-v0", "lewis-8-bits-v0"], 3)],
     columns("share_of_optimum"),
 )
-LONGER = [row for row in riddles(["switch-5-v0", "switch-6-v0"], 1) if row.agent == "dial"]
+LONGER = [row for row in riddles(["switch-5-v0", "switch-6-v0"], 3) if row.agent == "dial"]
 riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 3), *LONGER], RIDDLE)
 reference = Table([*riddles(["switch-3-v0"], 1, preset="reference")], RIDDLE)
 hanabi = Table(

@@ -6,7 +6,15 @@ from benchmarks.tables._memory_problems import HELD_OUT, TUNING
 from metarl_agents.benchmark import SUITES
 
 THREE_SEEDS = {
-    *("bandit-k5-n10", "bandit-k5-n100", "mdp-10", "varibad-grid", "key-to-door", "t-maze"),
+    *(
+        "bandit-k5-n10",
+        "bandit-k5-n100",
+        "mdp-10",
+        "mdp-25",
+        "varibad-grid",
+        "key-to-door",
+        "t-maze",
+    ),
     *("pendulum", "position-cartpole", "repeat-previous"),
 }
 """RL² has seeds 0 to 2 on these. Every other row has seed 0 alone."""
@@ -19,10 +27,11 @@ COST = {"env steps": c.env_steps, "most CPU s": c.cpu_seconds}
 
 def with_trivial(problem: Problem, agent: str = "rl2", text: str = "", **settings: object) -> Row:
     """Beside the better of random play and standing still."""
-    robot = problem.suite.name.startswith(("half-cheetah", "ant"))
+    name = problem.suite.name.removesuffix("-v0")
+    robot = name.startswith(("half-cheetah", "ant"))
     trivial = Row(problem, "still" if robot else "random")
     cells = {"best without memory": text}
-    seeds = range(3 if agent == "rl2" and problem.suite.name[:-3] in THREE_SEEDS else 1)
+    seeds = range(3 if agent in ("rl2", "varibad") and name in THREE_SEEDS else 1)
     return Row(problem, agent, settings, seeds=seeds, text=cells, beside={"trivial": trivial})
 
 
@@ -48,13 +57,13 @@ tuning, held_out = half(TUNING), half(HELD_OUT)
 
 rl3 = Table(
     [
-        Row(name, "rl3", beside={"index": Row(name, "bayes-index")})
+        Row(name, "rl3", seeds=range(3), beside={"index": Row(name, "bayes-index")})
         for name in SUITES
         if name.startswith(("mdp-10-", "bandit-k"))
     ],
     {
         "RL³ on": c.problem,
-        "seed 0": c.each(),
+        "seeds from 0": c.each(),
         "`bayes-index`": c.of("index", c.each()),
         "difference": c.gain("index", "+.2f"),
         **COST,
