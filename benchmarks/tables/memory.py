@@ -6,16 +6,8 @@ from benchmarks.tables._memory_problems import HELD_OUT, TUNING
 from metarl_agents.benchmark import SUITES
 
 THREE_SEEDS = {
-    *(
-        "bandit-k5-n10",
-        "bandit-k5-n100",
-        "mdp-10",
-        "mdp-25",
-        "varibad-grid",
-        "key-to-door",
-        "t-maze",
-    ),
-    *("pendulum", "position-cartpole", "repeat-previous"),
+    *("bandit-k5-n10", "bandit-k5-n100", "mdp-10", "mdp-25", "varibad-grid", "key-to-door"),
+    *("t-maze", "pendulum", "position-cartpole", "repeat-previous"),
 }
 """RL² has seeds 0 to 2 on these. Every other row has seed 0 alone."""
 POPGYM = ("position-cartpole", "repeat-previous")
