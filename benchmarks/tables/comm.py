@@ -16,10 +16,12 @@ def both(problems: Iterable[Any], seeds: int, **settings: Any) -> Iterator[Row]:
             yield Row(problem, team, settings, seeds=range(seeds))
 
 
-def riddles(suites: Iterable[Any], seeds: int, **settings: Any) -> Iterator[Row]:
+def riddles(
+    suites: Iterable[Any], seeds: int, kinds: Iterable[str] = TEAMS, **settings: Any
+) -> Iterator[Row]:
     for suite in suites:
         beside = {"last-day": Row(suite, "last-day")}
-        for team in TEAMS:
+        for team in kinds:
             yield Row(suite, team, settings, seeds=range(seeds), beside=beside)
 
 
@@ -52,7 +54,7 @@ lewis = Table(
     [*both(["lewis-8-v0"], 10), *both(["lewis-16-v0", "lewis-8-bits-v0"], 3)],
     columns("share_of_optimum"),
 )
-LONGER = [row for row in riddles(["switch-5-v0", "switch-6-v0"], 3) if row.agent == "dial"]
+LONGER = [*riddles(["switch-5-v0", "switch-6-v0"], 3, ["dial"])]
 riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 3), *LONGER], RIDDLE)
 reference = Table([*riddles(["switch-3-v0"], 1, preset="reference")], RIDDLE)
 hanabi = Table(

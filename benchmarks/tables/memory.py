@@ -9,7 +9,7 @@ THREE_SEEDS = {
     *("bandit-k5-n10", "bandit-k5-n100", "mdp-10", "mdp-25", "varibad-grid", "key-to-door"),
     *("t-maze", "pendulum", "position-cartpole", "repeat-previous"),
 }
-"""RL² has seeds 0 to 2 on these. Every other row has seed 0 alone."""
+"""RL² and VariBAD have seeds 0 to 2 on these, and seed 0 alone elsewhere."""
 POPGYM = ("position-cartpole", "repeat-previous")
 ROBOTS = ("half-cheetah-dir-v0", "ant-dir-v0", "ant-goal-v0")
 WITHOUT_MEMORY = {"t-maze": "0", "walked-t-maze": "0.5", "keypad": "60", "catapult": "−22.5"}
@@ -18,7 +18,7 @@ COST = {"env steps": c.env_steps, "most CPU s": c.cpu_seconds}
 
 
 def with_trivial(problem: Problem, agent: str = "rl2", text: str = "", **settings: object) -> Row:
-    """Beside the better of random play and standing still."""
+    """Beside random play or, for a robot, standing still."""
     name = problem.suite.name.removesuffix("-v0")
     robot = name.startswith(("half-cheetah", "ant"))
     trivial = Row(problem, "still" if robot else "random")
