@@ -17,7 +17,7 @@ from metarl_agents.rl.distributions import NEVER
 from metarl_agents.teams.batch import Batch, Move
 from metarl_agents.teams.config import DialPPOConfig
 from metarl_agents.teams.ippo import IPPO
-from metarl_agents.teams.policy import Policy
+from metarl_agents.teams.policy import Outputs, Policy
 
 _STEPS = 32
 """Steps with moments of their own. Later ones share the last."""
@@ -68,9 +68,12 @@ class DialPPO(IPPO):
         sent = self.message_unit(logits.where(policy.tensor(last.turn.alphabet), NEVER))
         return deliver(self.layout, turn, last.turn.speaking, sent, last.messages)
 
-    def signalling(self, batch: Batch, logits: Tensor) -> Tensor:
+    def signalling(self, batch: Batch, outputs: Outputs) -> Tensor:
         """Standardised logits cannot grow sure of themselves, so nothing is charged for that."""
-        steps = enumerate(zip(batch.spread(logits), batch.arrays["speaking"], strict=True))
+        logits, speaking = batch.spread(outputs.messages), batch.arrays["speaking"]
+        if not speaking.any():
+            return logits.new_zeros(())
+        steps = enumerate(zip(logits, speaking, strict=True))
         each = [self.network.standardised(said, time, who) for time, (said, who) in steps]
         return batch.information(self.sureness * torch.stack(each))
 

@@ -2,6 +2,9 @@
 
 The gate is one more action, learned by the policy gradient. It decides whether the others hear the
 agent in the next step. The config's `own_reward` is 1.
+
+A message must be heard to gain a meaning, and a speaker seldom gains by being heard. Left alone,
+the gates can all close before anyone has learned to listen. So the help to speak holds them ajar.
 """
 
 import numpy as np
@@ -9,11 +12,14 @@ import torch
 from torch import Tensor
 
 from metarl_agents.comm.layout import Turn
+from metarl_agents.teams.batch import Batch
 from metarl_agents.teams.commnet import CommNet
 from metarl_agents.teams.config import IC3NetConfig
-from metarl_agents.teams.policy import Policy
+from metarl_agents.teams.policy import Outputs, Policy
 
 OPEN, CLOSED = 0, 1
+_AJAR = np.array([0.9, 0.1], np.float32)
+"""The chances of an open and of a closed gate at the start."""
 
 
 class GatedPolicy(Policy):
@@ -21,9 +27,8 @@ class GatedPolicy(Policy):
 
     @torch.no_grad()
     def initialise(self, rng: np.random.Generator, given: dict[str, Tensor] | None) -> None:
-        """Gates start open nine times in ten, since a message must be heard to gain a meaning."""
         super().initialise(rng, given)
-        self.split(self.output.bias).gates[OPEN] = np.log(9)
+        self.split(self.output.bias).gates.copy_(self.tensor(_AJAR).log())
 
     def speak(self, turn: Turn, states: Tensor) -> Tensor:
         is_open = turn.previous != CLOSED
@@ -35,3 +40,8 @@ class IC3Net(CommNet):
 
     Config = IC3NetConfig
     policy_class = GatedPolicy
+
+    def signalling(self, batch: Batch, outputs: Outputs) -> Tensor:
+        """It is greatest where each gate has the chances that it had at the start."""
+        ajar = outputs.gates.log_softmax(1) @ self.network.tensor(_AJAR)
+        return super().signalling(batch, outputs) + ajar.mean()

@@ -139,14 +139,16 @@ class TeamPPO(TeamLearner):
         gains = clipped_surrogate(log_ratios, batch.rows("advantages"), self.config.clip)
         errors = (self.values(batch, outputs) - batch.rows("targets")).square()
         loss = (_VALUE_WEIGHT * errors - gains - self.entropy_weight * entropies).mean()
-        if self.signalling_weight and batch.arrays["speaking"].any():
-            loss = loss - self.signalling_weight * self.signalling(batch, outputs.messages)
+        if self.signalling_weight:
+            loss = loss - self.signalling_weight * self.signalling(batch, outputs)
         return loss + self.extra_loss(batch.steps()) if self.has_extra_loss else loss
 
-    def signalling(self, batch: Batch, logits: Tensor) -> Tensor:
-        """The bonus for speaking, from the logits (rows, messages)."""
-        cost = _SURENESS_COST * logits[batch.rows("speaking")].var(1).mean()
-        return batch.information(batch.spread(logits)) - cost
+    def signalling(self, batch: Batch, outputs: Outputs) -> Tensor:
+        """The bonus for speaking."""
+        if not batch.arrays["speaking"].any():
+            return outputs.messages.new_zeros(())
+        cost = _SURENESS_COST * outputs.messages[batch.rows("speaking")].var(1).mean()
+        return batch.information(batch.spread(outputs.messages)) - cost
 
     def likelihoods(self, batch: Batch, outputs: Outputs) -> tuple[Tensor, Tensor, Tensor]:
         """(rows,) each: log π of what was chosen, π's entropy, and the most that this could be.
