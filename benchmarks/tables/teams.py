@@ -69,7 +69,7 @@ SMALL = [
 
 
 def with_muted(problem: Problem, team: str, seeds: Any = SEEDS, **settings: Any) -> Row:
-    muted = Row(problem, team, settings | {"mute": True})
+    muted = Row(problem, team, settings | {"mute": True}, seeds=seeds)
     return Row(problem, team, settings, seeds=seeds, beside={"muted": muted})
 
 
@@ -122,6 +122,13 @@ held_out = Table(
     ],
     COLUMNS,
     FOOTER,
+)
+further = Table(
+    [
+        with_muted(SIMPLE_REFERENCE, "commnet"),
+        Row(JUNCTION_MEDIUM, "ic3net", {"env_steps": 8_000_000}),
+    ],
+    COLUMNS,
 )
 language = Table(
     [Row(game, "dial-ppo", seeds=SEEDS) for game in (ATTRIBUTES, MULTI_STEP_MNIST)],
