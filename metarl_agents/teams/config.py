@@ -32,7 +32,8 @@ class TeamPPOConfig(TeamConfig):
     randomness: float = 0.8
     """The share of the greatest entropy below which an entropy bonus sets in. It falls to 0."""
     signalling: float = 0.5
-    """Weight of a bonus for symbols that tell the games apart. It fades out."""
+    """Weight of a bonus for symbols that tell the games apart, and for IC3Net's gates being mostly
+    open. It fades out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

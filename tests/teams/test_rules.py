@@ -126,9 +126,18 @@ def test_a_link_gets_nothing_of_a_car_that_has_left():
 
 
 def test_ic3nets_gate_learns_by_the_policy_gradient(swap):
-    agent = IC3Net(swap(), **TINY)
+    agent = IC3Net(swap(), signalling=0, randomness=0, **TINY)
     before = agent.network.split(agent.network.output.bias).gates.tolist()
     assert agent.network.split(agent.learn(1).network.output.bias).gates.tolist() != before
+
+
+@pytest.mark.parametrize(("signalling", "opens"), [(0.5, True), (0, False)])
+def test_the_help_to_speak_opens_gates_that_have_closed(signalling, opens, swap):
+    settings = TINY | {"iterations": 40, "learning_rate": 0.1, "randomness": 0}
+    agent = IC3Net(swap(), signalling=signalling, **settings)
+    with torch.no_grad():
+        agent.network.split(agent.network.output.bias).gates[CLOSED] = 12
+    assert ((batch_of(agent.learn(15)).arrays["gates"] != CLOSED).mean() > 0.5) == opens
 
 
 @pytest.mark.parametrize(("kind", "expected"), [(IC3Net, 1), (CommNet, 2)])
