@@ -16,19 +16,21 @@ def default(algorithm: str, env: Any, given: Mapping[str, Any]) -> Settings:
     games = Games(env, 1, given.get("max_steps"))
     steps = min(games.length(), games.max_steps)
     size = games.observation_size / 16
-    agents, brevity = len(games.agents), min(4 / steps, 1)
+    agents = len(games.agents)
     epochs = 1000 * (agents * steps + size) ** 0.5
     own: Settings
     if algorithm == "RIAL":  # With no gradient to lead to a convention, it needs more games.
-        batch = _within(64 * agents * min(10 / steps, 1) ** 2, 32, 256)
+        brevity = min(10 / steps, 1)
+        batch = _within(64 * agents * brevity**2, 32, 256)
         epochs = _within(2 * epochs, 2_000, max(125_000 / steps, 5_000))
         own = {
             "previous_action": True,
             "trace_decay": round(min((steps / 50) ** 1.5, 0.7), 4),
-            "signalling": round(_within(steps / 25, 0.15, 1), 3),
+            "signalling": round(_within((steps / 25) ** 2, 0.15, 1), 3),
             "crowding": round(brevity, 3),
         }
     else:
+        brevity = min(4 / steps, 1)
         batch, epochs = _within(128 * (10 / steps) ** 2, 32, 128), _within(epochs, 2_000, 10_000)
         own = {"signalling": float(f"{0.5 * brevity**2 / (1 + size) ** 0.5:.3g}")}
     batch_size = given.get("batch_size") or round(batch)
