@@ -58,6 +58,6 @@ LONGER = [*riddles(["switch-5-v0", "switch-6-v0"], 3, ["dial"])]
 riddle = Table([*riddles(["switch-3-v0"], 10), *riddles(["switch-4-v0"], 3), *LONGER], RIDDLE)
 reference = Table([*riddles(["switch-3-v0"], 1, preset="reference")], RIDDLE)
 hanabi = Table(
-    [Row(teams.HANABI, "rial", more, seeds=range(3)) for more in ({}, {"restarts": 8})],
+    [Row(teams.HANABI, "rial", seeds=range(3))],
     columns("mean", **{"best known silent": lambda row: c.number(row.problem.floor)}),
 )
