@@ -52,7 +52,7 @@ MULTI_STEP_MNIST = mnist("multi-step-mnist", "metarl/MultiStepDigits-v0", 0.11)
 SIMPLE_REFERENCE = mpe(
     "simple-reference",
     "simple_reference_v3",
-    -19.3,
+    -17.7,
     num_messages=10,
     hears={"agent_0": {"agent_1": 11}, "agent_1": {"agent_0": 11}},
 )
