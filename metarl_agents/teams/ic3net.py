@@ -17,7 +17,7 @@ from metarl_agents.teams.commnet import CommNet
 from metarl_agents.teams.config import IC3NetConfig
 from metarl_agents.teams.policy import Outputs, Policy
 
-OPEN, CLOSED = 0, 1
+CLOSED = 1
 _AJAR = np.array([0.9, 0.1], np.float32)
 """The chances of an open and of a closed gate at the start."""
 
